@@ -1,0 +1,101 @@
+"""A YAML file as plain data that remembers the line of each key."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from airflow_csv_ingest.errors import FeedError
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 100_000
+MAX_DEPTH = 20
+
+KeyPath = tuple[str | int, ...]
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+@dataclass
+class Document:
+    """Scalars stay as typed, so `007`, `no` and `NULL` reach the models intact. Only `airflow` gets YAML's types."""
+
+    path: Path
+    data: dict[str, Any] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+    _values: int = 0
+
+    @classmethod
+    def read(cls, path: Path) -> "Document":
+        document = cls(path)
+        try:
+            root = document._compose()
+            if root is not None and not isinstance(root, yaml.MappingNode):
+                raise document._error("a feed file holds keys and values, such as `name: orders`", root)
+            document.data = document._plain(root, ()) if root else {}
+        except yaml.MarkedYAMLError as error:
+            raise FeedError(
+                f"not valid YAML: {' '.join(filter(None, [error.context, error.problem]))}. "
+                "Put quotes around a value that starts with one of * { [ % , or holds a colon",
+                file=str(path),
+                line=error.problem_mark.line + 1 if error.problem_mark else None,
+            ) from None
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise FeedError("a feed file must be saved as UTF-8", file=str(path), line=line) from None
+        except (yaml.YAMLError, OSError, ValueError) as error:
+            raise FeedError(f"cannot be read: {error}", file=str(path)) from None
+        return document
+
+    def _compose(self) -> yaml.Node | None:
+        with self.path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise FeedError("larger than the limit of 1 MB for a feed file", file=str(self.path))
+        text, depth = content.decode("utf-8-sig"), 0
+        for event in yaml.parse(text, _Loader):  # the composer recurses in C, so depth is checked before it
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise self._error(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
+        root: yaml.Node | None = yaml.compose(text, _Loader)
+        return root
+
+    def _plain(self, node: yaml.Node, at: KeyPath, depth: int = 0) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES or depth > MAX_DEPTH:
+            raise self._error(f"past the limit of {MAX_VALUES:,} values, counting what each alias repeats", node)
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, at, depth + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._plain(item, (*at, index), depth + 1) for index, item in enumerate(node.value)]
+        if at[:1] == ("airflow",):
+            return yaml.constructor.SafeConstructor().construct_object(node)
+        return None if node.tag.endswith(":null") and "null_values" not in at[-2:] else node.value
+
+    def _mapping(self, node: yaml.MappingNode, at: KeyPath, depth: int) -> dict[str, Any]:
+        inherited: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error("put quotes around a value that starts with {", key)
+            if key.tag.endswith(":merge"):
+                for parent in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(parent, yaml.MappingNode):
+                        raise self._error("<< takes keys and values", key)
+                    inherited = self._plain(parent, at, depth) | inherited
+            elif key.value in own:
+                raise self._error(f"{key.value!r} is given twice", key)
+            else:
+                self.lines[*at, key.value] = key.start_mark.line + 1
+                own[key.value] = self._plain(value, (*at, key.value), depth)
+        return inherited | own
+
+    def _error(self, cause: str, where: Any) -> FeedError:
+        return FeedError(cause, file=str(self.path), line=where.start_mark.line + 1)
+
+
+def merged(defaults: Any, own: Any) -> Any:
+    """Mappings merge key by key; anything else in `own` wins whole. A section left empty keeps its defaults."""
+    if not isinstance(defaults, dict) or not isinstance(own, dict | None):
+        return own
+    return defaults | {key: merged(defaults.get(key), value) for key, value in (own or {}).items()}

@@ -1,0 +1,34 @@
+"""A folder of feed files, where one broken file must not hide the others."""
+
+import os
+from pathlib import Path
+
+from airflow_csv_ingest.errors import FeedError
+from airflow_csv_ingest.feed.models import Feed
+
+
+def feed_files(place: str | os.PathLike[str]) -> list[Path]:
+    """The feed file itself, or those in a folder. Names that start with `_` or `.` are not feeds."""
+    path = Path(place)
+    if not path.is_dir():
+        return [path]
+    return sorted(f for f in path.iterdir() if f.suffix.lower() in (".yaml", ".yml") and f.name[0] not in "_.")
+
+
+def read_feeds(place: str | os.PathLike[str]) -> tuple[list[Feed], dict[Path, FeedError]]:
+    """The good feeds, and the error of each other file. Of two with one name or DAG id, the first is good."""
+    feeds: list[Feed] = []
+    errors: dict[Path, FeedError] = {}
+    taken: dict[tuple[str, str], Path] = {}
+    for path in feed_files(place):
+        try:
+            feed = Feed.from_yaml(path)
+            for key, value in (("name", feed.name), ("dag_id", feed.dag_id)):
+                if (owner := taken.setdefault((key, value), path)) != path:
+                    raise FeedError(f"{key}: {value!r} is already that of {owner.name}", file=str(path))
+            feeds.append(feed)
+        except FeedError as error:
+            errors[path] = error
+    if not feeds and not errors:
+        errors[Path(place)] = FeedError("holds no feed file (*.yaml)", file=str(place))
+    return feeds, errors

@@ -1,0 +1,371 @@
+"""The keys of a feed file. Each docstring is that key's entry in the reference and the JSON Schema."""
+
+import hashlib
+import os
+import re
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+import pydantic
+from pydantic import BeforeValidator, Field, NonNegativeInt, PrivateAttr, field_validator, model_validator
+
+from airflow_csv_ingest.errors import FeedError
+from airflow_csv_ingest.feed.date_formats import format_pattern
+from airflow_csv_ingest.feed.document import Document, merged
+from airflow_csv_ingest.feed.pattern import FIELD, FilePattern
+from airflow_csv_ingest.feed.units import (
+    Allowance,
+    Character,
+    Duration,
+    Encoding,
+    Identifier,
+    Share,
+    Size,
+    Texts,
+    Zone,
+    identifier,
+)
+from airflow_csv_ingest.feed.validation import KeyProblem, Section, explain
+
+DEFAULTS_FILE = "_defaults.yaml"
+MAX_COLUMNS = 1600
+
+Name = Annotated[str, Field(pattern=r"^[\w][\w.-]*$", max_length=200)]
+_NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
+_TYPE_WORD = r'(?:[A-Za-z_]\w*|"[^"]+")'
+_TYPE_TAIL = r"precision|varying|with|without|time|zone|year|month|day|hour|minute|second|to"
+_TYPE = rf"(?i){_TYPE_WORD}(\.{_TYPE_WORD})?( +({_TYPE_TAIL})| *\([\w ,-]+\))*( *\[\d*\])*"
+
+
+class Source(Section):
+    """Where files arrive, and when one is finished."""
+
+    root: str = Field(min_length=1)
+    """A folder, absolute or relative to the feed file, or an fsspec URL such as `s3://…`. `${VAR}` expands."""
+    conn_id: str | None = None
+    """The Airflow Connection for a remote root."""
+    file: str = Field(min_length=1)
+    """The path under the root. Takes `{date}`, `{date:%Y/%m/%d}`, `*`, `**` and `{any_field}`."""
+    several: Literal["parts", "versions"] | None = None
+    """What a second file on one day is: more rows (`append` only), or a correction."""
+    lookback: Duration = timedelta(days=7)
+    """A scheduled run also takes late and corrected files this far back."""
+    exclude: Texts = ()
+    """Globs to pass over, on top of temporary names, dot names, `archive` and `failed`."""
+    day_offset: int = Field(default=0, ge=-3660, le=3660)
+    """With -1, today's run loads the file named for yesterday."""
+    ready: Literal["stable", "rename", "marker", "manifest"] = "stable"
+    """What shows that a file is finished."""
+    stable_for: Duration = timedelta(seconds=60)
+    """How long size and modification time must stay the same under `ready: stable`."""
+    marker: str = "{stem}.done"
+    """The marker's name under `ready: marker`. A fixed name such as `_SUCCESS` vouches for its folder."""
+    manifest: str = "{stem}.manifest.json"
+    """The manifest's name under `ready: manifest`: JSON with any of `rows`, `bytes`, `sha256`, `md5`."""
+    poll: Duration = Field(default=timedelta(seconds=30), gt=timedelta(0))
+    """Time between looks."""
+    wait: Duration = timedelta(hours=2)
+    """How long past its scheduled time a run waits for its file."""
+    optional: bool = False
+    """Skip a day without a file, instead of failing."""
+    archive: str | None = None
+    """Where loaded files move, such as `archive/{date:%Y/%m}`."""
+    failed: str | None = None
+    """Where refused files move, each with its reason beside it."""
+    max_size: Size = 50 * 1000**3
+    """The largest file, unpacked. Setting it also lifts the limit on how tightly a file may be packed."""
+
+    @field_validator("file")
+    @classmethod
+    def _valid_pattern(cls, text: str) -> str:
+        if text.startswith("/") or ".." in text.split("/"):
+            raise ValueError("must be a path under source.root")
+        if not FilePattern(text).dated and re.search(r"\{date[:}]", text):
+            raise ValueError("the date needs a year and a month, as in {date:%Y%m%d}")
+        return text
+
+    @cached_property
+    def pattern(self) -> FilePattern:
+        return FilePattern(self.file)
+
+
+def _false_or_text(value: Any) -> Any:
+    return False if str(value).lower() in ("false", "no", "off") else value
+
+
+class Format(Section):
+    """How the text of a file reads."""
+
+    encoding: Encoding = "utf-8"
+    """Declared, never detected. A byte order mark is dropped."""
+    delimiter: Character | None = None
+    """By default, the one of `,` `;` tab `|` that yields the expected header."""
+    quote: Character | None = '"'
+    """`null` for a file without quoting."""
+    escape: Character | None = None
+    """Makes a following quote, delimiter, line end or escape plain text. A doubled quote always works."""
+    header: bool = True
+    """With `false`, fields come in the order of `columns`."""
+    footer: Annotated[str | Literal[False] | None, BeforeValidator(_false_or_text)] = None
+    """A regular expression for closing lines, which must be there. Its groups `rows` and `sum_<column>` are
+    checked. `false` says that the last row is data even if it looks like a total."""
+    trim: bool = True
+    """Drop spaces, tabs and no-break spaces around each value."""
+    null_values: Texts = ("",)
+    """Values that stand for NULL."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Without it, a column loads where its values allow one reading."""
+    thousands: Literal[".", ",", " ", "'", "’", "\u00a0", "\u202f", ""] | None = None
+    """The only grouping mark allowed; `""` allows none."""
+    negative: Literal["parentheses", "trailing"] | None = None
+    """Also read `(5)` or `5-` as negative."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """How `02/10/2026` reads. Without it, a column loads where it proves its order."""
+    timezone: Zone | None = None
+    """The zone of times without an offset that go into `timestamptz`."""
+    dst: Literal["refuse", "earlier", "later"] = "refuse"
+    """Which instant a local time means when daylight saving skips or repeats it."""
+    strip_nul: bool = False
+    """Drop NUL characters, which PostgreSQL cannot store."""
+    extra_columns: Literal["ignore", "refuse", "add"] = "ignore"
+    """What becomes of a column that the feed does not know. `add` adds it to the table as `text`."""
+
+    @field_validator("footer")
+    @classmethod
+    def _valid_footer(cls, footer: Any) -> Any:
+        try:
+            groups = re.compile(footer or "").groupindex
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from None
+        if unknown := [group for group in groups if group != "rows" and not group.startswith("sum_")]:
+            raise ValueError(f"the group {unknown[0]!r} would check nothing; name it rows or sum_<column>")
+        return footer
+
+    @model_validator(mode="after")
+    def _distinct_marks(self) -> Self:
+        if self.decimal and self.decimal == self.thousands:
+            raise KeyProblem(("thousands",), "cannot be the same as decimal")
+        if self.delimiter and self.delimiter in (self.quote, self.escape):
+            raise KeyProblem(("delimiter",), "cannot be the same as quote or escape")
+        return self
+
+
+class Target(Section):
+    """The table, and how a file changes it."""
+
+    conn_id: str = "postgres_default"
+    """The Airflow Connection of the database."""
+    table: str
+    """`name` or `schema.name`. Put double quotes around a part that holds a dot."""
+    mode: Literal["upsert", "append", "replace_day", "snapshot"] = "upsert"
+    """How a file's rows meet the table's."""
+    key: Texts = ()
+    """The columns that identify a row. By default, the primary key."""
+    duplicates: Literal["refuse", "first", "last", "reject"] = "refuse"
+    """What becomes of differing rows with one key. Wholly equal rows count as one."""
+    scope: Texts = ()
+    """`value` columns that bound what a file may delete. Order, guards and `several` count per scope."""
+    day_column: Identifier | None = None
+    """A column to fill with the day. `replace_day` needs it."""
+    load_id_column: Identifier | None = None
+    """A column to fill with the load's id. An `append` table that the loader creates gets `_load_id`."""
+    ledger_schema: Identifier = "csv_ingest"
+    """The schema of the ledger."""
+    lock_timeout: Duration = Field(default=timedelta(seconds=60), gt=timedelta(0), le=timedelta(days=7))
+    """How long to wait for another load or writer before failing temporarily."""
+
+    @field_validator("table")
+    @classmethod
+    def _valid_table(cls, table: str) -> str:
+        _split_table(table)
+        return table
+
+    @model_validator(mode="after")
+    def _day_column_given(self) -> Self:
+        if self.mode == "replace_day" and not self.day_column:
+            raise KeyProblem(("mode",), "replace_day needs target.day_column")
+        return self
+
+    @property
+    def schema_and_name(self) -> tuple[str | None, str]:
+        return _split_table(self.table)
+
+
+def _split_table(table: str) -> tuple[str | None, str]:
+    found = re.fullmatch(rf"(?:({_NAME_PART})\.)?({_NAME_PART})", table)
+    if not found:
+        raise ValueError(f"{table!r} is not `name` or `schema.name`")
+    schema, name = (
+        part and identifier(part[1:-1].replace('""', '"') if part[0] == '"' else part) for part in found.groups()
+    )
+    return schema, name
+
+
+class Column(Section):
+    """One column. A bare type, as in `id: bigint`, is short for `{type: bigint}`."""
+
+    type: str | None = None
+    """A PostgreSQL type, used to create the table when it is missing. An existing table's own type wins."""
+    from_: Texts = Field(default=(), alias="from")
+    """The header names that it may have, in place of its own."""
+    round: bool = False
+    """Round a number or time that has more digits than the type keeps."""
+    format: Texts = ()
+    """Date and time spellings, such as `%d.%m.%y`, in place of the usual ones."""
+    optional: bool = False
+    """The file may lack this column; existing rows then keep their value."""
+    null_values: Texts | None = None
+    """In place of `format.null_values`."""
+    value: str | None = None
+    """A constant, or fields of the file's name such as `{store}`, in place of a column of the file."""
+
+    @field_validator("type")
+    @classmethod
+    def _only_a_type(cls, text: str | None) -> str | None:
+        if text is not None and not re.fullmatch(_TYPE, text):  # it goes into CREATE TABLE as it stands
+            raise ValueError(f'{text!r} is not a type such as text or "numeric(12,2)" (in quotes, for its comma)')
+        return text
+
+    @field_validator("format")
+    @classmethod
+    def _valid_formats(cls, formats: tuple[str, ...]) -> tuple[str, ...]:
+        for format in formats:
+            format_pattern(format)
+        return formats
+
+
+def _type_or_keys(value: Any) -> Any:
+    if isinstance(value, dict) and re.search(r"\(\d+$", str(value.get("type"))):
+        raise KeyProblem(("type",), 'put quotes around a type with a comma, as in "numeric(12,2)"')
+    return {"type": value} if isinstance(value, str) else value
+
+
+class Checks(Section):
+    """Guards refuse a file before commit. Alarms doubt one that did load."""
+
+    min_rows: NonNegativeInt = 1
+    """Guard: the fewest rows a file may have."""
+    max_bad_rows: Share = Allowance(0)
+    """Guard: a count or a share. Up to it, bad rows are set aside."""
+    max_delete: Share = Allowance(10, percent=True)
+    """Guard: a count, or a share of the rows in scope once more than 10 would go."""
+    sql: Texts = ()
+    """Guards: queries that must return no row, run after the write."""
+    min_volume: Share | None = Allowance(50, percent=True)
+    """Alarm: rows against the feed's usual. Off by default with several files a day; `null` turns it off."""
+
+
+class Feed(Section):
+    """Where files arrive, how they read, and which table they fill."""
+
+    name: Name
+    """The feed's name in the ledger and on the board."""
+    dag_id: Name = Field(default_factory=lambda keys: f"load_{keys.get('name')}")
+    """By default `load_<name>`."""
+    schedule: str = "0 6 * * *"
+    """A cron string, or `on_arrival`."""
+    timezone: Zone = "UTC"
+    """The zone of the schedule and the day, not of the values."""
+    start_date: date | None = None
+    """The first day that is expected."""
+    catchup: bool = False
+    """Run the days since `start_date` when the DAG is switched on."""
+    retries: NonNegativeInt = 2
+    """Further tries after a temporary failure."""
+    airflow: dict[str, Any] = {}
+    """Passed to the DAG, such as `tags` and `default_args`."""
+    source: Source
+    format: Format = Format()
+    target: Target
+    columns: dict[
+        Identifier, Annotated[Column, BeforeValidator(_type_or_keys, json_schema_input_type=Column | str | None)]
+    ] = Field(default={}, max_length=MAX_COLUMNS)
+    """The columns to load. By default, the table's."""
+    checks: Checks = Checks()
+
+    _path: Path | None = PrivateAttr(default=None)
+
+    @classmethod
+    def from_yaml(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a feed file, over the `_defaults.yaml` beside it. Raises `FeedError`."""
+        own, defaults = Document.read(Path(path)), Document(Path(path).with_name(DEFAULTS_FILE))
+        if defaults.path.exists():
+            defaults = Document.read(defaults.path)
+        try:
+            feed = cls.model_validate(merged(defaults.data, own.data))
+        except pydantic.ValidationError as error:
+            raise explain(error, [own, defaults]) from None
+        feed._path = Path(os.path.abspath(path))
+        return feed
+
+    @field_validator("schedule")
+    @classmethod
+    def _valid_schedule(cls, schedule: str) -> str:
+        if schedule != "on_arrival":
+            from croniter import croniter
+
+            if not croniter.is_valid(schedule):
+                raise ValueError(f'{schedule!r} is neither a cron string such as "0 6 * * *" nor on_arrival')
+        return schedule
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        if self.source.several == "parts" and self.target.mode not in ("append", "upsert"):
+            raise KeyProblem(("source", "several"), f"parts would delete each other's rows in {self.target.mode}")
+        if self.catchup and not self.start_date:
+            raise KeyProblem(("catchup",), "needs start_date")
+        for name in self.target.scope:
+            if name not in self.values:
+                raise KeyProblem(("target", "scope"), f"{name!r} is not one of the columns with a `value`")
+        for name, value in self.values.items():
+            for field, _ in FIELD.findall(value):
+                if field not in ("date", *self.source.pattern.fields):
+                    raise KeyProblem(("columns", name, "value"), f"source.file has no field {{{field}}}")
+        return self
+
+    @property
+    def path(self) -> Path | None:
+        return self._path
+
+    @property
+    def values(self) -> dict[str, str]:
+        """The `value` of each column that has one."""
+        return {name: column.value for name, column in self.columns.items() if column.value is not None}
+
+    @property
+    def root(self) -> str:
+        """`source.root` as a URL or an absolute path. It may hold a secret, so it is for opening, not showing."""
+
+        def variable(found: re.Match[str]) -> str:
+            if not os.environ.get(found[1]):
+                raise FeedError(f"source.root: {found[0]} is not set", file=str(self.path or self.name))
+            return os.environ[found[1]]
+
+        return self._anchored(re.sub(r"\$\{(\w+)\}", variable, self.source.root))
+
+    @cached_property
+    def definition(self) -> str:
+        """Changes when a file that was refused deserves another try."""
+        source = self.source
+        parts = (source.file, source.several, source.max_size, self.format, self.target, self.columns, self.checks)
+        return _digest(parts)
+
+    @cached_property
+    def origin(self) -> str:
+        """The same for two feeds that take the same files, which is how the ledger knows a renamed one."""
+        root = self.source.root if self.source.root.startswith("${") else self._anchored(self.source.root)
+        return _digest((root, self.source.conn_id, self.source.pattern.text, sorted(self.values.items())))
+
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
+
+    def _anchored(self, root: str) -> str:
+        folder = self.path.parent if self.path else Path()
+        return root if "://" in root else os.path.abspath(folder / os.path.expanduser(root))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

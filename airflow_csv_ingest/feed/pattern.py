@@ -1,0 +1,108 @@
+"""`source.file`: which names belong to a feed, and what a name says about its file."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+
+COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
+FIELD = re.compile(r"\{([A-Za-z_]\w*)(?::([^{}]+))?\}")
+
+_TOKEN = re.compile(rf"{FIELD.pattern}|\*\*/|\*\*|\*|\?|\[!?[\w-]+\]|.", re.DOTALL)
+_WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_DATE_PARTS = {"Y": r"\d{4}", "j": r"\d{3}", "b": "[A-Za-z]{3}", "B": "[A-Za-z]{3,9}"} | dict.fromkeys(
+    "ymdHMS", r"\d\d"
+)
+
+
+def without_compression(name: str) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(COMPRESSION_SUFFIXES) else name
+
+
+def fill(template: str, day: date | None, fields: Mapping[str, str]) -> str:
+    """Put in what is known of `{date}`, `{date:%Y/%m}` and `{field}`, and leave the rest standing."""
+
+    def value(field: re.Match[str]) -> str:
+        if field[1] == "date":
+            return day.strftime(field[2] or "%Y-%m-%d") if day else field[0]
+        return fields.get(field[1], field[0])
+
+    return FIELD.sub(value, template)
+
+
+@dataclass(frozen=True)
+class NameMatch:
+    day: date | None
+    fields: Mapping[str, str]
+
+
+class FilePattern:
+    """Matches paths under the root. A compression suffix and the case of the extension do not count."""
+
+    def __init__(self, text: str) -> None:
+        self.text = without_compression(text)
+        self.fields: list[str] = []
+        self._date_parts: list[str] = []
+        extension = re.search(r"\.\w+$", self.text)
+        body = self.text[: extension.start()] if extension else self.text
+        self._source = "".join(map(self._translate, _TOKEN.finditer(body)))
+        self._source += f"(?i:{re.escape(extension[0])})" if extension else ""
+
+    @cached_property
+    def _regex(self) -> re.Pattern[str]:
+        return re.compile(self._source, re.ASCII)
+
+    @property
+    def dated(self) -> bool:
+        """Whether a name gives a year and a month, at least. A month stands for its first day."""
+        parts = set(self._date_parts)
+        return bool(parts & set("Yy") and parts & set("mbBj"))
+
+    def match(self, name: str) -> NameMatch | None:
+        found = self._regex.fullmatch(without_compression(name))
+        if not found:
+            return None
+        try:
+            day = self._day(found) if self.dated else None
+        except ValueError:
+            return None
+        return NameMatch(day, {field: found[f"field_{field}"] for field in self.fields})
+
+    def only_name(self, day: date | None, fields: Mapping[str, str]) -> str | None:
+        """The one name that fits, where the day and the fields leave nothing open."""
+        name = fill(self.text, day, fields)
+        return None if re.search(r"[*?\[{]", name) or set(self._date_parts) & set("HMS") else name
+
+    def _day(self, found: re.Match[str]) -> date:
+        if {"Y", "m", "d"} <= set(self._date_parts):  # strptime is too slow for a folder of 100,000 names
+            return date(int(found["Y"]), int(found["m"]), int(found["d"]))
+        text = " ".join(found[part] for part in self._date_parts)
+        return datetime.strptime(text, " ".join(f"%{part}" for part in self._date_parts)).date()
+
+    def _translate(self, token: re.Match[str]) -> str:
+        text, field = token[0], token[1]
+        if field == "date":
+            return re.sub(r"%.?|[^%]+", self._date_part, token[2] or "%Y-%m-%d")
+        if field and not token[2]:
+            return self._group(self.fields, field, f"field_{field}", "[^/]+?")
+        if field or text in "{}":
+            raise ValueError(f"{text!r} is not a field such as {{date}}, {{date:%Y%m%d}} or {{store}}")
+        if len(text) > 2 and text[0] == "[":
+            return text.replace("!", "^/")
+        return _WILDCARDS.get(text) or re.escape(text)
+
+    def _date_part(self, token: re.Match[str]) -> str:
+        if token[0][0] != "%":
+            return re.escape(token[0])
+        part = token[0][1:]
+        if part not in _DATE_PARTS:
+            raise ValueError(f"{token[0]} is not one of {' '.join('%' + known for known in _DATE_PARTS)}")
+        return self._group(self._date_parts, part, part, _DATE_PARTS[part])
+
+    @staticmethod
+    def _group(seen: list[str], name: str, group: str, regex: str) -> str:
+        if name in seen:
+            return f"(?P={group})"
+        seen.append(name)
+        return f"(?P<{group}>{regex})"

@@ -1,0 +1,99 @@
+"""The small value types of a feed file: `90s`, `50GB`, `1%`, zones and names."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
+
+MAX_NAME_BYTES = 63
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_BYTES = {"": 1, "b": 1} | {f"{p}{i}b": k**n for n, p in enumerate("kmgt", 1) for i, k in (("", 1000), ("i", 1024))}
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A count of rows, or a percentage of some total."""
+
+    amount: float
+    percent: bool = False
+
+    def of(self, total: float) -> float:
+        return self.amount * total / 100 if self.percent else self.amount
+
+    def __str__(self) -> str:
+        return f"{self.amount:.15g}{'%' if self.percent else ''}"
+
+
+def _quantity(value: Any, units: dict[str, Any], wanted: str) -> tuple[float, str]:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([a-z%]*)", str(value).strip().lower())
+    if not found or (found[2] not in units and float(found[1])):
+        raise ValueError(f"{value!r} is not {wanted}")
+    return float(found[1]) * units.get(found[2], 0), found[2]
+
+
+def _duration(value: Any) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    seconds, _ = _quantity(value, _SECONDS, "a duration such as 30s, 15m, 2h or 7d")
+    if seconds > 36500 * 86400:
+        raise ValueError(f"{value!r} is more than 100 years")
+    return timedelta(seconds=seconds)
+
+
+def _size(value: Any) -> int:
+    return int(_quantity(value, _BYTES, "a size such as 500MB or 50GB")[0])
+
+
+def _allowance(value: Any) -> Allowance:
+    amount, unit = _quantity(value, {"": 1, "%": 1}, "a count such as 10 or a share such as 1%")
+    if amount > 100 if unit else amount % 1:
+        raise ValueError(f"{value!r} is neither a whole count nor a share from 0% to 100%")
+    return Allowance(amount, percent=bool(unit))
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone such as UTC or Europe/Berlin") from None
+    return name
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding such as utf-8, cp1252 or utf-16") from None
+    return codecs.lookup(name).name
+
+
+def _character(text: str) -> str:
+    text = "\t" if text.lower() in ("tab", r"\t") else text
+    if len(text) != 1 or not text.isascii() or text.isalnum() or text in "\r\n\0":
+        raise ValueError(f"{text!r} is not one ASCII punctuation or control character")
+    return text
+
+
+def identifier(name: str) -> str:
+    if not 0 < len(name.encode()) <= MAX_NAME_BYTES or "\0" in name:
+        raise ValueError(f"{name!r} is not a PostgreSQL name of 1 to {MAX_NAME_BYTES} bytes")
+    return name
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+Duration = Annotated[timedelta, BeforeValidator(_duration), _TEXT_OR_NUMBER]
+Size = Annotated[int, BeforeValidator(_size), _TEXT_OR_NUMBER]
+Share = Annotated[Allowance, PlainValidator(_allowance), _TEXT_OR_NUMBER]
+Zone = Annotated[str, AfterValidator(_zone)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
+Character = Annotated[str, AfterValidator(_character)]
+Identifier = Annotated[str, AfterValidator(identifier)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]

@@ -1,0 +1,54 @@
+"""What all sections of a feed share, and how their faults come to name a file and a line."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import pydantic
+from pydantic_core import ErrorDetails
+
+from airflow_csv_ingest.errors import FeedError
+from airflow_csv_ingest.feed.document import Document, KeyPath
+
+
+class KeyProblem(ValueError):
+    """A fault at a key below the section that finds it."""
+
+    def __init__(self, at: KeyPath, cause: str) -> None:
+        super().__init__(cause)
+        self.at = at
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        valid = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data:
+            if key not in valid:
+                nearest = get_close_matches(str(key).lower(), valid, n=1, cutoff=0)[0]
+                raise KeyProblem((key,), f"unknown key; the nearest is {nearest!r}. Valid here: {', '.join(valid)}")
+        return data
+
+
+def explain(error: pydantic.ValidationError, documents: Sequence[Document]) -> FeedError:
+    """One error for all faults. `documents` are the feed's own file, then its defaults."""
+    faults = [fault for fault in error.errors() if fault["type"] != "default_factory_not_called"]
+    first, *others = (_locate(fault, documents) for fault in faults[:20])
+    return FeedError("\n".join([first.cause, *map(str, others)]), file=first.file, line=first.line)
+
+
+def _locate(fault: ErrorDetails, documents: Sequence[Document]) -> FeedError:
+    raised = fault.get("ctx", {}).get("error")
+    at = (*fault["loc"], *getattr(raised, "at", ()))
+    plain = {"missing": "this key is required", "model_type": "keys and values belong here"}
+    cause = f"{'.'.join(map(str, at))}: {raised or plain.get(fault['type'], fault['msg'])}"
+    for length in range(len(at), 0, -1):
+        for document in documents:
+            if line := document.lines.get(at[:length]):
+                return FeedError(cause, file=str(document.path), line=line)
+    return FeedError(cause, file=str(documents[0].path), line=1)

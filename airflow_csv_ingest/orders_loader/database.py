@@ -1,0 +1,71 @@
+"""Running statements, and the one place where the driver's errors become ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from psycopg import sql
+from psycopg.rows import namedtuple_row
+
+from airflow_csv_ingest.errors import FeedError, IngestError, TemporaryError, ValidationError
+
+Connection = psycopg.Connection[Any]
+
+# Connection, transaction state and rollback, resources, locks, shutdown or cancel, system, internal.
+_TEMPORARY_STATES = ("08", "25", "40", "53", "55006", "55P03", "57", "58", "XX")
+# Bad data, constraints, check options, a value too large for its index, a trigger's RAISE.
+_ROW_STATES = ("22", "23", "44", "54000", "P0")
+_NEEDS_A_PERSON = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
+
+
+def run(conn: Connection, statement: str | sql.Composable, *values: Any) -> psycopg.RawCursor[Any]:
+    """Values bind to `$1`, so a `%` in a name is harmless. Nothing is prepared, for PgBouncer's sake."""
+    text = statement if isinstance(statement, str) else statement.as_string(conn)
+    cursor = psycopg.RawCursor(conn, row_factory=namedtuple_row)
+    return cursor.execute(text, values or None, prepare=False)
+
+
+def quoted(*names: str) -> str:
+    return sql.Identifier(*names).as_string()
+
+
+def literal(value: Any) -> str:
+    """For the few places that cannot bind a value, such as the body of a DO block."""
+    return sql.Literal(value).as_string()
+
+
+def connect(dsn: str) -> Connection:
+    try:
+        defaults = {"connect_timeout": 10, "application_name": "csv-ingest"}
+        settings: dict[str, Any] = defaults | psycopg.conninfo.conninfo_to_dict(dsn)
+    except psycopg.ProgrammingError:  # its message would repeat the text, password and all
+        raise FeedError("the DSN is neither postgresql://user@host/database nor key=value pairs") from None
+    with translated():
+        return psycopg.connect(**settings, autocommit=True)
+
+
+def faults_a_row(error: psycopg.Error) -> bool:
+    return (error.sqlstate or "").startswith(_ROW_STATES)
+
+
+def translate(error: psycopg.Error) -> IngestError:
+    message = ". ".join(filter(None, [error.diag.message_primary, error.diag.message_detail])) or str(error).strip()
+    if faults_a_row(error):
+        return ValidationError(f"the table refuses it: {message}")
+    if error.sqlstate == "55P03":
+        return TemporaryError(f"another load or writer held its lock past target.lock_timeout: {message}")
+    if error.sqlstate:
+        temporary = error.sqlstate.startswith(_TEMPORARY_STATES)
+    else:  # libpq gives a failed connection no SQLSTATE
+        lost = isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
+        temporary = lost and not any(words in message for words in _NEEDS_A_PERSON)
+    return (TemporaryError if temporary else FeedError)(f"PostgreSQL: {message}")
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise translate(error) from None

@@ -1,0 +1,62 @@
+"""Creating the ledger, and bringing an older one up to this release's format."""
+
+from importlib.resources import files
+
+import psycopg
+
+from airflow_csv_ingest.errors import FeedError
+from airflow_csv_ingest.orders_loader.database import Connection, literal, quoted, run
+
+FORMAT_VERSION = 1
+
+
+def setup_sql(schema: str, from_version: int = 0) -> str:
+    """The statements that take the ledger in an existing schema to the current format."""
+    names = {"ledger": quoted(schema), "load_ids": literal(quoted(schema, "load_ids"))}
+    steps = [
+        (files(__package__) / "migrations" / f"{version:03}.sql").read_text("utf-8").format(**names)
+        for version in range(from_version + 1, FORMAT_VERSION + 1)
+    ]
+    return "\n".join([*steps, f"update {quoted(schema)}.format set version = {FORMAT_VERSION};\n"])
+
+
+def administrator_sql(schema: str, role: str | None) -> str:
+    grants = [
+        "usage on schema",
+        "select, insert, update, delete on all tables in schema",
+        "usage on all sequences in schema",
+    ]
+    granted = [f"grant {grant} {quoted(schema)} to {quoted(role)};" for grant in grants] if role else []
+    return "\n".join([f"create schema if not exists {quoted(schema)};", setup_sql(schema), *granted])
+
+
+def require_known_format(schema: str, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise FeedError(
+            f"the ledger in schema {schema} has format {version}, and this release knows up to {FORMAT_VERSION}. "
+            "Upgrade airflow-csv-ingest"
+        )
+
+
+def migrate(conn: Connection, schema: str) -> None:
+    """Safe beside other first users: whoever gets the lock second finds the work done."""
+    run(conn, "select pg_advisory_xact_lock(hashtextextended($1, 0))", f"csv_ingest ledger {schema}")
+    found = run(
+        conn,
+        """select c.oid is not null as has_ledger from pg_namespace n
+           left join pg_class c on c.relnamespace = n.oid and c.relname = 'format' where n.nspname = $1""",
+        schema,
+    ).fetchone()
+    version = 0
+    if found and found.has_ledger:
+        [(version,)] = run(conn, f"select version from {quoted(schema)}.format")
+    if version >= FORMAT_VERSION:
+        return
+    try:
+        run(conn, ("" if found else f"create schema {quoted(schema)};") + setup_sql(schema, version))
+    except psycopg.errors.InsufficientPrivilege as error:
+        raise FeedError(
+            f"this role may not set up the ledger in schema {schema} ({error.diag.message_primary}). Have an "
+            "administrator run the output of `csv-ingest ledger-sql`, or set target.ledger_schema to a schema "
+            "in which the role may create tables"
+        ) from None

@@ -1,0 +1,40 @@
+"""What a load did: one object for the screen, JSON, XCom and the ledger."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import date
+from typing import Any, Literal
+
+Status = Literal["loaded", "already_loaded", "superseded", "refused", "failed"]
+COUNTS = ("rows", "inserted", "updated", "unchanged", "superseded", "duplicates", "rejected", "deleted")
+
+
+@dataclass
+class LoadResult:
+    """`rows` is the sum of the six counts after it. For a plain rerun, `load_id` is the load that did the work."""
+
+    status: Status
+    feed: str
+    file: str
+    day: date | None = None
+    sha256: str | None = None
+    load_id: int | None = None
+    rows: int = 0
+    inserted: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    superseded: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    deleted: int = 0
+    alarms: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+    seconds: float = 0.0
+
+    def summary(self) -> str:
+        text = f"{self.file}: {self.status.replace('_', ' ')} for {self.day}"
+        counts = ", ".join(f"{count:,} {name}" for name in COUNTS[1:] if (count := getattr(self, name)))
+        return f"{text}, {self.rows:,} rows ({counts}) in {self.seconds:.2f} s" if counts else text
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"day": self.day and self.day.isoformat()}
