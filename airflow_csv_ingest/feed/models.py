@@ -275,7 +275,7 @@ class Feed(Section):
     """Run the days since `start_date` when the DAG is switched on."""
     retries: NonNegativeInt = 2
     """Further tries after a temporary failure."""
-    airflow: dict[str, Any] = {}
+    airflow: dict[str, Any] = Field(default={})
     """Passed to the DAG, such as `tags` and `default_args`."""
     source: Source
     format: Format = Format()

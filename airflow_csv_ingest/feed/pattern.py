@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import cached_property
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -73,6 +73,19 @@ class FilePattern:
         """The one name that fits, where the day and the fields leave nothing open."""
         name = fill(self.text, day, fields)
         return None if re.search(r"[*?\[{]", name) or set(self._date_parts) & set("HMS") else name
+
+    def names_before(self, name: str) -> list[str]:
+        """What this file would have been called on each of the seven days before."""
+        match = self.match(name)
+        if not match or not match.day or match.day.year < 1000:
+            return []
+        formats = [format or "%Y-%m-%d" for field, format in FIELD.findall(self.text) if field == "date"]
+        names = []
+        for day in (match.day - timedelta(back) for back in range(1, 8)):
+            names.append(name)
+            for format in formats:
+                names[-1] = names[-1].replace(match.day.strftime(format), day.strftime(format))
+        return [earlier for earlier in names if earlier != name]
 
     def _day(self, found: re.Match[str]) -> date:
         if {"Y", "m", "d"} <= set(self._date_parts):  # strptime is too slow for a folder of 100,000 names

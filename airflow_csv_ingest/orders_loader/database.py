@@ -1,12 +1,13 @@
 """Running statements, and the one place where the driver's errors become ours."""
 
+from collections import namedtuple
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import psycopg
 from psycopg import sql
-from psycopg.rows import namedtuple_row
 
 from airflow_csv_ingest.errors import FeedError, IngestError, TemporaryError, ValidationError
 
@@ -19,11 +20,20 @@ _ROW_STATES = ("22", "23", "44", "54000", "P0")
 _NEEDS_A_PERSON = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
 
 
-def run(conn: Connection, statement: str | sql.Composable, *values: Any) -> psycopg.RawCursor[Any]:
+def run(conn: Connection, statement: str, *values: Any, binary: bool = False) -> psycopg.RawCursor[Any]:
     """Values bind to `$1`, so a `%` in a name is harmless. Nothing is prepared, for PgBouncer's sake."""
-    text = statement if isinstance(statement, str) else statement.as_string(conn)
-    cursor = psycopg.RawCursor(conn, row_factory=namedtuple_row)
-    return cursor.execute(text, values or None, prepare=False)
+    cursor = psycopg.RawCursor(conn, row_factory=_named_rows)
+    return cursor.execute(statement, values or None, prepare=False, binary=binary)
+
+
+def _named_rows(cursor: Any) -> Any:
+    names = tuple(column.name for column in cursor.description or ())
+    return _row_type(names)._make
+
+
+@lru_cache(maxsize=256)
+def _row_type(names: tuple[str, ...]) -> Any:
+    return namedtuple("Row", names, rename=True)
 
 
 def quoted(*names: str) -> str:

@@ -54,6 +54,7 @@ class Ledger:
         require_known_format(schema, found.version)
         return cls(conn, schema, found.version, found.id, table_schema, table_name, found.emptied_before or 0)
 
-    def query(self, template: str, *values: Any) -> psycopg.RawCursor[Any]:
+    def query(self, template: str, *values: Any, binary: bool = False) -> psycopg.RawCursor[Any]:
         """Run SQL in which `{ledger}` is the ledger's schema and `{feed_id}` this feed's id."""
-        return run(self.conn, template.format(ledger=quoted(self.schema), feed_id=self.feed_id or 0), *values)
+        statement = template.format(ledger=quoted(self.schema), feed_id=self.feed_id or 0)
+        return run(self.conn, statement, *values, binary=binary)

@@ -81,10 +81,10 @@ create table {ledger}.rejects (
 create table {ledger}.keys (
     id bigint generated always as identity primary key,
     load_id bigint not null,
-    key_columns text[] not null,
+    key text not null,
     count integer not null,
-    low bigint,
-    high bigint,
+    low bytea not null,
+    high bytea not null,
     parquet bytea not null
 );
 alter table {ledger}.keys alter parquet set storage external;

@@ -1,0 +1,186 @@
+"""The story of one load: hash, lock, ask the ledger, write, guard, record."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from airflow_csv_ingest.errors import TemporaryError
+from airflow_csv_ingest.orders_loader import checks, table
+from airflow_csv_ingest.orders_loader.database import Connection, run
+from airflow_csv_ingest.orders_loader.decision import Decision, decide, rank_of
+from airflow_csv_ingest.orders_loader.frontier import find_frontier, is_empty
+from airflow_csv_ingest.orders_loader.job import Job
+from airflow_csv_ingest.orders_loader.layout import Layout, extra_columns
+from airflow_csv_ingest.orders_loader.ledger.entry import (
+    Entry,
+    accept_alarms,
+    mark_emptied,
+    record,
+    register,
+    remember_file,
+)
+from airflow_csv_ingest.orders_loader.ledger.history import History, original_name, read_history
+from airflow_csv_ingest.orders_loader.transaction import Transaction
+from airflow_csv_ingest.orders_loader.write import finish_new_table, remove_appended, write
+from airflow_csv_ingest.reading import Content, Reader
+
+
+class Attempt:
+    def __init__(self, entry: Entry, conn: Connection, dry_run: bool, progress: Callable[[float], None] | None) -> None:
+        self.entry, self.conn, self.dry_run, self.progress = entry, conn, dry_run, progress
+        self.feed, self.result = entry.feed, entry.result
+        self.transaction = Transaction(conn, self.feed.target, keep=not dry_run)
+        self.content = Content.of(entry.delivery.open, entry.delivery.path, self.feed.source)
+        self.new_table: table.Table | None = None
+        self.added: list[str] = []
+        self.found_emptied = False
+
+    def run(self) -> None:
+        self.manifest = self.entry.delivery.manifest()
+        self.checksums = self.content.checksums(md5=bool(self.manifest and self.manifest.md5))
+        self.result.sha256 = self.checksums.sha256
+        with self.transaction.open():
+            while not self._under_the_lock():
+                pass
+        if self.dry_run:
+            self.result.load_id = None
+
+    def _under_the_lock(self) -> bool:
+        """False after adding columns to the table, when all must be looked at afresh."""
+        self.ledger, self.load_id = register(self.transaction.ledger(self.feed), self.feed)
+        self.result.load_id = self.load_id
+        self._require_unchanged()
+        layout = self._layout()
+        history = self._history(layout)
+        empty = is_empty(self.conn, layout.table)
+        if (
+            empty
+            and history.last_write
+            and history.last_write.held
+            and history.last_write.id >= self.ledger.emptied_before
+        ):
+            self.ledger, self.found_emptied = mark_emptied(self.ledger, self.load_id), True
+        decision = decide(self.entry, history, self.feed.today())
+        self.result.status = decision.status
+        if decision.status == "already_loaded" or decision.rerun:
+            self._pass_over(decision, history)
+            return True
+        if self.manifest:
+            checks.verify_bytes(self.manifest, self.content, self.checksums)
+        layout = replace(layout, delivery=self.entry.delivery)
+        job = Job(self.entry, self.ledger, history, layout, self._reader(layout, history))
+        if decision.status == "superseded":
+            self._count_only(job, decision)
+        elif self._add_columns(job):
+            return False
+        else:
+            self._write(job, decision, empty)
+        self._record()
+        return True
+
+    def _layout(self) -> Layout:
+        place = self.ledger.table_schema, self.ledger.table_name
+        found = table.describe(self.conn, *place)
+        if found is None or self.new_table:
+            found = self.new_table = (
+                replace(found, created=True) if found else table.create(self.conn, self.feed, *place)
+            )
+        return Layout(self.feed, found, self.entry.delivery)
+
+    def _history(self, layout: Layout) -> History:
+        entry, delivery = self.entry, self.entry.delivery
+        entry.scope, entry.constants = layout.scope, layout.identity
+        if os.path.isabs(delivery.path) and "/" in self.feed.source.file.replace("**", "/"):
+            delivery = replace(delivery, name=original_name(self.ledger, delivery, entry.constants) or delivery.name)
+
+        def read(rank: str) -> History:
+            entry.delivery, entry.rank, self.result.file, self.result.day = delivery, rank, delivery.name, delivery.day
+            return read_history(self.ledger, delivery, rank, self.checksums.sha256, entry.scope, entry.constants)
+
+        history = read(rank_of(delivery, self.load_id))
+        if not delivery.dated and history.own and history.own.sha256 == self.checksums.sha256:
+            delivery = replace(delivery, day=history.own.day)  # it keeps the place of its first arrival
+            return read(history.own.rank) if entry.reload else history
+        return history
+
+    def _pass_over(self, decision: Decision, history: History) -> None:
+        """A plain rerun adds no row to the ledger, and repeats the alarms that nobody has accepted."""
+        past, result = decision.because_of, self.result
+        assert past
+        if self.new_table:
+            run(self.conn, f"drop table {self.new_table.sql}")
+        alarms = [decision.alarm] if decision.alarm else []
+        if past.id < self.ledger.emptied_before and past.held:
+            alarms.append(f"the ledger has {past}, but {self._emptied()}. Use reload to load it again")
+        if alarms and not (history.echo and history.echo.alarms == alarms):
+            result.alarms = alarms
+            return self._record()
+        if decision.rerun:
+            result.day = past.day
+        verdict = history.echo if alarms and history.echo else past
+        if self.entry.accept:
+            accept_alarms(self.ledger, [verdict.id, past.id] if decision.rerun else [verdict.id])
+        result.load_id, result.seconds = verdict.id, self.entry.elapsed()
+        result.alarms = [] if verdict.accepted or self.entry.accept else verdict.alarms
+        return remember_file(self.ledger, self.feed, self.entry.delivery, verdict.id)
+
+    def _reader(self, layout: Layout, history: History) -> Reader:
+        supplied_before = {name for load in (history.own, history.previous) if load for name in load.columns}
+        reader = Reader(
+            self.content, self.result.sha256, self.feed.format, layout.wanted(self.load_id, supplied_before)
+        )
+        if progress := self.progress:
+            reader.on_bytes = lambda done: progress(done / self.checksums.size)
+        return reader
+
+    def _count_only(self, job: Job, decision: Decision) -> None:
+        self.result.rows = self.result.superseded = sum(map(len, job.reader.records()))
+        self.result.notes.append(f"the later delivery {decision.because_of} stands")
+        if self.new_table:
+            run(self.conn, f"drop table {self.new_table.sql}")
+
+    def _add_columns(self, job: Job) -> bool:
+        names, notes = extra_columns(job.layout, job.reader)
+        if not names:
+            self.result.notes += notes + [f"added the column {name!r} as text" for name in self.added]
+            return False
+        table.add_text_columns(self.conn, job.table, names)
+        self.added += names
+        if not self.new_table:
+            self.transaction.keep_so_far()
+        return True
+
+    def _write(self, job: Job, decision: Decision, empty: bool) -> None:
+        result, corrects = self.result, decision.because_of
+        self.entry.columns = [column.name for column in job.columns]
+        self.entry.corrects = corrects and corrects.id
+        if corrects and corrects.sha256 != result.sha256:
+            result.notes.append(f"corrects {corrects}")
+        removed = remove_appended(job, corrects) if corrects and job.mode == "append" else 0
+        outcome = write(job, find_frontier(job, empty))
+        outcome.count_into(result)
+        result.deleted += removed
+        result.notes += job.reader.notes
+        if self.new_table and not outcome.conflicts:
+            finish_new_table(job)
+        checks.guard(job, outcome, self.manifest, tell_all=self.dry_run)
+        result.alarms += filter(None, [decision.alarm, *checks.alarms(job, outcome)])
+
+    def _record(self) -> None:
+        result = self.result
+        if result.status != "already_loaded" and self.found_emptied and (result.superseded or not self.entry.reload):
+            result.alarms.append(f"the ledger has earlier loads, but {self._emptied()}. Use reload on those files")
+        self._require_unchanged()
+        result.seconds = self.entry.elapsed()
+        record(self.ledger, self.entry)
+        remember_file(self.ledger, self.feed, self.entry.delivery, self.load_id)
+        if self.entry.accept:
+            result.notes += [f"accepted: {alarm}" for alarm in result.alarms]
+            result.alarms = []
+
+    def _emptied(self) -> str:
+        return f"the table {self.ledger.table_schema}.{self.ledger.table_name} has since been emptied or dropped"
+
+    def _require_unchanged(self) -> None:
+        if not self.entry.delivery.unchanged():
+            raise TemporaryError("changed while it was being loaded")

@@ -1,0 +1,114 @@
+"""Guards, which refuse a file before commit, and alarms, which doubt one that loads."""
+
+from collections.abc import Iterator
+from statistics import median_low
+
+import psycopg
+
+from airflow_csv_ingest.errors import FeedError, ValidationError
+from airflow_csv_ingest.orders_loader.database import run, translate
+from airflow_csv_ingest.orders_loader.delivery import Manifest
+from airflow_csv_ingest.orders_loader.job import Job
+from airflow_csv_ingest.orders_loader.write import Outcome
+from airflow_csv_ingest.reading import Checksums, Content
+
+ALWAYS_DELETABLE = 10
+LOADS_FOR_A_USUAL = 3
+
+
+def verify_bytes(manifest: Manifest, content: Content, unpacked: Checksums) -> None:
+    """The manifest may speak of the file as it was sent, or of the CSV inside it."""
+    promised = {"size": manifest.bytes, "sha256": manifest.sha256, "md5": manifest.md5}
+    wrong = [name for name, value in promised.items() if value not in (None, getattr(unpacked, name))]
+    if wrong:
+        as_sent = content.as_sent().checksums(md5="md5" in wrong)
+        if name := next((name for name in wrong if promised[name] != getattr(as_sent, name)), None):
+            label = name.replace("size", "bytes")
+            raise ValidationError(f"its manifest says {label} {promised[name]}, but it has {getattr(as_sent, name)}")
+
+
+def guard(job: Job, outcome: Outcome, manifest: Manifest | None, tell_all: bool) -> None:
+    """Refuses with every guard that fails. `tell_all` notes those that pass too."""
+    result, failures = job.entry.result, []
+    for name, failure, waivable in _verdicts(job, outcome, manifest):
+        if failure and waivable and job.entry.accept:
+            result.notes.append(f"accepted: {failure}")
+        elif failure:
+            failures.append(failure)
+        elif tell_all:
+            result.notes.append(f"guard {name} passes")
+    if failures:
+        raise ValidationError("\n".join(failures))
+
+
+def _verdicts(job: Job, outcome: Outcome, manifest: Manifest | None) -> Iterator[tuple[str, str | None, bool]]:
+    checks, result, bad = job.entry.feed.checks, job.entry.result, outcome.tally.bad
+    too_bad = outcome.conflicts or bad.rows > checks.max_bad_rows.of(result.rows)
+    allowed = "" if outcome.conflicts else f", and checks.max_bad_rows allows {checks.max_bad_rows}"
+    report = f"{bad.rows:,} of its {result.rows:,} rows {'is' if bad.rows == 1 else 'are'} bad{allowed}:\n{bad}"
+    yield "max_bad_rows", report if too_bad else None, False
+    if manifest and manifest.rows is not None:
+        cause = f"its manifest says {manifest.rows:,} rows, but it has {result.rows:,}"
+        yield "manifest", cause if manifest.rows != result.rows else None, False
+    good = result.rows - (0 if too_bad else result.rejected)
+    cause = f"it has {good:,} good rows, and checks.min_rows wants {checks.min_rows:,}. If that is right, use accept"
+    yield "min_rows", cause if good < checks.min_rows else None, True
+    if too_bad:  # the other guards would judge rows that the vendor has yet to mend
+        return
+    if job.mode != "upsert":
+        yield "max_delete", _too_many_deleted(job), True
+    for number, query in enumerate(checks.sql, 1):
+        yield f"sql {number}", _returned_rows(job, query), False
+
+
+def _too_many_deleted(job: Job) -> str | None:
+    """Without a key, a changed row is one deleted and one inserted, so only the net loss counts."""
+    result, limit = job.entry.result, job.entry.feed.checks.max_delete
+    lost = result.deleted - (0 if job.key and job.deletes else result.inserted)
+    before = result.deleted + result.updated + result.unchanged + result.rejected
+    if lost <= max(limit.of(before), ALWAYS_DELETABLE if limit.percent and limit.amount else 0):
+        return None
+    return (
+        f"it would delete {lost:,} of {before:,} rows, and checks.max_delete allows {limit}. "
+        "If the file is whole, use accept"
+    )
+
+
+def _returned_rows(job: Job, query: str) -> str | None:
+    try:
+        cursor = run(job.conn, f"select g::text as text from (\n{query.rstrip().rstrip(';')}\n) g limit 6")
+    except psycopg.Error as error:
+        if isinstance(error, psycopg.ProgrammingError):
+            raise FeedError(f"checks.sql: {query!r} cannot run: {error.diag.message_primary}") from None
+        raise translate(error) from None
+    rows = [f"{row.text:.200}" for row in cursor]
+    shown = ", ".join(rows[:5]) + (", …" if len(rows) > 5 else "")
+    return f"the checks.sql query {query!r} returns {shown}" if rows else None
+
+
+def alarms(job: Job, outcome: Outcome) -> Iterator[str]:
+    if low_volume := _low_volume(job):
+        yield low_volume
+    if count := outcome.withdrawn:
+        yield f"this correction withdrew {count:,} key{'s' * (count > 1)}; upsert never deletes, so the rows remain"
+    if columns := outcome.columns_out_of_order:
+        yield f"later deliveries lack {', '.join(columns)}, so the rows that they hold did not get this file's values"
+    if count := outcome.changes.swallowed:
+        yield f"the triggers or rules of {job.table} dropped or diverted {count:,} of the changes"
+    if count := outcome.changes.spared:
+        yield f"{count:,} rows that the file lacks were not deleted, because a bad row's key could not be read"
+
+
+def _low_volume(job: Job) -> str | None:
+    """The usual is that of the same weekday, where there has been one."""
+    feed, recent, day = job.entry.feed, job.history.recent, job.entry.delivery.day
+    limit, rows = feed.checks.min_volume, job.entry.result.rows
+    if limit is None or len(recent) < LOADS_FOR_A_USUAL:
+        return None
+    several = len({load.day for load in recent}) < len(recent) or (job.history.sibling and not job.entry.corrects)
+    if (several or feed.source.several == "parts") and "min_volume" not in feed.checks.model_fields_set:
+        return None
+    usual = median_low(load.rows for load in [it for it in recent if it.day.weekday() == day.weekday()] or recent[:7])
+    if rows >= limit.of(usual):
+        return None
+    return f"it has {rows:,} rows where {usual:,} are usual, under checks.min_volume of {limit}"

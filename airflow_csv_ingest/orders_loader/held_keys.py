@@ -1,0 +1,105 @@
+"""Which keys each upsert holds, so that a late day leaves a later day's rows alone.
+
+Only a key's latest holder matters. So a load takes its keys out of the sets just before it, and a feed that sends
+the same keys every day stores them once.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.orders_loader.job import Job
+from airflow_csv_ingest.orders_loader.key_sets import KeySet, Part
+
+MOST_TO_SHRINK = 4  # times the load's own keys, so that a small file never pays for a large one
+FETCH_KEYS = 1 << 20
+
+
+class LaterKeys:
+    """The keys of the deliveries after this one. Another feed's count where it writes all of this one's columns."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        entry, ledger = job.entry, job.ledger
+        self._stored = ledger.query(
+            """select k.id, k.key, k.count as size, k.low, k.high, l.file, l.columns
+               from {ledger}.feeds f join {ledger}.loads l on l.feed_id = f.id join {ledger}.keys k on k.load_id = l.id
+               where table_schema = $1 and table_name = $2 and (day, rank) >= ($3, $4) and case
+                   when f.id = {feed_id} then (day, rank) > ($3, $4)
+                   else (day, rank, f.name) > ($3, $4, $5) and l.columns @> $6::text[] and k.key = $7 end
+               order by day desc, rank desc""",
+            *(ledger.table_schema, ledger.table_name, entry.delivery.day, entry.rank, entry.feed.name),
+            *([column.name for column in job.compared if column.name != job.layout.day_column], _signature(job)),
+        ).fetchall()
+        if (other := next((it for it in self._stored if it.key != _signature(job)), None)) and not entry.accept:
+            raise ValidationError(
+                f"the later delivery {other.file} was loaded by another key, so its rows cannot be told apart. "
+                "Use accept to load this file over them, then reload the later days"
+            )
+        self._stored = [it for it in self._stored if it.key == _signature(job)]
+
+    def __bool__(self) -> bool:
+        return bool(self._stored)
+
+    def columns_lacking(self) -> list[str]:
+        return [c.name for c in self._job.compared if any(c.name not in it.columns for it in self._stored)]
+
+    def parts(self, near: list[Part] | None = None) -> Iterator[Part]:
+        ids: list[int] = []
+        count = 0
+        for stored in self._stored:
+            if near is None or any(map(Part(stored.size, stored.low, stored.high, b"").overlaps, near)):
+                ids.append(stored.id)
+                count += stored.size
+            if ids and (count >= FETCH_KEYS // 2 or stored is self._stored[-1]):
+                query = "select count, low, high, parquet from {ledger}.keys where id = any ($1)"
+                yield from (Part(*row) for row in self._job.ledger.query(query, ids, binary=True))
+                ids, count = [], 0
+
+
+def hold(job: Job, accepted: KeySet, own: KeySet, mentioned: KeySet) -> int:
+    """Store `own`, and take `accepted` from the earlier sets. Gives how many keys a correction has withdrawn.
+
+    `mentioned` are the keys of rows that were set aside: not held, but not withdrawn either.
+    """
+    entry, withdrawn = job.entry, 0
+    emptied: list[int] = []
+    new: list[tuple[Any, Part]] = [(entry.result.load_id, part) for part in own.parts]
+    for part_id, load_id, *fields in _earlier(job, accepted):
+        rest = accepted.remove_from(part := Part(*fields))
+        if rest is not part:
+            emptied.append(part_id)
+            new += [(load_id, rest)] if rest else []
+        if rest and load_id == entry.corrects and (gone := mentioned.remove_from(rest)):
+            withdrawn += gone.count
+    columns = [[load_id for load_id, _ in new], *([getattr(p, f) for _, p in new] for f in Part.__dataclass_fields__)]
+    job.ledger.query(
+        """with emptied as (delete from {ledger}.keys where id = any ($1))
+           insert into {ledger}.keys (key, load_id, count, low, high, parquet)
+           select $2, * from unnest($3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[], $7::bytea[])""",
+        *(emptied, _signature(job), *columns),
+    )
+    return withdrawn
+
+
+def _earlier(job: Job, keys: KeySet) -> list[Any]:
+    """The sets of the load that this corrects, of the delivery before it, and of the last one with a like name."""
+    entry, parts = job.entry, keys.parts
+    if not (job.history.previous or entry.corrects):
+        return []
+    return job.ledger.query(
+        """select id, load_id, count, low, high, parquet from {ledger}.keys
+           where key = $1 and load_id = any (array[$2::bigint, $3::bigint, (
+               select id from {ledger}.loads where feed_id = {feed_id} and file = any ($7) and status = 'loaded'
+               order by id desc limit 1)])
+             and (load_id = $2 or count <= $4 and low <= $6 and high >= $5)""",
+        *(_signature(job), entry.corrects, job.history.previous and job.history.previous.id),
+        MOST_TO_SHRINK * sum(part.count for part in parts),
+        *(min((part.low for part in parts), default=b""), max((part.high for part in parts), default=b"")),
+        entry.feed.source.pattern.names_before(entry.delivery.name),
+        binary=True,
+    ).fetchall()
+
+
+def _signature(job: Job) -> str:
+    return ", ".join(f"{column.name} {column.type.kind}" for column in job.key_columns)

@@ -1,0 +1,112 @@
+"""The loader's entry points, and what becomes of a load that fails."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+
+import psycopg
+
+from airflow_csv_ingest.errors import IngestError, TemporaryError, ValidationError
+from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.orders_loader.attempt import Attempt
+from airflow_csv_ingest.orders_loader.database import Connection, translated
+from airflow_csv_ingest.orders_loader.delivery import Delivery
+from airflow_csv_ingest.orders_loader.ledger.entry import Entry, record, register, remember_file
+from airflow_csv_ingest.orders_loader.result import LoadResult
+from airflow_csv_ingest.orders_loader.transaction import Transaction
+
+Progress = Callable[[float], None]
+
+
+def load_orders(path: str | os.PathLike[str], conn: Connection) -> int | None:
+    """Upsert `orders-<date>.csv` into the table `orders`. Gives the rows merged, or None if it was already loaded."""
+    source = {"root": str(Path(path).absolute().parent), "file": "orders-{date}.csv"}
+    feed = Feed.model_validate({"name": "orders", "source": source, "target": {"table": "orders"}})
+    result = load_file(feed, path, conn)
+    return result.inserted + result.updated if result.status == "loaded" else None
+
+
+def load_file(
+    feed: Feed,
+    file: str | os.PathLike[str],
+    conn: Connection,
+    day: date | None = None,
+    reload: bool = False,
+    accept: bool = False,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> LoadResult:
+    """Load a finished local file, all or nothing.
+
+    On an idle connection it commits; in the caller's READ COMMITTED transaction it joins that. Raises
+    `ValidationError`, `FeedError` or `TemporaryError`, each with its `result`.
+    """
+    path = Path(file)
+    try:
+        delivery = Delivery.of_file(feed, path, day)
+    except (OSError, IngestError) as error:
+        raise _with_result(error, LoadResult("failed", feed.name, path.name, day)) from None
+    return load_delivery(feed, delivery, conn, reload=reload, accept=accept, dry_run=dry_run, progress=progress)
+
+
+def load_delivery(
+    feed: Feed,
+    delivery: Delivery,
+    conn: Connection,
+    *,
+    reload: bool = False,
+    accept: bool = False,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> LoadResult:
+    """`load_file` for a file from any store."""
+    entry = Entry(feed, delivery, LoadResult("failed", feed.name, delivery.name, delivery.day), reload, accept)
+    try:
+        with translated():
+            Attempt(entry, conn, dry_run, progress).run()
+    except (OSError, IngestError) as problem:
+        if isinstance(problem, ValidationError | OSError) and _changed(delivery):
+            problem = TemporaryError("changed while it was being loaded")
+        entry.result.seconds = entry.elapsed()
+        error = _with_result(problem, entry.result)
+        if not dry_run:
+            _record_failure(conn, entry)
+        raise error from None
+    return entry.result
+
+
+def _changed(delivery: Delivery) -> bool:
+    with suppress(OSError):
+        return not delivery.unchanged()
+    return True
+
+
+def _with_result(problem: OSError | IngestError, result: LoadResult) -> IngestError:
+    error = (
+        problem
+        if isinstance(problem, IngestError)
+        else TemporaryError(f"cannot be read: {problem.strerror or problem}")
+    )
+    error.file = error.file or result.file
+    result.status = "refused" if isinstance(error, ValidationError) else "failed"
+    result.error, result.load_id, result.alarms = str(error), None, []
+    error.result = result
+    return error
+
+
+def _record_failure(conn: Connection, entry: Entry) -> None:
+    """After the rollback, and without the table's lock. If the database cannot take it, the first error stands."""
+    target = entry.feed.target.model_copy(update={"lock_timeout": timedelta(seconds=2)})
+    with suppress(psycopg.Error, IngestError):
+        transaction = Transaction(conn, target, keep=True)
+        with transaction.open():
+            ledger, load_id = register(transaction.ledger(entry.feed, lock=False), entry.feed)
+            nothing_kept = LoadResult(entry.result.status, entry.feed.name, entry.result.file, entry.result.day)
+            kept = {name: getattr(entry.result, name) for name in ("sha256", "notes", "error", "seconds")}
+            record(ledger, replace(entry, result=replace(nothing_kept, load_id=load_id, **kept), corrects=None))
+            if entry.result.status == "refused":
+                remember_file(ledger, entry.feed, entry.delivery, load_id, refused=True)
+        entry.result.load_id = load_id

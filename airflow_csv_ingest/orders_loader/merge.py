@@ -1,0 +1,135 @@
+"""From the stage to the table: one join finds what differs, and only that is deleted, updated and inserted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from airflow_csv_ingest.errors import FeedError, TemporaryError
+from airflow_csv_ingest.orders_loader.database import literal, quoted, run
+from airflow_csv_ingest.orders_loader.frontier import Frontier
+from airflow_csv_ingest.orders_loader.job import Job, listed, slot, staged
+from airflow_csv_ingest.orders_loader.stage import STAGE, Tally, require_stage
+from airflow_csv_ingest.orders_loader.table import TableColumn
+from airflow_csv_ingest.orders_loader.transaction import temporary
+
+CHANGES = temporary("changes")
+
+
+@dataclass
+class Changes:
+    """`source` has the stage's columns and `old_row`: no line for a row to delete, no old row for one to insert."""
+
+    source: str
+    to_insert: int = 0
+    to_update: int = 0
+    to_delete: int = 0
+    spared: int = 0
+    """Rows that would have been deleted, had the key of every bad row been readable."""
+    swallowed: int = 0
+    """Changes that the table's triggers or rules dropped, or sent elsewhere."""
+
+    def count(self, job: Job, tally: Tally) -> None:
+        [(self.to_insert, self.to_update, gone)] = run(
+            job.conn,
+            f"""select count(*) filter (where line > 0 and old_row is null) as new,
+                       count(distinct line) filter (where line > 0 and old_row is not null) as changed,
+                       count(*) filter (where line is null) as gone
+                from {self.source} s""",
+        )
+        self.to_delete, self.spared = (0, gone) if job.key and tally.unknown_keys else (gone, 0)
+
+
+def find_changes(job: Job, tally: Tally, frontier: Frontier) -> Changes:
+    if frontier.nothing_to_meet or not (tally.staged or job.deletes):
+        return Changes(f"(select *, null::tid as old_row from {STAGE})", to_insert=tally.staged)
+    changes, key = Changes(CHANGES), job.key_columns
+    slots = ", ".join(f"s.{slot(column)}" for column in job.columns)
+    theirs = f"""select t.ctid as old_row, t.tableoid as old_table,
+                        {", ".join(f"t.{quoted(c.name)}::{c.base_sql} as {slot(c)}" for c in job.compared)}
+                 from {job.table.sql} t where {job.within_bounds} and {_near(job, tally, frontier)}"""
+    if key:
+        ours, match = STAGE, " and ".join(f"{staged(column)} = t.{slot(column)}" for column in key)
+        differs = _differs([c for c in job.compared if c not in key or not _same_if_equal(c)])
+    else:  # equal rows pair off one by one
+        ours = f"({_numbered(STAGE, listed(job.compared), 'line > 0')})"
+        theirs = _numbered(f"({theirs})", ", ".join(map(slot, job.compared)), "true")
+        match, differs = "s.image = t.image and s.copy = t.copy", "false"
+    statement = f"""create temp table {CHANGES} on commit drop as
+        select {slots}, s.line, t.old_row, t.old_table
+        from {ours} s {"full" if job.deletes else "left"} join ({theirs}) t on {match}
+        where s.line is null or s.line > 0 and (t.old_row is null or {differs})"""
+    require_stage(job, tally)
+    if run(job.conn, statement).rowcount:
+        changes.count(job, tally)
+    return changes
+
+
+def _near(job: Job, tally: Tally, frontier: Frontier) -> str:
+    """Leaves out the rows that went straight in and, where nothing is deleted, all that cannot match."""
+    if frontier.column is None or not (tally.direct if job.deletes else tally.staged_range):
+        return "true"
+    name, kind = f"t.{quoted(frontier.column)}", job.table.columns[frontier.column].type.kind
+
+    def value(number: int | None) -> str:
+        if kind == "integer":
+            return str(number)
+        return literal(f"{np.datetime64(number or 0, 'D' if kind == 'date' else 'us')}{'Z' * (kind == 'timestamptz')}")
+
+    if job.deletes:
+        return f"({name} > {value(frontier.highest)}) is not true"
+    return f"{name} between {value(tally.staged_range[0])} and {value(tally.staged_range[1])}"
+
+
+def _same_if_equal(column: TableColumn) -> bool:
+    unscaled = column.type.kind == "numeric" and column.type.scale is None  # 1.0 = 1.00
+    return column.equal_only_if_same and not unscaled
+
+
+def _differs(columns: list[TableColumn]) -> str:
+    """`is distinct from` is faster, but fails on json and misses a change of case in citext. `*<>` does neither."""
+    tests = [f"{staged(c)} is distinct from t.{slot(c)}" for c in columns if _same_if_equal(c)]
+    if others := [column for column in columns if not _same_if_equal(column)]:
+        tests.append(f"row({listed(others)})::record *<> row({', '.join(f't.{slot(c)}' for c in others)})::record")
+    return " or ".join(tests) or "false"
+
+
+def _numbered(source: str, values: str, condition: str) -> str:
+    return f"""select *, row_number() over (partition by image) as copy
+               from (select *, row({values})::text collate "C" as image from {source} s where {condition}) s"""
+
+
+def same_key(job: Job) -> str:
+    """True where the row `t` of the table is the one that the change `s` stands for."""
+    return " and ".join([*(f"t.{quoted(c.name)} = {staged(c)}" for c in job.key_columns), job.within_bounds])
+
+
+def statements(job: Job, changes: Changes, only: str = "s.line > 0") -> list[tuple[int, str]]:
+    """Each with the rows it should touch. In this order, a new row may take a unique value that an old one gives up."""
+    table, source = job.table.sql, changes.source
+    written = [column for column in job.columns if column.name not in job.key or not _same_if_equal(column)]
+    settings = ", ".join(f"{quoted(column.name)} = {staged(column)}" for column in written)
+    names = ", ".join(quoted(column.name) for column in job.columns)
+    delete = f"""delete from {table} t using {source} s
+                 where s.line is null and t.ctid = s.old_row and t.tableoid = s.old_table"""
+    update = (
+        f"update {table} t set {settings} from {source} s where {only} and s.old_row is not null and {same_key(job)}"
+    )
+    insert = (
+        f"insert into {table} ({names}) select {listed(job.columns)} from {source} s where {only} and old_row is null"
+    )
+    return [(changes.to_delete, delete), (changes.to_update, update), (changes.to_insert, insert)]
+
+
+def apply(job: Job, changes: Changes) -> None:
+    table, changes.swallowed = job.table, 0
+    for expected, statement in statements(job, changes):
+        if expected:
+            changes.swallowed += max(expected - run(job.conn, statement).rowcount, 0)
+    if changes.swallowed and table.row_security and not table.intercepts:
+        raise FeedError(f"row-level security keeps this role from changing {changes.swallowed:,} rows of {table}")
+    if changes.swallowed and not table.intercepts:
+        raise TemporaryError(f"another writer changed or deleted rows of {table} under the load")
+    if table.deferrable:  # checked now, so that a fault gets its line and a dry run sees it
+        deferred = ", ".join(name for name, starts_deferred in table.deferrable.items() if starts_deferred)
+        again = f"; set constraints {deferred} deferred" if deferred else ""
+        run(job.conn, f"set constraints {', '.join(table.deferrable)} immediate{again}")

@@ -1,0 +1,82 @@
+"""The load's transaction and its lock. All of it is transaction-scoped, so it works behind PgBouncer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from psycopg.pq import TransactionStatus
+
+from airflow_csv_ingest.errors import FeedError
+from airflow_csv_ingest.feed import Feed, Target
+from airflow_csv_ingest.orders_loader.database import Connection, literal, run
+from airflow_csv_ingest.orders_loader.ledger.book import HAS_LEDGER, RESOLVED_TABLE, Ledger
+from airflow_csv_ingest.orders_loader.ledger.schema import FORMAT_VERSION, migrate
+
+TEMPORARY_TABLES = ("stage", "changes", "faults", "held")
+_SETTINGS = {
+    "client_encoding": "'UTF8'",
+    "extra_float_digits": "'3'",  # rows are compared by their text where they have no key
+    "jit": "'off'",
+    "work_mem": "greatest(pg_size_bytes(current_setting('work_mem')) / 1024, 131072)::text",
+}
+
+
+def temporary(name: str) -> str:
+    assert name in TEMPORARY_TABLES
+    return f"pg_temp.csv_ingest_{name}"
+
+
+class Transaction:
+    def __init__(self, conn: Connection, target: Target, keep: bool) -> None:
+        self.conn, self._target, self._keep = conn, target, keep
+        self.joined = conn.info.transaction_status != TransactionStatus.IDLE
+        self._settings = _SETTINGS | {"lock_timeout": literal(f"{max(target.lock_timeout.total_seconds(), 0.001):f}s")}
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """Commits on an idle connection. In the caller's transaction it is a savepoint that leaves no trace."""
+        with self.conn.transaction(force_rollback=not self._keep):
+            restore = self._callers_settings() if self.joined else None
+            self._configure()
+            yield
+            if restore:
+                run(self.conn, f"{restore}; drop table if exists {', '.join(map(temporary, TEMPORARY_TABLES))}")
+
+    def ledger(self, feed: Feed, lock: bool = True) -> Ledger:
+        """Wait for other loads of the table, and open the ledger, which is set up on its first use."""
+        key = "hashtextextended(lower(concat_ws('.', 'csv_ingest', table_schema, table_name)), 0)"
+        query = f"""select *, {HAS_LEDGER} as has_ledger, {f"pg_advisory_xact_lock({key})" if lock else "null"}
+                    from ({RESOLVED_TABLE}) t"""
+        while True:
+            [found] = run(self.conn, query, *self._target.schema_and_name, self._target.ledger_schema)
+            if found.table_schema is None:
+                raise FeedError(f"no schema on the search path can hold {self._target.table}; name one in target.table")
+            if found.has_ledger:
+                ledger = Ledger.open(self.conn, feed, found.table_schema, found.table_name)
+                if ledger.version == FORMAT_VERSION:
+                    return ledger
+            migrate(self.conn, self._target.ledger_schema)
+            self.keep_so_far()
+
+    def keep_so_far(self) -> None:
+        """Commit a change of structure by itself, so that its locks do not last the load. It gives up the table's lock."""
+        if self._keep and not self.joined:
+            run(self.conn, "commit and chain")
+            self._configure()
+
+    def _configure(self) -> None:
+        isolation = "" if self.joined else "set transaction isolation level read committed; "
+        run(self.conn, isolation + _set_locally(self._settings))
+
+    def _callers_settings(self) -> str:
+        names = ["transaction_isolation", *self._settings]
+        [(isolation, *values)] = run(self.conn, "select " + ", ".join(f"current_setting('{name}')" for name in names))
+        if isolation not in ("read committed", "read uncommitted"):
+            raise FeedError(
+                f"the caller's transaction is {isolation.upper()}, under which the lock comes too late. "
+                "Use READ COMMITTED, or pass an idle connection"
+            )
+        return _set_locally(dict(zip(self._settings, map(literal, values), strict=True)))
+
+
+def _set_locally(settings: dict[str, str]) -> str:
+    return "select " + ", ".join(f"set_config('{name}', {value}, true)" for name, value in settings.items())

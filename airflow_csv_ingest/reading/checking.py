@@ -1,0 +1,222 @@
+"""From records to typed rows and faults."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.feed import Column, Format
+from airflow_csv_ingest.reading import arrays
+from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
+from airflow_csv_ingest.reading.bad_rows import fault_table
+from airflow_csv_ingest.reading.columns import Wanted, comparable
+from airflow_csv_ingest.reading.conversion import Context
+from airflow_csv_ingest.reading.converters import as_text, converter_for
+from airflow_csv_ingest.reading.footer import Footer, TotalWatch
+from airflow_csv_ingest.reading.header import Header
+from airflow_csv_ingest.reading.records import Records
+
+
+@dataclass(frozen=True)
+class Rows:
+    lines: Ints
+    values: dict[str, pa.Array]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def where(self, keep: Mask) -> "Rows":
+        if keep.all():
+            return self
+        rows = wrap(np.flatnonzero(keep))
+        return Rows(self.lines[keep], {name: values.take(rows) for name, values in self.values.items()})
+
+
+@dataclass(frozen=True)
+class Batch:
+    count: int
+    good: Rows
+    faults: pa.Table | None
+    bad_keys: Rows
+    """The bad rows whose key could be read."""
+    unknown_keys: int
+    """How many bad rows may stand for any key."""
+
+
+def read_constant(column: Wanted) -> pa.Array:
+    """A constant is the feed's text, not the vendor's, so the file's format does not apply to it."""
+    plain = replace(column, options=Column(format=column.options.format))
+    converter = converter_for(plain, Context(Format(decimal=".")))
+    converted = converter.convert(arrays.texts_of(column.constant or ""), np.zeros(1, np.int64))
+    for rows, reason in converted.faults:
+        if rows.any():
+            raise ValidationError(f"column {column.name}: its value {column.constant!r} {reason}")
+    return converted.values
+
+
+class Checker:
+    """Checks the batches of one pass, and keeps what they have shown so far."""
+
+    def __init__(
+        self,
+        header: Header,
+        format: Format,
+        columns: Sequence[Wanted],
+        key: Sequence[str],
+        whole_file: Callable[[], Iterator[Records]],
+    ) -> None:
+        self._header, self._format, self._columns, self._key = header, format, columns, key
+        self._whole_file: Callable[[], Iterator[Records]] | None = whole_file
+        context = Context(format, header.dialect.delimiter, self._survey)
+        self.converters = {c.name: converter_for(c, context) for c in columns if c.name in header.positions}
+        self._constants = {column.name: read_constant(column) for column in columns if column.constant is not None}
+        self.footer = Footer(format.footer) if isinstance(format.footer, str) else None
+        self._totals = TotalWatch() if format.footer is None else None
+        self._count = 0
+        self._unreadable: set[str] = set()
+
+    def check(self, records: Records) -> Batch:
+        count = len(records)
+        self._count += count
+        if self._totals:
+            self._totals.last = records[-1:]
+        records, ragged, headers = self._well_formed(records)
+        faults = self._shape_faults(ragged, headers)
+        bad, bad_key = np.zeros(len(records), bool), np.zeros(len(records), bool)
+        values = {}
+        for column in self._columns:
+            if column.name not in self.converters:
+                values[column.name] = arrays.repeated(self._constants[column.name], len(records))
+                continue
+            texts = self._texts(column, records)
+            values[column.name], column_faults = self._convert(column, texts, records)
+            taken = np.zeros(len(records), bool)
+            for rows, reason in column_faults:
+                if (rows := rows & ~taken).any():
+                    taken |= rows
+                    shown = texts.filter(wrap(rows))
+                    faults.append(fault_table(records.lines[rows], column.name, shown, reason, records[rows].raw()))
+                    self._unreadable.add(column.name)
+            bad |= taken
+            bad_key |= taken & (column.name in self._key)
+        keys = Rows(records.lines, {name: values[name] for name in self._key})
+        return Batch(
+            count=count,
+            good=Rows(records.lines, values).where(~bad),
+            faults=pa.concat_tables(faults) if faults else None,
+            bad_keys=keys.where(bad & ~bad_key),
+            unknown_keys=len(ragged) + int(bad_key.sum()),
+        )
+
+    def verify_end(self) -> None:
+        if self.footer:
+            self.footer.verify(self._count, self.converters, self._unreadable)
+        if self._totals:
+            self._totals.verify()
+
+    def _well_formed(self, records: Records) -> tuple[Records, Records, Records]:
+        """The records to read, those with a wrong number of fields, and those that repeat the header."""
+        width = len(self._header.names)
+        fits, long = records.counts >= width, np.flatnonzero(records.counts > width)
+        if long.size:
+            fits[long] = records[long].filled() <= width
+        whole = records if fits.all() else records[fits]
+        repeats = np.ones(len(whole), bool)
+        for position, name in enumerate(self._header.names):
+            texts = whole[repeats].column(position) if position else whole.column(0)
+            repeats[repeats] = _spells(texts, name)
+            if not repeats.any():
+                return whole, records[~fits], whole[:0]
+        return whole[~repeats], records[~fits], whole[repeats]
+
+    def _shape_faults(self, ragged: Records, headers: Records) -> list[pa.Table]:
+        faults = []
+        if len(ragged):
+            self._unreadable |= set(self.converters)
+            counts = wrap(ragged.counts).cast(pa.string())
+            reasons = arrays.joined(f"the row does not have {len(self._header.names)} fields [it has ", counts, "]")
+            faults.append(fault_table(ragged.lines, None, None, reasons, ragged.raw()))
+        if len(headers):
+            faults.append(fault_table(headers.lines, None, None, "the row repeats the header", headers.raw()))
+        return faults
+
+    def _texts(self, column: Wanted, records: Records) -> pa.Array:
+        texts = records.column(self._header.positions[column.name])
+        return arrays.trimmed(texts) if self._format.trim or column.type.kind != "text" else texts
+
+    def _nulls(self, column: Wanted, texts: pa.Array) -> Mask:
+        own = column.options.null_values
+        spellings = self._format.null_values if own is None else own
+        in_key, is_text = column.name in self._key, column.type.kind == "text" and column.type.labels is None
+        empty_is_text = is_text and (len(self._key) > 1 if in_key else "" not in spellings)
+        nulls = (arrays.lengths(texts) == 0) & (not empty_is_text)
+        if words := [word for word in spellings if word]:
+            nulls |= unwrap(pc.is_in(texts, arrays.texts_of(*words)))
+        return nulls
+
+    def _convert(self, column: Wanted, texts: pa.Array, records: Records) -> tuple[pa.Array, list[tuple[Mask, str]]]:
+        nulls, faults = self._nulls(column, texts), []
+        if records.has_nul:
+            has_nul = unwrap(pc.match_substring(texts, "\0"))
+            faults.append((has_nul, "holds a NUL character, which PostgreSQL cannot store; see format.strip_nul"))
+        values, value_faults = self._convert_present(column, texts, records.lines, ~nulls)
+        faults += value_faults
+        if (constant := self._constants.get(column.name)) is not None:
+            same = arrays.repeated(constant, len(texts))
+            differs = unwrap(pc.not_equal(as_text(values), as_text(same))) & ~nulls if not nulls.all() else ~nulls
+            return same, [*faults, (differs, f"is not this file's day, {column.constant}")]
+        if column.name in self._key:
+            faults.append((nulls, "is empty or stands for null, but it is part of the key"))
+        elif column.not_null:
+            faults.append((nulls, "is empty or stands for null (null_values), but the column is NOT NULL"))
+        return values, faults
+
+    def _convert_present(
+        self, column: Wanted, texts: pa.Array, lines: Ints, present: Mask
+    ) -> tuple[pa.Array, list[tuple[Mask, str]]]:
+        converter, whole = self.converters[column.name], bool(present.all())
+        if not present.any():
+            return pa.nulls(len(texts), converter.arrow_type), []
+        if not whole:
+            texts, lines = texts.filter(wrap(present)), lines[present]
+        converted = converter.convert(texts, lines)
+        if self._totals and converted.amounts is not None and column.name not in self._key:
+            self._totals.add(column.name, converted.amounts, int(lines[-1]))
+        if self.footer:
+            self.footer.add(column.name, converted)
+        if whole:
+            return converted.values, converted.faults
+        faults = []
+        for rows, reason in converted.faults:
+            faults.append((among_all := np.zeros(len(present), bool), reason))
+            among_all[present] = rows
+        return arrays.spread(converted.values, present), faults
+
+    def _survey(self) -> None:
+        """One extra pass serves every column that needs it."""
+        whole_file, self._whole_file = self._whole_file, None
+        for records in whole_file() if whole_file else ():
+            records = self._well_formed(records)[0]
+            for converter in self.converters.values():
+                if converter.undecided():
+                    texts = self._texts(converter.column, records)
+                    if (present := ~self._nulls(converter.column, texts)).any():
+                        converter.observe(texts.filter(wrap(present)), records.lines[present])
+
+
+def _spells(texts: pa.Array, name: str) -> Mask:
+    """Which texts are this header name. The cheap test of the first letter rules out nearly all."""
+    data, offsets = arrays.to_bytes(texts)
+    matches = np.zeros(len(texts), bool)
+    initial = name.encode()[:1]
+    if not initial or not data.size:
+        return np.diff(offsets) == len(initial)
+    first = data.take(offsets[:-1], mode="clip")
+    plausible = (first | 32 == initial[0] | 32) | (first == 32) | (first == 0xEF)  # also padding, or a byte order mark
+    if plausible.any():
+        bare = pc.utf8_trim(texts.filter(wrap(plausible)), '\ufeff" ')
+        matches[plausible] = unwrap(pc.is_in(pc.utf8_lower(bare), arrays.texts_of(name.lower(), comparable(name))))
+    return matches

@@ -1,0 +1,50 @@
+"""What the reader is told about the columns that it should find."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from airflow_csv_ingest.feed import Column
+
+Kind = Literal[
+    "integer", "numeric", "float", "boolean", "date", "timestamp", "timestamptz", "time", "uuid", "text", "other"
+]
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    kind: Kind
+    name: str
+    bits: int = 64
+    precision: int | None = None
+    """Digits of a numeric, or characters of a text."""
+    scale: int | None = None
+    """Digits after the point, of a number or of the seconds."""
+    labels: tuple[str, ...] | None = None
+    element: "ColumnType | None" = None
+    """Of an array or a range."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    name: str
+    type: ColumnType
+    options: Column = field(default_factory=Column)
+    expected: bool = True
+    not_null: bool = False
+    constant: str | None = None
+    """The value of every row, in place of a field of the file."""
+    may_repeat_constant: bool = False
+    """The file may have the column too, and must then agree."""
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        return self.options.from_ or (self.name,)
+
+    @property
+    def from_file(self) -> bool:
+        return self.constant is None or self.may_repeat_constant
+
+
+def comparable(name: str) -> str:
+    return re.sub(r"[\s_.\ufeff-]", "", name).casefold() or name.strip()

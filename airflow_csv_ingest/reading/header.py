@@ -1,0 +1,157 @@
+"""Finding the header, and with it the delimiter and the place of each column."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import islice
+
+from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.feed import Format
+from airflow_csv_ingest.feed.models import MAX_COLUMNS
+from airflow_csv_ingest.reading.arrays import SPACES
+from airflow_csv_ingest.reading.columns import Wanted, comparable
+from airflow_csv_ingest.reading.records import Dialect
+
+DELIMITERS = ",;\t|"
+TOP_LINES = 100
+
+
+@dataclass(frozen=True)
+class TopRow:
+    """One reading of a line near the top of the file."""
+
+    dialect: Dialect
+    fields: list[str]
+    line: int
+    next_line: int
+
+    @property
+    def names(self) -> list[str]:
+        """Without the empty fields at its end."""
+        filled = [index for index, text in enumerate(self.fields) if text]
+        return self.fields[: filled[-1] + 1]
+
+
+@dataclass(frozen=True)
+class Header:
+    dialect: Dialect
+    names: list[str]
+    positions: dict[str, int]
+    data_line: int
+    data_offset: int
+
+    @property
+    def extras(self) -> dict[int, str]:
+        used = set(self.positions.values())
+        return {position: name for position, name in enumerate(self.names) if position not in used}
+
+
+def top_rows(top: bytes, format: Format) -> Iterator[TopRow]:
+    """Each line under each delimiter. Titles are not CSV, so every line is read afresh, and leniently."""
+    lines = [line.decode(errors="ignore") for line in top.splitlines(keepends=True)[: 2 * TOP_LINES]]
+    for index, line in enumerate(lines[:TOP_LINES]):
+        if line.lower().lstrip('"').startswith("sep="):
+            continue
+        for delimiter in format.delimiter or DELIMITERS:
+            reader = csv.reader(
+                islice(lines, index, None),
+                delimiter=delimiter,
+                quotechar=format.quote,
+                quoting=csv.QUOTE_MINIMAL if format.quote else csv.QUOTE_NONE,
+                escapechar=format.escape if format.escape != format.quote else None,
+                skipinitialspace=delimiter != " ",
+            )
+            try:
+                fields = [text.strip(SPACES) for text in next(reader, [])]
+            except csv.Error:
+                continue
+            if any(fields):
+                dialect = Dialect(delimiter, format.quote, format.escape)
+                yield TopRow(dialect, fields, index + 1, index + 1 + reader.line_num)
+
+
+def find_header(top: bytes, format: Format, columns: Sequence[Wanted]) -> Header:
+    """`top` is the start of the file, as UTF-8."""
+    columns = [column for column in columns if column.from_file]
+    if not top.strip():
+        raise ValidationError("the file is empty", line=1)
+    if not format.header:
+        return _by_position(top, format, [column for column in columns if column.constant is None])
+    spellings = [{comparable(header) for header in column.headers} for column in columns]
+    best, best_score = None, (False, 0, 0, 0)
+    for row in top_rows(top, format):
+        if best and best_score[0] and row.line > best.line:
+            break
+        found = {comparable(name) for name in row.fields[: 2 * MAX_COLUMNS]}
+        hits = [bool(names & found) for names in spellings]
+        complete = any(hits) and all(hit for hit, column in zip(hits, columns, strict=True) if column.expected)
+        score = (complete, sum(hits), -row.line, len(row.names))
+        if best is None or score > best_score:
+            best, best_score = row, score
+    if best and len(best.names) > MAX_COLUMNS:
+        raise ValidationError(f"the header has more than the limit of {MAX_COLUMNS:,} columns", line=best.line)
+    if best is None or not best_score[0]:
+        raise _not_found(top, best, columns)
+    offset = sum(map(len, top.splitlines(keepends=True)[: best.next_line - 1]))
+    return Header(best.dialect, best.names, _positions(best, columns), best.next_line, offset)
+
+
+def _positions(row: TopRow, columns: Sequence[Wanted]) -> dict[str, int]:
+    """Where names differ only in spelling, as `ab` and `a_b` do, the exact one decides."""
+    places: dict[str, list[int]] = defaultdict(list)
+    for position, name in enumerate(row.names):
+        places[comparable(name)].append(position)
+    owned = {header for column in columns for header in column.headers}
+    positions = {}
+    for column in columns:
+        candidates = {position for header in column.headers for position in places[comparable(header)]}
+        found = sorted(p for p in candidates if row.names[p] in column.headers or row.names[p] not in owned)
+        if len(found) > 1:
+            repeats = " and ".join(f"{row.names[position]!r} (field {position + 1})" for position in found[:5])
+            raise ValidationError(f"the header gives the column {column.name} twice: {repeats}", line=row.line)
+        if found:
+            positions[column.name] = found[0]
+        elif column.expected:
+            raise ValidationError(f"the header lacks the column {column.name}", line=row.line)
+    return positions
+
+
+def _by_position(top: bytes, format: Format, columns: Sequence[Wanted]) -> Header:
+    rows = list(top_rows(top, format))
+    first = [row for row in rows if row.line == rows[0].line]
+    if not first:
+        raise ValidationError("the file is empty, or its first field is too long to find the delimiter", line=1)
+    row = max(first, key=lambda row: (len(row.names) <= len(columns) <= len(row.fields), len(row.fields)))
+    while columns and not columns[-1].expected and len(columns) > len(row.fields):
+        columns = columns[:-1]
+    skip = top[:4].lower() == b"sep="
+    positions = {column.name: position for position, column in enumerate(columns)}
+    offset = len(top.splitlines(keepends=True)[0]) if skip else 0
+    return Header(row.dialect, [column.headers[0] for column in columns], positions, 1 + skip, offset)
+
+
+def _not_found(top: bytes, row: TopRow | None, columns: Sequence[Wanted]) -> ValidationError:
+    if top.startswith(b"PK\x03\x04") or b"\0" in top[:100]:
+        cause = "no header: this is not text, or it is UTF-16, which needs format.encoding (such as utf-16-le)"
+        return ValidationError(cause, line=1)
+    names = row.names if row else []
+    found = {comparable(name) for name in names}
+    unknown = {comparable(name): name for name in names}
+    for column in columns:
+        for header in column.headers:
+            unknown.pop(comparable(header), None)
+    missing = []
+    for column in [column for column in columns if column.expected] or columns:
+        if found.isdisjoint(map(comparable, column.headers)) and len(missing) < 20:
+            nearest = get_close_matches(comparable(column.headers[0]), unknown, n=1, cutoff=0)
+            missing.append(
+                " or ".join(column.headers) + (f" (nearest: {unknown[nearest[0]]!r:.80})" if nearest else "")
+            )
+    return ValidationError(
+        f"the header lacks {', '.join(missing)}. The closest line to a header has {', '.join(map(repr, names)):.600}. "
+        "Give a renamed column `from`, or mark it `optional`, under `columns`"
+        + ("; for another delimiter set format.delimiter" if len(names) < 2 else ""),
+        line=row.line if row else 1,
+    )

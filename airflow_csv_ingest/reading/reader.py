@@ -1,0 +1,75 @@
+"""Passes over a file: its header, its records, and its checked batches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from airflow_csv_ingest.feed import Format
+from airflow_csv_ingest.reading.arrays import Ints
+from airflow_csv_ingest.reading.checking import Batch, Checker
+from airflow_csv_ingest.reading.columns import Wanted
+from airflow_csv_ingest.reading.content import BLOCK_BYTES, Content, as_utf8
+from airflow_csv_ingest.reading.footer import Footer
+from airflow_csv_ingest.reading.header import find_header
+from airflow_csv_ingest.reading.records import Records, Splitter
+
+BATCH_BYTES, WIDE_BATCH_BYTES, BYTES_PER_COLUMN = 4 << 20, 16 << 20, 1 << 17
+
+
+class Reader:
+    """Finds the header when made. `batches` can be called again, and starts afresh."""
+
+    def __init__(self, content: Content, sha256: str | None, format: Format, columns: Sequence[Wanted]) -> None:
+        self._content, self._sha256, self._format = content, sha256, format
+        top = b""
+        for block in self._text():
+            top += block
+            if len(top) >= BLOCK_BYTES:
+                break
+        self.header = find_header(top, format, columns)
+        self.columns = [c for c in columns if c.name in self.header.positions or c.constant is not None]
+        self.notes: list[str] = []
+        self.on_bytes: Callable[[int], None] = lambda count: None
+
+    def batches(self, key: Sequence[str] = (), only_key: bool = False) -> Iterator[Batch]:
+        columns = [column for column in self.columns if not only_key or column.name in key]
+        checker = Checker(self.header, self._format, columns, key, self.records)
+        for records in self.records(checker.footer, verified=not only_key):
+            yield checker.check(records)
+        if not only_key:
+            checker.verify_end()
+            self.notes = [note for converter in checker.converters.values() if (note := converter.note())]
+
+    def records(self, footer: Footer | None = None, verified: bool = False) -> Iterator[Records]:
+        """Never empty ones. `verified` hashes the bytes on the way."""
+        header = self.header
+        size = min(max(BATCH_BYTES, BYTES_PER_COLUMN * len(header.names)), WIDE_BATCH_BYTES)
+        splitter = Splitter(header.dialect, header.data_line, size)
+        blocks, top = self._text(verified), b""
+        while len(top) < header.data_offset and (block := next(blocks, None)) is not None:
+            top += block
+        yield from filter(len, splitter.feed(chain([top[header.data_offset :]], blocks)))
+        splitter.rest = splitter.rest.removesuffix(b"\x1a")  # the end-of-file mark of DOS
+        if isinstance(self._format.footer, str):
+            (footer or Footer(self._format.footer)).take_from(splitter)
+        if len(last := splitter.finish()):
+            yield last
+
+    def records_at(self, lines: Ints) -> Iterator[Records]:
+        for records in self.records():
+            if len(found := records[np.isin(records.lines, lines)]):
+                yield found
+            if records.lines[-1] >= lines.max():
+                return
+
+    def _text(self, verified: bool = False) -> Iterator[bytes]:
+        def blocks() -> Iterator[bytes]:
+            size = 0
+            for block in self._content.blocks(self._sha256 if verified else None):
+                if verified:
+                    self.on_bytes(size := size + len(block))
+                yield block
+
+        for text in as_utf8(blocks, self._format.encoding):
+            yield text.replace(b"\0", b"") if self._format.strip_nul else text

@@ -1,0 +1,1 @@
+"""`make bench`: the loader beside what a user could pick instead, on generated data."""

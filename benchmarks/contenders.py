@@ -1,0 +1,89 @@
+"""Each contender loads one file into the table `orders` and commits."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from airflow_csv_ingest import Feed, load_file
+from devtools.postgres import as_url
+
+HERE = Path(__file__).parent
+
+
+def feed_for(case):
+    target = {"table": "orders"} | case.target
+    keys = {"name": "orders", "source": {"root": ".", "file": "orders-{date}.csv"}, "target": target}
+    return Feed.model_validate(keys | case.feed)
+
+
+def ours(case, file, conn):
+    load_file(feed_for(case), file, conn)
+
+
+def _copy(case, file, conn, table):
+    statement = f"copy {table} ({', '.join(case.orders.columns)}) from stdin (format csv, header)"
+    with conn.cursor().copy(statement) as copy, file.open("rb") as source:
+        while block := source.read(1 << 20):
+            copy.write(block)
+
+
+def bare_copy(case, file, conn):
+    _copy(case, file, conn, "orders")
+
+
+def _stage(case, file, conn):
+    with file.open("rb") as source:
+        digest = hashlib.file_digest(source, "sha256").hexdigest()
+    conn.execute("create table if not exists loaded_files (sha256 text primary key)")
+    conn.execute("insert into loaded_files values (%s) on conflict do nothing", [digest])
+    conn.execute("create temp table stage (like orders) on commit drop")
+    _copy(case, file, conn, "stage")
+    return case.orders.key, [name for name in case.orders.columns if name not in case.orders.key]
+
+
+def usual(case, file, conn):
+    with conn.transaction():
+        key, rest = _stage(case, file, conn)
+        settings = ", ".join(f"{name} = excluded.{name}" for name in rest)
+        conn.execute(f"insert into orders select * from stage on conflict ({', '.join(key)}) do update set {settings}")
+
+
+def tuned(case, file, conn):
+    with conn.transaction():
+        key, rest = _stage(case, file, conn)
+        match = " and ".join(f"t.{name} = s.{name}" for name in key)
+        theirs, new = (", ".join(f"{alias}.{name}" for name in rest) for alias in "ts")
+        conn.execute(
+            f"""merge into orders t using stage s on {match}
+                when matched and ({theirs}) is distinct from ({new}) then update set ({", ".join(rest)}) = ({new})
+                when not matched then insert values ({", ".join(f"s.{name}" for name in case.orders.columns)})"""
+        )
+
+
+@cache
+def dlt_python():
+    """dlt has an environment of its own, so that its dependencies do not touch ours."""
+    folder = HERE.parent / ".cache" / "dlt"
+    if not (folder / "complete").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "-q", "-r", HERE / "dlt-requirements.txt"], check=True)
+        (folder / "complete").touch()
+    return folder / "bin/python"
+
+
+def dlt(case, file, conn):
+    """Gives its own time, which leaves out starting Python and importing."""
+    job = {
+        "url": as_url(conn.info.dsn + f" password='{conn.info.password}'"),
+        "file": str(file),
+        "key": case.orders.key,
+    }
+    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "DLT_DATA_DIR": str(file.parent / "dlt")}
+    done = subprocess.run(
+        [dlt_python(), HERE / "dlt_load.py", json.dumps(job)], env=environment, check=True, stdout=subprocess.PIPE
+    )
+    return float(done.stdout.split()[-1])
