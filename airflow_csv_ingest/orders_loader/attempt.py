@@ -153,7 +153,7 @@ class Attempt:
     def _write(self, job: Job, decision: Decision, empty: bool) -> None:
         result, corrects = self.result, decision.because_of
         self.entry.columns = [column.name for column in job.columns]
-        self.entry.corrects = corrects and corrects.id
+        self.entry.corrects = corrects.id if corrects else None
         if corrects and corrects.sha256 != result.sha256:
             result.notes.append(f"corrects {corrects}")
         removed = remove_appended(job, corrects) if corrects and job.mode == "append" else 0

@@ -1,12 +1,9 @@
-"""Feeding several tables through one connection's COPY, while the next rows are made ready."""
+"""Feeding several tables through one connection's COPY."""
 
 import selectors
-from collections import defaultdict, deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 import psycopg
 
@@ -15,9 +12,6 @@ from airflow_csv_ingest.orders_loader.database import Connection, run
 
 SLICE_BYTES = 1 << 18
 WAITING_BYTES = 16 << 20
-READ_AHEAD = 3
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -79,20 +73,3 @@ class Copier(ExitStack):
             self._current[1].write(wire.TRAILER)
             self._current = None
             self.close()
-
-
-@contextmanager
-def read_ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
-    """Work on the next items in a thread. Arrow, NumPy and libpq all release the GIL."""
-    pool, end = ThreadPoolExecutor(1, "csv-ingest"), object()
-
-    def ready() -> Iterator[Any]:
-        coming = deque(pool.submit(next, items, end) for _ in range(READ_AHEAD))
-        while (item := coming.popleft().result()) is not end:
-            coming.append(pool.submit(next, items, end))
-            yield item
-
-    try:
-        yield ready()
-    finally:
-        pool.shutdown(cancel_futures=True)

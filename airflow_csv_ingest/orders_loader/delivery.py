@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed import Feed, FilePattern, NameMatch, without_compression
@@ -30,7 +30,9 @@ class Manifest:
     def read(cls, file: BinaryIO, name: str) -> Self:
         try:
             given = {key.lower(): value for key, value in json.loads(file.read(MAX_MANIFEST_BYTES)).items()}
-            counts = {key: int(str(given[key])) for key in ("rows", "bytes") if given.get(key) is not None}
+            counts: dict[str, Any] = {
+                key: int(str(given[key])) for key in ("rows", "bytes") if given.get(key) is not None
+            }
             sums = {key: given[key].lower() for key in ("sha256", "md5") if given.get(key) is not None}
         except (ValueError, AttributeError, RecursionError) as error:
             raise ValidationError(f"its manifest {name} is not a JSON object of counts and sums: {error}") from None

@@ -13,6 +13,7 @@ def resolve_duplicates(job: Job) -> tuple[Ints, int]:
     """Leave one row for each key, or none. Gives the lines dropped as duplicates, and the count of conflicts."""
     policy, key = job.entry.feed.target.duplicates, listed(job.key_columns)
     conflict = "false" if policy in ("first", "last") else "min(image) over same <> max(image) over same"
+    kept = "last_line" if policy == "last" else "first_line"
     faulty = "line <> first_line" if policy == "refuse" else "true"
     advice = "the key repeats with other values; set target.duplicates to first, last or reject"
     reason = literal(f"{advice if policy == 'refuse' else 'the key repeats with other values'} [lines ")
@@ -20,7 +21,8 @@ def resolve_duplicates(job: Job) -> tuple[Ints, int]:
         job.conn,
         f"""with repeated as (
                 select *, row({listed(job.compared)})::text collate "C" as image from {STAGE} s
-                where line > 0 and ({key}) in (select {key} from {STAGE} s where line > 0 group by {key} having count(*) > 1)
+                where line > 0 and ({key}) in (
+                    select {key} from {STAGE} s where line > 0 group by {key} having count(*) > 1)
             ), judged as (
                 select line, concat_ws(', ', {key}) as value, {conflict} as conflict,
                        min(line) over same as first_line, max(line) over same as last_line
@@ -32,7 +34,7 @@ def resolve_duplicates(job: Job) -> tuple[Ints, int]:
                 from judged where conflict and {faulty} returning line
             ), dropped as (
                 delete from {STAGE} where line in (
-                    select line from judged where not conflict and line <> {"last" if policy == "last" else "first"}_line)
+                    select line from judged where not conflict and line <> {kept})
                 returning line)
             select array (table dropped) as dropped, (select count(*) from faulted) as conflicts""",
     )

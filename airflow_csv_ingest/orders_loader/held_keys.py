@@ -5,6 +5,7 @@ the same keys every day stores them once.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from airflow_csv_ingest.errors import ValidationError
@@ -64,20 +65,28 @@ def hold(job: Job, accepted: KeySet, own: KeySet, mentioned: KeySet) -> int:
     """
     entry, withdrawn = job.entry, 0
     emptied: list[int] = []
-    new: list[tuple[Any, Part]] = [(entry.result.load_id, part) for part in own.parts]
+    taken_over: list[int] = []
+    unstored, shrunk = list(own.parts), []
     for part_id, load_id, *fields in _earlier(job, accepted):
-        rest = accepted.remove_from(part := Part(*fields))
+        if (part := Part(*fields)) in unstored:
+            unstored.remove(part)
+            taken_over.append(part_id)
+            continue
+        rest = accepted.remove_from(part, if_worthwhile=load_id != entry.corrects)
         if rest is not part:
             emptied.append(part_id)
-            new += [(load_id, rest)] if rest else []
+            shrunk += [(load_id, rest)] if rest else []
         if rest and load_id == entry.corrects and (gone := mentioned.remove_from(rest)):
             withdrawn += gone.count
-    columns = [[load_id for load_id, _ in new], *([getattr(p, f) for _, p in new] for f in Part.__dataclass_fields__)]
+    new = [(entry.result.load_id, part) for part in unstored] + shrunk
+    rows = [(load_id, part.count, part.low, part.high, part.parquet) for load_id, part in new]
+    places = [", ".join(f"${5 * row + field}" for field in range(5, 10)) for row in range(len(rows))]
+    values = f"values {', '.join(f'($4, {row})' for row in places)}" if rows else "select $4, 0, 0, '', '', '' limit 0"
     job.ledger.query(
-        """with emptied as (delete from {ledger}.keys where id = any ($1))
-           insert into {ledger}.keys (key, load_id, count, low, high, parquet)
-           select $2, * from unnest($3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[], $7::bytea[])""",
-        *(emptied, _signature(job), *columns),
+        f"""with emptied as (delete from {{ledger}}.keys where id = any ($1)),
+                 taken_over as (update {{ledger}}.keys set load_id = $3 where id = any ($2))
+            insert into {{ledger}}.keys (key, load_id, count, low, high, parquet) {values}""",
+        *(emptied, taken_over, entry.result.load_id, _signature(job), *chain.from_iterable(rows)),
     )
     return withdrawn
 

@@ -1,4 +1,4 @@
-"""Sets of keys that stay small in memory and in the ledger. A key is one integer, or one text for all its parts."""
+"""Sets of keys that stay small in memory and in the ledger. A key is an integer, a uuid, or one text for all parts."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ PART_KEYS, PART_BYTES = 1 << 20, 48 << 20
 
 def keys_of(rows: Rows, key: Sequence[str]) -> pa.Array:
     first, *others = (rows.values[name] for name in key)
+    if not others and pa.types.is_fixed_size_binary(first.type):
+        return first.cast(pa.binary())
     if not others:
         return first.cast(pa.int64()) if pa.types.is_integer(first.type) else as_text(first)
     return pc.binary_join_element_wise(*map(as_text, (first, *others)), arrays.texts_of("\0")[0])
@@ -50,9 +52,10 @@ class Part:
             use_dictionary=False,
             write_statistics=False,
             store_schema=False,
-            column_encoding="DELTA_BINARY_PACKED" if integer else "DELTA_BYTE_ARRAY",
+            column_encoding="DELTA_BINARY_PACKED" if integer else "DELTA_LENGTH_BYTE_ARRAY",
         )
-        low, high = ((it + 2**63).to_bytes(8) if integer else it.encode() for it in pc.min_max(keys).as_py().values())
+        ends = pc.min_max(keys if integer else keys.view(pa.binary())).as_py().values()
+        low, high = ((end + 2**63).to_bytes(8) if integer else end for end in ends)
         return cls(len(keys), low, high, sink.getvalue().to_pybytes())
 
     def keys(self) -> pa.Array:
@@ -114,12 +117,16 @@ class KeySet:
                 break
         return np.concatenate([NO_LINES, *(lines[flags] for flags, (_, lines) in zip(found, self._parts, strict=True))])
 
-    def remove_from(self, other: Part) -> Part | None:
-        """What is left of a stored part without these keys."""
+    def remove_from(self, other: Part, if_worthwhile: bool = False) -> Part | None:
+        """What is left of a stored part without these keys. It is worthwhile if a third would go."""
         overlapping = list(filter(other.overlaps, self.parts))
         if not overlapping or other in overlapping:
             return None if overlapping else other
         keys = other.keys()
+        if if_worthwhile:
+            sample = keys.take(wrap(np.linspace(0, len(keys) - 1, min(len(keys), 200), dtype=np.int64)))
+            if 3 * sum(among(part.keys(), sample).sum() for part in overlapping) < len(sample):
+                return other
         for part in overlapping:
             keys = keys.filter(wrap(~among(keys, part.keys())))
         return other if len(keys) == other.count else Part.of(keys) if len(keys) else None

@@ -23,6 +23,8 @@ class Changes:
     to_insert: int = 0
     to_update: int = 0
     to_delete: int = 0
+    near: str = "true"
+    """Narrows the table to where the changes are."""
     spared: int = 0
     """Rows that would have been deleted, had the key of every bad row been readable."""
     swallowed: int = 0
@@ -42,11 +44,11 @@ class Changes:
 def find_changes(job: Job, tally: Tally, frontier: Frontier) -> Changes:
     if frontier.nothing_to_meet or not (tally.staged or job.deletes):
         return Changes(f"(select *, null::tid as old_row from {STAGE})", to_insert=tally.staged)
-    changes, key = Changes(CHANGES), job.key_columns
+    changes, key = Changes(CHANGES, near=_near(job, tally, frontier)), job.key_columns
     slots = ", ".join(f"s.{slot(column)}" for column in job.columns)
     theirs = f"""select t.ctid as old_row, t.tableoid as old_table,
                         {", ".join(f"t.{quoted(c.name)}::{c.base_sql} as {slot(c)}" for c in job.compared)}
-                 from {job.table.sql} t where {job.within_bounds} and {_near(job, tally, frontier)}"""
+                 from {job.table.sql} t where {job.within_bounds} and {changes.near}"""
     if key:
         ours, match = STAGE, " and ".join(f"{staged(column)} = t.{slot(column)}" for column in key)
         differs = _differs([c for c in job.compared if c not in key or not _same_if_equal(c)])
@@ -111,12 +113,11 @@ def statements(job: Job, changes: Changes, only: str = "s.line > 0") -> list[tup
     names = ", ".join(quoted(column.name) for column in job.columns)
     delete = f"""delete from {table} t using {source} s
                  where s.line is null and t.ctid = s.old_row and t.tableoid = s.old_table"""
-    update = (
-        f"update {table} t set {settings} from {source} s where {only} and s.old_row is not null and {same_key(job)}"
-    )
-    insert = (
-        f"insert into {table} ({names}) select {listed(job.columns)} from {source} s where {only} and old_row is null"
-    )
+    update = f"update {table} t set {settings} from {source} s where {only} and s.old_row is not null and {same_key(job)} and {changes.near}"
+    # In key order an index is filled page by page. Generated ids, though, should follow the file.
+    by_key = job.key and not any(c.fills_itself and c not in job.columns for c in job.table.columns.values())
+    insert = f"""insert into {table} ({names}) select {listed(job.columns)} from {source} s
+                 where {only} and s.old_row is null order by {listed(job.key_columns) if by_key else "s.line"}"""
     return [(changes.to_delete, delete), (changes.to_update, update), (changes.to_insert, insert)]
 
 

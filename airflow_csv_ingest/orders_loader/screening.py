@@ -1,25 +1,23 @@
 """Finding the staged rows that only the server can fault, in a few statements however many there are."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib.resources import files
 
 import numpy as np
-import psycopg
 import pyarrow as pa
 
 from airflow_csv_ingest.errors import TemporaryError
 from airflow_csv_ingest.orders_loader import merge
-from airflow_csv_ingest.orders_loader.database import literal, quoted, run
-from airflow_csv_ingest.orders_loader.job import Job, listed, slot, staged, staged_type
+from airflow_csv_ingest.orders_loader.database import literal, run
+from airflow_csv_ingest.orders_loader.job import Job, slot, staged_type
 from airflow_csv_ingest.orders_loader.key_sets import NO_LINES
 from airflow_csv_ingest.orders_loader.merge import CHANGES, Changes
 from airflow_csv_ingest.orders_loader.stage import STAGE, Piece, Tally, send, set_aside
 from airflow_csv_ingest.orders_loader.table import TableColumn
 from airflow_csv_ingest.orders_loader.transaction import temporary
 from airflow_csv_ingest.reading import arrays
-from airflow_csv_ingest.reading.arrays import Ints, wrap
-from airflow_csv_ingest.reading.bad_rows import fault_table
+from airflow_csv_ingest.reading.arrays import Ints, unwrap
+from airflow_csv_ingest.reading.bad_rows import fault_table, with_raw_text
 
 FAULTS = temporary("faults")
 CREATE_FAULTS = f"create temp table {FAULTS} (line bigint, column_name text, value text, reason text) on commit drop"
@@ -75,46 +73,6 @@ def _cast_each(column: TableColumn, may_round: bool) -> str:
     end"""
 
 
-def screen_constraints(job: Job, changes: Changes) -> None:
-    """CHECK constraints and foreign keys, a query each. This only spares `diagnose` its slower search."""
-    if job.table.intercepts:  # a trigger may yet mend the row
-        return
-    supplied = {column.number: column for column in job.columns}
-    for constraint in run(job.conn, _CONSTRAINTS, job.table.sql).fetchall():
-        if not supplied.keys() >= set(constraint.numbers):
-            continue
-        columns = [supplied[number] for number in constraint.numbers]
-        if constraint.parent:
-            pairs = zip(constraint.parent_columns, columns, strict=True)
-            match = " and ".join(f"p.{quoted(name)} = {staged(column)}" for name, column in pairs)
-            fails = (
-                f"row({listed(columns)}) is not null and not exists (select from {constraint.parent} p where {match})"
-            )
-            reason = f"is not in {constraint.parent}, as the foreign key {constraint.name} requires"
-        else:
-            named = ", ".join(f"{staged(column)} as {quoted(column.name)}" for column in columns)
-            fails = f"(select not ({constraint.test}) from (select {named}) t)"
-            reason = f"violates the check constraint {constraint.name}: {constraint.test}"
-        with suppress(psycopg.DataError, psycopg.ProgrammingError), job.conn.transaction():
-            names = literal(", ".join(column.name for column in columns))
-            run(
-                job.conn,
-                f"""insert into {FAULTS} select line, {names}, concat_ws(', ', {listed(columns)}), {literal(reason)}
-                    from {changes.source} s where line > 0 and {fails}""",
-            )
-
-
-_CONSTRAINTS = """
-    select conname as name, conkey as numbers, pg_get_expr(conbin, conrelid) as test,
-        nullif(confrelid, 0)::regclass::text as parent,
-        array (select attname::text from unnest(confkey) with ordinality k (number, place)
-               join pg_attribute on attrelid = confrelid and attnum = number order by place) as parent_columns
-    from pg_constraint
-    where conrelid = $1::regclass and convalidated and conkey is not null and conparentid = 0
-      and (contype = 'c' or contype = 'f' and confrelid <> conrelid and not row_security_active(confrelid))
-    order by conname"""
-
-
 def diagnose(job: Job, tally: Tally, changes: Changes) -> bool:
     """Try the changes on the table itself, which finds every kind of fault. False if there are too many to go on."""
     allowed = int(job.entry.feed.checks.max_bad_rows.of(tally.rows))
@@ -144,33 +102,36 @@ def diagnose(job: Job, tally: Tally, changes: Changes) -> bool:
     return bool(faulty <= allowed)
 
 
-def drop_faulty(job: Job, table: str) -> int:
-    return run(
-        job.conn, f"update {table} set line = -line where line > 0 and line in (select line from {FAULTS})"
-    ).rowcount
+def drop_faulty(job: Job, table: str) -> None:
+    run(job.conn, f"update {table} set line = -line where line > 0 and line in (select line from {FAULTS})")
+
+
+def found_faults(job: Job) -> pa.Table | None:
+    found = run(job.conn, f"select * from {FAULTS} where line > 0 order by line").fetchall()
+    if not found:
+        return None
+    lines, names, values, reasons = zip(*found, strict=True)
+    return fault_table(np.array(lines), _texts(names), _texts(values), _texts(reasons))
 
 
 def collect(job: Job, tally: Tally) -> Ints:
     """Set the faulty rows aside, with their text from a further pass over the file. Gives their lines."""
-    found = run(job.conn, f"select * from {FAULTS} where line > 0 order by line").fetchall()
-    if not found:
+    if (faults := found_faults(job)) is None:
         return NO_LINES
-    lines = np.array([fault.line for fault in found])
+    lines = unwrap(faults["line"].chunk(0))
 
     def pieces() -> Iterator[Piece]:
         for records in job.reader.records_at(lines):
-            part = slice(*np.searchsorted(lines, [records.lines[0], records.lines[-1] + 1]))
-            raw = records.raw().take(wrap(np.searchsorted(records.lines, lines[part])))
-            texts = map(_texts, list(zip(*found[part], strict=True))[1:])
-            yield from set_aside(job, tally, fault_table(lines[part], *texts, raw))
+            start, end = np.searchsorted(lines, [records.lines[0], records.lines[-1] + 1])
+            yield from set_aside(job, tally, with_raw_text(faults.slice(start, end - start), records))
 
     send(job, pieces())
     return lines
 
 
-def _texts(values: tuple[object, ...]) -> pa.Array:
+def _texts(values: tuple[str | None, ...]) -> pa.Array:
     present = np.array([value is not None for value in values])
-    return arrays.spread(arrays.texts_of(*(str(value) for value in values if value is not None), ""), present)
+    return arrays.spread(arrays.texts_of(*(value for value in values if value is not None), ""), present)
 
 
 def _do(job: Job, body: str) -> None:

@@ -7,15 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_csv_ingest.orders_loader import wire
-from airflow_csv_ingest.orders_loader.copying import Copier, Destination, read_ahead
+from airflow_csv_ingest.orders_loader.copying import Copier, Destination
 from airflow_csv_ingest.orders_loader.database import quoted, run
 from airflow_csv_ingest.orders_loader.frontier import Frontier
 from airflow_csv_ingest.orders_loader.job import Job, slot, staged_type
 from airflow_csv_ingest.orders_loader.key_sets import KeySet, RepeatWatch, keys_of
+from airflow_csv_ingest.orders_loader.table import TableColumn
 from airflow_csv_ingest.orders_loader.transaction import temporary
 from airflow_csv_ingest.reading import BadRowReport, Batch, Rows
 from airflow_csv_ingest.reading.arrays import Ints, unwrap, wrap
 from airflow_csv_ingest.reading.bad_rows import FAULT_FIELDS, first_of_each_row
+from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 STAGE = temporary("stage")
 Piece = tuple[Destination, memoryview]
@@ -46,16 +48,20 @@ def can_go_direct(job: Job) -> bool:
     return binary and not job.table.intercepts and not job.table.row_security
 
 
-def _stage_destination(job: Job) -> Destination:
+def _stage(columns: list[TableColumn]) -> Destination:
     """A negative `line` marks a bad row, which is there only so that its key is not deleted."""
-    slots = ", ".join(f"{slot(column)} {staged_type(column)}" for column in job.columns)
+    slots = ", ".join(f"{slot(column)} {staged_type(column)}" for column in columns)
     return Destination(STAGE, f"create temp table {STAGE} ({slots}, line bigint) on commit drop")
+
+
+def staged_rows(columns: list[TableColumn], values: list[pa.Array], lines: Ints) -> Piece:
+    return _stage(columns), wire.encode([*values, wrap(lines.astype(np.int64, copy=False))])
 
 
 def require_stage(job: Job, tally: Tally) -> None:
     """It is otherwise made with its first row, which spares a file of new keys the round trip."""
     if not tally.has_stage:
-        run(job.conn, _stage_destination(job).create or "")
+        run(job.conn, _stage(job.columns).create or "")
         tally.has_stage = True
 
 
@@ -81,12 +87,11 @@ class Router:
     def __init__(self, job: Job, tally: Tally, frontier: Frontier, direct: bool, skip_lines: Ints) -> None:
         self._job, self._tally, self._frontier, self._direct, self._skip = job, tally, frontier, direct, skip_lines
         self._table = Destination(f"{job.table.sql} ({', '.join(quoted(column.name) for column in job.columns)})")
-        self._stage = _stage_destination(job)
         self._jsonb = {index for index, column in enumerate(job.columns) if column.base_sql == "jsonb"}
         self._repeats = RepeatWatch()
 
-    def pieces(self) -> Iterator[Piece]:
-        for batch in self._job.reader.batches(self._job.key):
+    def pieces(self, foreseen: pa.Table | None) -> Iterator[Piece]:
+        for batch in self._job.reader.batches(self._job.key, foreseen=foreseen):
             self._tally.rows += batch.count
             self._note_keys(batch)
             yield from self._good(batch.good)
@@ -132,4 +137,4 @@ class Router:
 
     def _staged(self, values: list[pa.Array], lines: Ints) -> Piece:
         self._tally.has_stage = True
-        return self._stage, wire.encode([*values, wrap(lines.astype(np.int64, copy=False))])
+        return staged_rows(self._job.columns, values, lines)

@@ -16,6 +16,7 @@ _SETTINGS = {
     "client_encoding": "'UTF8'",
     "extra_float_digits": "'3'",  # rows are compared by their text where they have no key
     "jit": "'off'",
+    "random_page_cost": "'1.1'",
     "work_mem": "greatest(pg_size_bytes(current_setting('work_mem')) / 1024, 131072)::text",
 }
 
@@ -58,7 +59,7 @@ class Transaction:
             self.keep_so_far()
 
     def keep_so_far(self) -> None:
-        """Commit a change of structure by itself, so that its locks do not last the load. It gives up the table's lock."""
+        """Commit a change of structure by itself, so that its locks do not last the load. Ours goes too."""
         if self._keep and not self.joined:
             run(self.conn, "commit and chain")
             self._configure()

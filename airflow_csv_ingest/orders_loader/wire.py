@@ -36,7 +36,7 @@ def encode(columns: Sequence[pa.Array], jsonb: Collection[int] = ()) -> memoryvi
         fixed = []
     if fixed:
         pieces.append(_side_by_side(fixed, count))
-    return memoryview(arrays.to_bytes(arrays.joined(*pieces) if len(pieces) > 1 else pieces[0])[0])
+    return arrays.to_bytes(arrays.joined(*pieces) if len(pieces) > 1 else pieces[0])[0].data
 
 
 def _payload(values: pa.Array) -> Any:
@@ -79,5 +79,5 @@ def _side_by_side(parts: list[Any], count: int) -> pa.Array:
 
 
 def _as_binary(values: Any) -> pa.Array:
-    offsets = np.arange(0, (len(values) + 1) * values.itemsize, values.itemsize, np.int32)
+    offsets = np.arange(0, (len(values) + 1) * values.itemsize, values.itemsize, dtype=np.int32)
     return arrays.from_bytes(values.view(np.uint8), offsets, pa.binary())

@@ -1,13 +1,15 @@
 """Putting a file's rows into the table.
 
 The quick attempt trusts that no key repeats and that the server takes every row. Where that proves wrong it is
-undone, and the careful attempt stages everything and has the server sort the rows out first. Both then merge alike.
+undone. Unless scouting finds the cause, the careful attempt stages everything and has the server sort the rows
+out first. Both then merge alike.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 import psycopg
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
@@ -22,6 +24,7 @@ from airflow_csv_ingest.orders_loader.key_sets import NO_LINES, KeySet, keys_of
 from airflow_csv_ingest.orders_loader.ledger.history import PastLoad
 from airflow_csv_ingest.orders_loader.merge import Changes
 from airflow_csv_ingest.orders_loader.result import LoadResult
+from airflow_csv_ingest.orders_loader.scouting import scout
 from airflow_csv_ingest.orders_loader.stage import STAGE, Router, Tally, can_go_direct, require_stage, send
 from airflow_csv_ingest.orders_loader.transaction import temporary
 from airflow_csv_ingest.reading.arrays import Ints
@@ -51,8 +54,11 @@ class Outcome:
 def write(job: Job, frontier: Frontier) -> Outcome:
     later = LaterKeys(job) if job.mode == "upsert" and job.history.later else None
     held = _held_lines(job, later) if later and job.plain_key else NO_LINES
-    outcome = _quick(job, frontier, held) if job.plain_key and not any(map(screening.may_cut, job.columns)) else None
-    outcome = outcome or _careful(job, frontier, held, None if job.plain_key else later)
+    quick = job.plain_key and not any(map(screening.may_cut, job.columns))
+    if not (outcome := _quick(job, frontier, held, None) if quick else None):
+        foreseen = scout(job)
+        outcome = _quick(job, frontier, held, foreseen) if quick and foreseen else None
+        outcome = outcome or _careful(job, frontier, held, foreseen, None if job.plain_key else later)
     if job.mode == "upsert":
         keys, tally = outcome.tally.keys.without(outcome.unwritten_lines), outcome.tally
         tally.bad_keys.take_from(tally.keys, outcome.unwritten_lines)
@@ -62,11 +68,11 @@ def write(job: Job, frontier: Frontier) -> Outcome:
     return outcome
 
 
-def _quick(job: Job, frontier: Frontier, held: Ints) -> Outcome | None:
+def _quick(job: Job, frontier: Frontier, held: Ints, foreseen: pa.Table | None) -> Outcome | None:
     run(job.conn, "savepoint csv_ingest_quick")
     tally = Tally()
     try:
-        send(job, Router(job, tally, frontier, can_go_direct(job), held).pieces())
+        send(job, Router(job, tally, frontier, can_go_direct(job), held).pieces(foreseen))
         if not tally.may_repeat_a_key:
             changes = merge.find_changes(job, tally, frontier)
             merge.apply(job, changes)
@@ -78,9 +84,11 @@ def _quick(job: Job, frontier: Frontier, held: Ints) -> Outcome | None:
     return None
 
 
-def _careful(job: Job, frontier: Frontier, held: Ints, ask_server_about: LaterKeys | None) -> Outcome:
+def _careful(
+    job: Job, frontier: Frontier, held: Ints, foreseen: pa.Table | None, ask_server_about: LaterKeys | None
+) -> Outcome:
     tally, dropped, conflicts = Tally(), NO_LINES, 0
-    send(job, Router(job, tally, frontier, direct=False, skip_lines=NO_LINES).pieces())
+    send(job, Router(job, tally, frontier, direct=False, skip_lines=NO_LINES).pieces(foreseen))
     require_stage(job, tally)
     run(job.conn, screening.CREATE_FAULTS)
     screening.screen_types(job, tally)
@@ -91,8 +99,8 @@ def _careful(job: Job, frontier: Frontier, held: Ints, ask_server_about: LaterKe
     elif held.size:
         held = _lines(job, f"delete from {STAGE} where line in (select unnest($1::bigint[]))", held.tolist())
     tally.duplicates, tally.superseded = len(dropped), len(held)
+    [(tally.staged,)] = run(job.conn, f"select count(*) from {STAGE} where line > 0")
     changes = merge.find_changes(job, tally, frontier)
-    screening.screen_constraints(job, changes)
     _apply_all_that_the_table_takes(job, tally, changes)
     faulty = screening.collect(job, tally)
     refused = conflicts if job.entry.feed.target.duplicates == "refuse" else 0
@@ -100,25 +108,22 @@ def _careful(job: Job, frontier: Frontier, held: Ints, ask_server_about: LaterKe
 
 
 def _apply_all_that_the_table_takes(job: Job, tally: Tally, changes: Changes) -> None:
-    def attempt() -> None:
-        screening.drop_faulty(job, merge.CHANGES if changes.source == merge.CHANGES else STAGE)
-        changes.count(job, tally)
+    try:
         with job.conn.transaction():
             merge.apply(job, changes)
-
-    try:
-        return attempt()
     except psycopg.Error as error:
         if not faults_a_row(error):
             raise
-    if screening.diagnose(job, tally, changes):
-        attempt()
+        if screening.diagnose(job, tally, changes):
+            screening.drop_faulty(job, changes.source)
+            changes.count(job, tally)
+            merge.apply(job, changes)
 
 
 def _held_lines(job: Job, later: LaterKeys) -> Ints:
     """A first pass over the file, for its keys alone."""
     keys = KeySet()
-    for batch in job.reader.batches(job.key, only_key=True):
+    for batch in job.reader.batches(job.key, only=job.key):
         keys.add(keys_of(batch.good, job.key), batch.good.lines)
     return keys.lines_among(later.parts(near=keys.parts))
 

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Ints = NDArray[Any]
-Mask = NDArray[np.bool_]
+# NumPy's arithmetic loses its array types, so these two only tell the reader what an array holds.
+Ints = Any
+Mask = Any
 
 DIGITS = b"0123456789"
 DIGITS_AS_NINES = bytes.maketrans(DIGITS, b"9" * 10)
@@ -40,7 +41,7 @@ def slices(data: Any, starts: Ints, ends: Ints) -> pa.Array:
     """`data[start:end]` for each pair. The pairs rise and do not overlap."""
     bounds = np.zeros(2 * len(starts) + 1, np.int32)
     bounds[1::2], bounds[2::2] = starts, ends
-    return pc.take(from_bytes(data, bounds), wrap(np.arange(1, len(bounds), 2, np.int32)), boundscheck=False)
+    return pc.take(from_bytes(data, bounds), wrap(np.arange(1, len(bounds), 2, dtype=np.int32)), boundscheck=False)
 
 
 def lengths(texts: pa.Array) -> Ints:

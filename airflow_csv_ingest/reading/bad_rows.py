@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, unwrap, wrap
+from airflow_csv_ingest.reading.records import Records
 
 SHOWN_IN_FULL = 20
 FAULT_FIELDS = ["line", "column_name", "value", "reason", "raw"]
 
 
-def fault_table(lines: Ints, column: Any, values: Any, reason: Any, raw: pa.Array) -> pa.Table:
-    """One row for each fault. `reason` is one text, or one for each."""
+def fault_table(lines: Ints, column: Any, values: Any, reason: Any, raw: Any = None) -> pa.Table:
+    """One row for each fault. Each part is None, one text for all, or an array."""
 
     def for_each(text: Any) -> pa.Array:
         if text is None:
@@ -25,6 +26,12 @@ def fault_table(lines: Ints, column: Any, values: Any, reason: Any, raw: pa.Arra
 
     parts = [wrap(lines.astype(np.int64)), *map(for_each, (column, values, reason, raw))]
     return pa.Table.from_arrays(parts, FAULT_FIELDS)
+
+
+def with_raw_text(faults: pa.Table, records: Records) -> pa.Table:
+    lines, *parts = (column.combine_chunks() for column in faults.columns[:-1])
+    rows, repeats = np.unique(np.searchsorted(records.lines, unwrap(lines)), return_inverse=True)
+    return fault_table(unwrap(lines), parts[0], parts[1], parts[2], records[rows].raw().take(wrap(repeats)))
 
 
 def first_of_each_row(faults: pa.Table) -> pa.Table:

@@ -11,7 +11,7 @@ from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
-from airflow_csv_ingest.reading.bad_rows import fault_table
+from airflow_csv_ingest.reading.bad_rows import fault_table, with_raw_text
 from airflow_csv_ingest.reading.columns import Wanted, comparable
 from airflow_csv_ingest.reading.conversion import Context
 from airflow_csv_ingest.reading.converters import as_text, converter_for
@@ -78,7 +78,7 @@ class Checker:
         self._count = 0
         self._unreadable: set[str] = set()
 
-    def check(self, records: Records) -> Batch:
+    def check(self, records: Records, foreseen: pa.Table | None) -> Batch:
         count = len(records)
         self._count += count
         if self._totals:
@@ -86,6 +86,8 @@ class Checker:
         records, ragged, headers = self._well_formed(records)
         faults = self._shape_faults(ragged, headers)
         bad, bad_key = np.zeros(len(records), bool), np.zeros(len(records), bool)
+        if foreseen is not None and len(records):
+            faults += _foreseen_among(records, foreseen, bad)
         values = {}
         for column in self._columns:
             if column.name not in self.converters:
@@ -124,12 +126,16 @@ class Checker:
         if long.size:
             fits[long] = records[long].filled() <= width
         whole = records if fits.all() else records[fits]
-        repeats = np.ones(len(whole), bool)
+        initial, initials = self._header.names[0].encode()[:1], whole.initials()
+        # The first letter rules out nearly all. A space, or a byte order mark, may come before it.
+        repeats = (
+            (initials | 32 == initial[0] | 32) | (initials == 32) | (initials == 0xEF) if initial else initials < 256
+        )
         for position, name in enumerate(self._header.names):
-            texts = whole[repeats].column(position) if position else whole.column(0)
-            repeats[repeats] = _spells(texts, name)
             if not repeats.any():
                 return whole, records[~fits], whole[:0]
+            bare = pc.utf8_lower(pc.utf8_trim(whole[repeats].column(position), '\ufeff" '))
+            repeats[repeats] = unwrap(pc.is_in(bare, arrays.texts_of(name.lower(), comparable(name))))
         return whole[~repeats], records[~fits], whole[repeats]
 
     def _shape_faults(self, ragged: Records, headers: Records) -> list[pa.Table]:
@@ -207,16 +213,10 @@ class Checker:
                         converter.observe(texts.filter(wrap(present)), records.lines[present])
 
 
-def _spells(texts: pa.Array, name: str) -> Mask:
-    """Which texts are this header name. The cheap test of the first letter rules out nearly all."""
-    data, offsets = arrays.to_bytes(texts)
-    matches = np.zeros(len(texts), bool)
-    initial = name.encode()[:1]
-    if not initial or not data.size:
-        return np.diff(offsets) == len(initial)
-    first = data.take(offsets[:-1], mode="clip")
-    plausible = (first | 32 == initial[0] | 32) | (first == 32) | (first == 0xEF)  # also padding, or a byte order mark
-    if plausible.any():
-        bare = pc.utf8_trim(texts.filter(wrap(plausible)), '\ufeff" ')
-        matches[plausible] = unwrap(pc.is_in(pc.utf8_lower(bare), arrays.texts_of(name.lower(), comparable(name))))
-    return matches
+def _foreseen_among(records: Records, foreseen: pa.Table, bad: Mask) -> list[pa.Table]:
+    """The faults, found by an earlier pass, that fall on these records. Marks them in `bad`."""
+    lines = unwrap(foreseen["line"].chunk(0))
+    start, end = np.searchsorted(lines, [records.lines[0], records.lines[-1] + 1])
+    rows = np.searchsorted(records.lines, lines[start:end])
+    bad[rows] = True
+    return [with_raw_text(foreseen.slice(start, end - start), records)] if end > start else []

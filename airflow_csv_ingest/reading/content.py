@@ -139,7 +139,7 @@ def as_utf8(blocks: Callable[[], Iterator[bytes]], encoding: str) -> Iterator[by
 
 
 _GAP, _MARK_GAP = "\udfff", "csv_ingest.mark_gap"
-codecs.register_error(_MARK_GAP, lambda error: (_GAP, error.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARK_GAP, lambda error: (_GAP, error.end))
 
 
 def _line_of_first_gap(texts: Iterator[str]) -> int:

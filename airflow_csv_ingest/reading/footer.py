@@ -57,7 +57,7 @@ class Footer:
 
     def add(self, column: str, converted: Converted) -> None:
         if comparable(column) in self._sums and converted.amounts is not None:
-            with decimal.localcontext(prec=decimal.MAX_PREC, traps=[]):
+            with decimal.localcontext(prec=decimal.MAX_PREC):
                 self._sums[comparable(column)] += sum(map(Decimal, as_text(converted.values).to_pylist()))
 
     def verify(self, rows: int, converters: Mapping[str, Converter], unreadable: set[str]) -> None:

@@ -142,7 +142,7 @@ def _not_found(top: bytes, row: TopRow | None, columns: Sequence[Wanted]) -> Val
     for column in columns:
         for header in column.headers:
             unknown.pop(comparable(header), None)
-    missing = []
+    missing: list[str] = []
     for column in [column for column in columns if column.expected] or columns:
         if found.isdisjoint(map(comparable, column.headers)) and len(missing) < 20:
             nearest = get_close_matches(comparable(column.headers[0]), unknown, n=1, cutoff=0)

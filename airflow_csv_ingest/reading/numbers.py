@@ -22,7 +22,7 @@ _NOT_FINITE = r"(?i)^[+-]?(nan|inf|infinity)$"
 
 @dataclass(frozen=True)
 class Exact:
-    """Numbers of any size, each ±0.`digits` × 10^`point`, with no zero at either end of `digits`."""
+    """Numbers of any size, each ±0.`digits` x 10^`point`, with no zero at either end of `digits`."""
 
     negative: Mask
     digits: pa.Array

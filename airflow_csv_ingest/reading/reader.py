@@ -1,9 +1,10 @@
 """Passes over a file: its header, its records, and its checked batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 
 from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.reading.arrays import Ints
@@ -12,6 +13,7 @@ from airflow_csv_ingest.reading.columns import Wanted
 from airflow_csv_ingest.reading.content import BLOCK_BYTES, Content, as_utf8
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import find_header
+from airflow_csv_ingest.reading.read_ahead import read_ahead
 from airflow_csv_ingest.reading.records import Records, Splitter
 
 BATCH_BYTES, WIDE_BATCH_BYTES, BYTES_PER_COLUMN = 4 << 20, 16 << 20, 1 << 17
@@ -32,12 +34,16 @@ class Reader:
         self.notes: list[str] = []
         self.on_bytes: Callable[[int], None] = lambda count: None
 
-    def batches(self, key: Sequence[str] = (), only_key: bool = False) -> Iterator[Batch]:
-        columns = [column for column in self.columns if not only_key or column.name in key]
+    def batches(
+        self, key: Sequence[str] = (), only: Collection[str] | None = None, foreseen: pa.Table | None = None
+    ) -> Iterator[Batch]:
+        """With `only`, a quick look at those columns. `foreseen` are faults, by line, that the reader cannot see."""
+        columns = [column for column in self.columns if only is None or column.name in only]
         checker = Checker(self.header, self._format, columns, key, self.records)
-        for records in self.records(checker.footer, verified=not only_key):
-            yield checker.check(records)
-        if not only_key:
+        with read_ahead(self.records(checker.footer, verified=only is None)) as ready:
+            for records in ready:
+                yield checker.check(records, foreseen)
+        if only is None:
             checker.verify_end()
             self.notes = [note for converter in checker.converters.values() if (note := converter.note())]
 

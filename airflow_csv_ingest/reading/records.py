@@ -6,13 +6,26 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from airflow_csv_ingest.errors import ValidationError
-from airflow_csv_ingest.reading.arrays import Ints, Mask, lengths, offsets_of, ranks_within, runs, slices, trimmed
+from airflow_csv_ingest.reading.arrays import (
+    Ints,
+    Mask,
+    from_bytes,
+    lengths,
+    offsets_of,
+    ranks_within,
+    runs,
+    slices,
+    trimmed,
+    wrap,
+)
 from airflow_csv_ingest.reading.content import MAX_RECORD_BYTES, RECORD_TOO_LONG, count_lines
 
 LF, CR, SPACE, TAB = b"\n\r \t"
 FOOTER_BYTES = 1 << 16
+_ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
 
 
 @dataclass(frozen=True)
@@ -24,15 +37,14 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Records:
-    """Where the fields of some records lie in `data`, which is `text` less escapes and doubled quotes."""
+    """Some of the records of a stretch of text."""
 
     text: bytes
     has_nul: bool
-    data: Any
-    starts: Ints
-    ends: Ints
+    pieces: pa.Array
+    """All fields, each after the separator before it."""
     first: Ints
-    """Each record's first field, as an index into `starts` and `ends`."""
+    """How many fields come before each record."""
     counts: Ints
     lines: Ints
     text_starts: Ints
@@ -54,14 +66,21 @@ class Records:
     def raw(self) -> pa.Array:
         return slices(self.text, self.text_starts, self.text_ends)
 
+    def initials(self) -> Ints:
+        """The first byte of each record's first field, or of what follows it if it is empty."""
+        data, offsets = np.frombuffer(self.pieces.buffers()[2], np.uint8), np.frombuffer(self.pieces.buffers()[1], "i4")
+        return data.take(offsets[2 * self.first + 1], mode="clip")
+
     def filled(self) -> Ints:
         """How many fields each record has, up to its last that is not empty."""
         reach = (ranks_within(self.counts) + 1) * (lengths(trimmed(self.fields())) > 0)
         return np.maximum.reduceat(reach, offsets_of(self.counts)[:-1]) if len(self) else self.counts
 
     def without_blanks(self) -> Self:
-        records = self[self.text_ends > self.text_starts]
-        suspect = np.flatnonzero(lengths(trimmed(records.column(0))) == 0)
+        some = self.text_ends > self.text_starts
+        records = self if some.all() else self[some]
+        suspect = np.flatnonzero(~_ALPHANUMERIC.take(records.initials()))
+        suspect = suspect[lengths(trimmed(records[suspect].column(0))) == 0] if suspect.size else suspect
         if not suspect.size:
             return records
         keep = np.ones(len(records), bool)
@@ -69,7 +88,7 @@ class Records:
         return records[keep]
 
     def _fields(self, indices: Ints) -> pa.Array:
-        return slices(self.data, self.starts[indices], self.ends[indices])
+        return pc.take(self.pieces, wrap(2 * indices + 1), boundscheck=False)
 
 
 class Splitter:
@@ -110,37 +129,42 @@ class Splitter:
         if b"\r" in text:
             is_mark |= data == CR
         marks = _positions(is_mark)
-        line_ends = marks[data[marks] != ord(dialect.delimiter)]
+        ends_line = data.take(marks) != ord(dialect.delimiter)
+        line_ends = marks[ends_line]
         following = np.frombuffer(text, np.uint8).take(line_ends + 1, mode="clip")
         line_ends = line_ends[(data[line_ends] == LF) | (following != LF)]
 
         syntax, dropped, quotes = data, np.empty(0, np.int32), None
         if dialect.escape and dialect.escape != dialect.quote and dialect.escape.encode() in text:
             syntax, dropped = _escapes(data, dialect)
-            marks = marks[syntax[marks] == data[marks]]
-        if dialect.quote and dialect.quote.encode() in text and (data == ord(dialect.quote)).any():
+            real = syntax[marks] == data[marks]
+            marks, ends_line = marks[real], ends_line[real]
+        if dialect.quote and text.find(dialect.quote.encode(), 0, size) >= 0:
             quotes = _Quotes(syntax, dialect)
             self._require_clean_closes(quotes)
-            marks = marks[~quotes.enclose(marks)]
+            real = quotes.outside(marks)
+            marks, ends_line = marks[real], ends_line[real]
             dropped = np.sort(np.concatenate([dropped, quotes.doubled()]))
 
-        last = _positions(data[marks] != ord(dialect.delimiter))
-        ends = marks[: last[-1] + 1 if last.size else 0]
-        starts = _shifted(ends)
-        first = _shifted(last)
+        last = _positions(ends_line)
+        marks = marks[: last[-1] + 1 if last.size else 0]
+        bounds = np.zeros(2 * len(marks) + 1, np.int32)
+        starts, ends = bounds[1::2], bounds[2::2]
+        starts[1:], ends[:] = marks[:-1] + 1, marks
+        first = np.concatenate([[0], last + 1], dtype=np.int32)[:-1]
         text_starts, text_ends = starts[first], ends[last]
         lines = self.line + np.searchsorted(line_ends, text_starts)
         if (too_long := text_ends - text_starts > MAX_RECORD_BYTES).any():
             raise ValidationError(RECORD_TOO_LONG, line=int(lines[too_long.argmax()]))
         used = int(ends[-1]) + 1 if ends.size else 0
         if quotes:
-            quotes.strip(starts, ends, used)
+            quotes.strip(marks, starts, ends)
         if dropped.size:
             data = np.delete(data, dropped)
-            starts, ends = starts - np.searchsorted(dropped, starts), ends - np.searchsorted(dropped, ends)
+            bounds -= _count_below(dropped, bounds)
         self.rest, self.line = text[used:], self.line + int(np.searchsorted(line_ends, used))
-        counts = last - first + 1
-        records = Records(text, b"\0" in text, data, starts, ends, first, counts, lines, text_starts, text_ends)
+        pieces, counts = from_bytes(data, bounds), last - first + 1
+        records = Records(text, b"\0" in text, pieces, first, counts, lines, text_starts, text_ends)
         return records.without_blanks()
 
     def _require_clean_closes(self, quotes: "_Quotes") -> None:
@@ -159,11 +183,10 @@ def _positions(mask: Mask) -> Ints:
     return np.flatnonzero(mask).astype(np.int32)
 
 
-def _shifted(ends: Ints) -> Ints:
-    """Where each part starts, given where each ends."""
-    starts = np.zeros_like(ends)
-    np.add(ends[:-1], 1, out=starts[1:])
-    return starts
+def _count_below(few: Ints, many: Ints) -> Ints:
+    """For each of `many`, how many of `few` are lower. Both rise."""
+    spans = np.diff(np.searchsorted(many, few, "right"), prepend=0, append=len(many))
+    return np.repeat(np.arange(len(few) + 1, dtype=np.int32), spans)
 
 
 def _escapes(data: Ints, dialect: Dialect) -> tuple[Ints, Ints]:
@@ -199,8 +222,10 @@ class _Quotes:
         self._opens = self._starts[self._opening]
         self._closes = (self._starts + self._lengths - 1)[self._active & ~inside]
 
-    def enclose(self, positions: Ints) -> Mask:
-        return self._inside[np.searchsorted(self._starts, positions)]
+    def outside(self, positions: Ints) -> Mask:
+        return np.repeat(
+            ~self._inside, np.diff(np.searchsorted(positions, self._starts), prepend=0, append=len(positions))
+        )
 
     def first_followed_by_text(self) -> tuple[int, int] | None:
         stray = np.flatnonzero(~self._at_field_edge(self._closes + 1, 1))
@@ -211,10 +236,10 @@ class _Quotes:
         some = np.flatnonzero(pairs)
         return np.repeat((self._starts + self._opening)[some], pairs[some]) + 2 * ranks_within(pairs[some])
 
-    def strip(self, starts: Ints, ends: Ints, used: int) -> None:
-        """Narrow the quoted fields among the first `used` bytes to what lies between their quotes."""
-        count = np.searchsorted(self._opens, used)
-        fields = np.searchsorted(ends, self._opens[:count])
+    def strip(self, marks: Ints, starts: Ints, ends: Ints) -> None:
+        """Narrow the quoted fields among those that end at `marks` to what lies between their quotes."""
+        count = np.searchsorted(self._opens, marks[-1]) if marks.size else 0
+        fields = np.searchsorted(marks, self._opens[:count])
         starts[fields], ends[fields] = self._opens[:count] + 1, self._closes[:count]
 
     def _at_field_edge(self, positions: Ints, step: int) -> Mask:

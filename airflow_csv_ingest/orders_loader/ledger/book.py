@@ -16,7 +16,8 @@ RESOLVED_TABLE = """
     left join pg_class c on c.oid = coalesce(to_regclass(spelled), to_regclass(lower(spelled)))
     left join pg_namespace n on n.oid = c.relnamespace"""
 HAS_LEDGER = """exists (
-    select from pg_class c join pg_namespace n on n.oid = c.relnamespace where n.nspname = $3 and c.relname = 'format')"""
+    select from pg_class c join pg_namespace n on n.oid = c.relnamespace
+    where n.nspname = $3 and c.relname = 'format')"""
 
 
 @dataclass(frozen=True)
