@@ -100,7 +100,7 @@ def pgbouncer(dsn):
             f"[databases]\n* = {upstream}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n"
             "unix_socket_dir =\nauth_type = any\npool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 3\n"
         )
-        command = [program("pgbouncer", "pgbouncer"), "pgbouncer.ini"]
+        command = [program("pgbouncer"), "pgbouncer.ini"]
         with running(command, Path(folder, "log"), port, signal.SIGQUIT, **unprivileged(folder)):
             yield make_conninfo(dsn, host="127.0.0.1", port=port)
 

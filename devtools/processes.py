@@ -9,6 +9,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 
 def free_port():
     with socket.socket() as probe:
@@ -63,8 +65,6 @@ def running(command, log: Path, port=None, stop=signal.SIGTERM, **options):
 
 
 def end(process, stop=signal.SIGTERM, grace=15):
-    import psutil
-
     children = []
     if process.poll() is None:
         with suppress(psutil.Error):
@@ -78,3 +78,13 @@ def end(process, stop=signal.SIGTERM, grace=15):
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+
+
+@contextmanager
+def unwinding_on_sigterm():
+    """So that a terminated script still stops the servers that it started."""
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

@@ -32,9 +32,12 @@ def from_conda_forge(spec):
     return prefix / "bin"
 
 
-def program(name, spec):
-    found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
-    return Path(found) if found else from_conda_forge(spec) / name
+def program(name, conda_package=None):
+    if found := shutil.which(name) or shutil.which(name, path="/usr/sbin"):
+        return Path(found)
+    if conda_package is None:
+        raise RuntimeError(f"{name} is not installed. On Debian: apt-get install {name}")
+    return from_conda_forge(conda_package) / name
 
 
 def postgres_bin(major=None):

@@ -3,9 +3,11 @@
 import argparse
 import os
 from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from airflow_csv_ingest.arrival import Store
     from airflow_csv_ingest.feed import Feed
     from airflow_csv_ingest.orders_loader.database import Connection
 
@@ -26,6 +28,22 @@ def open_database(feed: "Feed", dsn: str | None) -> "Connection":
         from airflow_csv_ingest.orders_loader.database import connect
 
         return connect(dsn)
-    from airflow_csv_ingest.provider.connections import connect_outside_a_task
+    from airflow_csv_ingest.provider import connections
 
-    return connect_outside_a_task(feed.target.conn_id)
+    connections.expose(feed.target.conn_id)
+    return connections.connect(feed.target.conn_id)
+
+
+def open_store(feed: "Feed") -> "Store":
+    if feed.source.conn_id:
+        from airflow_csv_ingest.provider import connections
+
+        connections.expose(feed.source.conn_id)
+        return connections.open_store(feed)
+    from airflow_csv_ingest.arrival import Store
+
+    return Store.of(feed)
+
+
+def add_feeds(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("feeds", metavar="FEEDS", type=Path, help="a feed file, or a folder of them")

@@ -1,8 +1,8 @@
 import argparse
 import json
 import sys
-from pathlib import Path
 
+from airflow_csv_ingest.cli import options
 from airflow_csv_ingest.errors import FeedError
 
 SUMMARY = "Check feed files, without a database."
@@ -10,7 +10,7 @@ EXAMPLE = "csv-ingest validate dags/feeds"
 
 
 def describe(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("feeds", metavar="FEEDS", type=Path, help="a feed file, or a folder of them")
+    options.add_feeds(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object a feed file")
 
 

@@ -1,7 +1,7 @@
 """Feed files: YAML in, frozen and validated models out."""
 
 from airflow_csv_ingest.feed.folder import feed_files, read_feeds
-from airflow_csv_ingest.feed.models import Checks, Column, Feed, Format, Source, Target
+from airflow_csv_ingest.feed.models import Checks, Column, Feed, Format, Source, Target, as_feed
 from airflow_csv_ingest.feed.pattern import FilePattern, NameMatch, without_compression
 from airflow_csv_ingest.feed.units import Allowance
 
@@ -15,6 +15,7 @@ __all__ = [
     "NameMatch",
     "Source",
     "Target",
+    "as_feed",
     "feed_files",
     "read_feeds",
     "without_compression",

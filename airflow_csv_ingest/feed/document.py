@@ -1,5 +1,6 @@
 """A YAML file as plain data that remembers the line of each key."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,14 @@ class Document:
     lines: dict[KeyPath, int] = field(default_factory=dict)
     _values: int = 0
 
+    def __post_init__(self) -> None:
+        self.absolute_path = Path(os.path.abspath(self.path))
+
     @classmethod
-    def read(cls, path: Path) -> "Document":
+    def read(cls, path: Path, text: str | None = None) -> "Document":
         document = cls(path)
         try:
-            root = document._compose()
+            root = document._compose(document._text() if text is None else text)
             if root is not None and not isinstance(root, yaml.MappingNode):
                 raise document._error("a feed file holds keys and values, such as `name: orders`", root)
             document.data = document._plain(root, ()) if root else {}
@@ -47,12 +51,15 @@ class Document:
             raise FeedError(f"cannot be read: {error}", file=str(path)) from None
         return document
 
-    def _compose(self) -> yaml.Node | None:
+    def _text(self) -> str:
         with self.path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise FeedError("larger than the limit of 1 MB for a feed file", file=str(self.path))
-        text, depth = content.decode("utf-8-sig"), 0
+        return content.decode("utf-8-sig")
+
+    def _compose(self, text: str) -> yaml.Node | None:
+        depth = 0
         for event in yaml.parse(text, _Loader):  # the composer recurses in C, so depth is checked before it
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
@@ -99,3 +106,20 @@ def merged(defaults: Any, own: Any) -> Any:
     if not isinstance(defaults, dict) or not isinstance(own, dict | None):
         return own
     return defaults | {key: merged(defaults.get(key), value) for key, value in (own or {}).items()}
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """Quotes a scalar only where our own reading needs it."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, regex) for tag, regex in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeDumper.yaml_implicit_resolvers.items()
+    }
+
+
+for _type in (bool, int):
+    _Dumper.add_representer(_type, lambda dumper, value: dumper.represent_str(str(value).lower()))
+
+
+def as_yaml(data: Any) -> str:
+    return str(yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120))

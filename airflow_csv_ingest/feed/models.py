@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import re
 from datetime import date, datetime, timedelta
 from functools import cached_property
@@ -14,11 +15,13 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PrivateAttr, field_
 
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed.date_formats import format_pattern
-from airflow_csv_ingest.feed.document import Document, merged
+from airflow_csv_ingest.feed.document import Document, KeyPath, as_yaml, merged
 from airflow_csv_ingest.feed.pattern import FIELD, FilePattern
+from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.feed.units import (
     Allowance,
     Character,
+    Cron,
     Duration,
     Encoding,
     Identifier,
@@ -26,9 +29,10 @@ from airflow_csv_ingest.feed.units import (
     Size,
     Texts,
     Zone,
+    cron,
     identifier,
 )
-from airflow_csv_ingest.feed.validation import KeyProblem, Section, explain
+from airflow_csv_ingest.feed.validation import KeyProblem, Section, explain, located
 
 DEFAULTS_FILE = "_defaults.yaml"
 MAX_COLUMNS = 1600
@@ -69,6 +73,9 @@ class Source(Section):
     """Time between looks."""
     wait: Duration = timedelta(hours=2)
     """How long past its scheduled time a run waits for its file."""
+    expected: Cron | None = None
+    """For a feed without a cron schedule, a cron string for when a file is due. By default, `status` expects one by
+    the end of each weekday on which one has come lately."""
     optional: bool = False
     """Skip a day without a file, instead of failing."""
     archive: str | None = None
@@ -86,6 +93,15 @@ class Source(Section):
         if not FilePattern(text).dated and re.search(r"\{date[:}]", text):
             raise ValueError("the date needs a year and a month, as in {date:%Y%m%d}")
         return text
+
+    @field_validator("archive", "failed")
+    @classmethod
+    def _valid_shelf(cls, folder: str | None) -> str | None:
+        if folder is not None and (
+            "://" in folder or posixpath.normpath(folder)[0] == "{" or posixpath.normpath(folder) == "."
+        ):
+            raise ValueError("must be a folder in the same store, from source.root, that starts with a fixed name")
+        return folder and folder.rstrip("/")
 
     @cached_property
     def pattern(self) -> FilePattern:
@@ -266,7 +282,7 @@ class Feed(Section):
     dag_id: Name = Field(default_factory=lambda keys: f"load_{keys.get('name')}")
     """By default `load_<name>`."""
     schedule: str = "0 6 * * *"
-    """A cron string, or `on_arrival`."""
+    """A cron string; `on_arrival`; or `on_request`, for runs that `watch --airflow` or a person starts."""
     timezone: Zone = "UTC"
     """The zone of the schedule and the day, not of the values."""
     start_date: date | None = None
@@ -286,30 +302,33 @@ class Feed(Section):
     """The columns to load. By default, the table's."""
     checks: Checks = Checks()
 
-    _path: Path | None = PrivateAttr(default=None)
+    _documents: tuple[Document, ...] = PrivateAttr(default=())
 
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str]) -> Self:
         """Read a feed file, over the `_defaults.yaml` beside it. Raises `FeedError`."""
-        own, defaults = Document.read(Path(path)), Document(Path(path).with_name(DEFAULTS_FILE))
-        if defaults.path.exists():
-            defaults = Document.read(defaults.path)
+        own = Document.read(Path(path))
+        defaults = own.path.with_name(DEFAULTS_FILE)
+        return cls._from_documents(own, Document.read(defaults) if defaults.exists() else Document(defaults))
+
+    @classmethod
+    def from_text(cls, text: str, path: Path) -> Self:
+        """As if `text` stood at `path`, with no defaults."""
+        return cls._from_documents(Document.read(path, text), Document(path))
+
+    @classmethod
+    def _from_documents(cls, own: Document, defaults: Document) -> Self:
         try:
             feed = cls.model_validate(merged(defaults.data, own.data))
         except pydantic.ValidationError as error:
             raise explain(error, [own, defaults]) from None
-        feed._path = Path(os.path.abspath(path))
+        feed._documents = own, defaults
         return feed
 
     @field_validator("schedule")
     @classmethod
     def _valid_schedule(cls, schedule: str) -> str:
-        if schedule != "on_arrival":
-            from croniter import croniter
-
-            if not croniter.is_valid(schedule):
-                raise ValueError(f'{schedule!r} is neither a cron string such as "0 6 * * *" nor on_arrival')
-        return schedule
+        return schedule if schedule in ("on_arrival", "on_request") else cron(schedule)
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
@@ -328,7 +347,20 @@ class Feed(Section):
 
     @property
     def path(self) -> Path | None:
-        return self._path
+        return self._documents[0].absolute_path if self._documents else None
+
+    def problem(self, at: KeyPath, cause: str) -> FeedError:
+        """An error that points to the line of this key."""
+        return located(at, cause, self._documents or [Document(Path(self.name))])
+
+    def shown_yaml(self) -> str:
+        """The feed with its defaults, less what may be secret: the `airflow` keys, and a password in the root."""
+        if self._documents:
+            keys = merged(self._documents[1].data, self._documents[0].data)
+        else:
+            keys = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        keys = keys | {"source": keys["source"] | {"root": redacted(self.source.root)}}
+        return as_yaml({key: value for key, value in keys.items() if key != "airflow"})
 
     @property
     def values(self) -> dict[str, str]:
@@ -341,7 +373,7 @@ class Feed(Section):
 
         def variable(found: re.Match[str]) -> str:
             if not os.environ.get(found[1]):
-                raise FeedError(f"source.root: {found[0]} is not set", file=str(self.path or self.name))
+                raise self.problem(("source", "root"), f"{found[0]} is not set")
             return os.environ[found[1]]
 
         return self._anchored(re.sub(r"\$\{(\w+)\}", variable, self.source.root))
@@ -369,3 +401,7 @@ class Feed(Section):
 
 def _digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def as_feed(feed: Feed | str | os.PathLike[str]) -> Feed:
+    return feed if isinstance(feed, Feed) else Feed.from_yaml(feed)

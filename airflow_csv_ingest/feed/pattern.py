@@ -69,6 +69,10 @@ class FilePattern:
             return None
         return NameMatch(day, {field: found[f"field_{field}"] for field in self.fields})
 
+    def day_of(self, day: date) -> date:
+        """The day of the file that covers `day`: the first of the month, where names give only the month."""
+        return day.replace(day=1) if self.dated and not {"d", "j"} & set(self._date_parts) else day
+
     def only_name(self, day: date | None, fields: Mapping[str, str]) -> str | None:
         """The one name that fits, where the day and the fields leave nothing open."""
         name = fill(self.text, day, fields)

@@ -4,10 +4,11 @@ import codecs
 import re
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
 
 MAX_NAME_BYTES = 63
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -35,7 +36,7 @@ def _quantity(value: Any, units: dict[str, Any], wanted: str) -> tuple[float, st
     return float(found[1]) * units.get(found[2], 0), found[2]
 
 
-def _duration(value: Any) -> timedelta:
+def duration(value: Any) -> timedelta:
     if isinstance(value, timedelta):
         return value
     seconds, _ = _quantity(value, _SECONDS, "a duration such as 30s, 15m, 2h or 7d")
@@ -63,7 +64,7 @@ def _zone(name: str) -> str:
     return name
 
 
-def _encoding(name: str) -> str:
+def encoding(name: str) -> str:
     try:
         "a".encode(name)
     except LookupError:
@@ -84,16 +85,28 @@ def identifier(name: str) -> str:
     return name
 
 
+@cache
+def cron(text: str) -> str:
+    from croniter import croniter
+
+    if not croniter.is_valid(text):
+        raise ValueError(f'{text!r} is not a cron string such as "0 6 * * *"')
+    return text
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
-Duration = Annotated[timedelta, BeforeValidator(_duration), _TEXT_OR_NUMBER]
+Duration = Annotated[
+    timedelta, BeforeValidator(duration), PlainSerializer(lambda it: f"{it.total_seconds():f}s"), _TEXT_OR_NUMBER
+]
 Size = Annotated[int, BeforeValidator(_size), _TEXT_OR_NUMBER]
-Share = Annotated[Allowance, PlainValidator(_allowance), _TEXT_OR_NUMBER]
+Share = Annotated[Allowance, PlainValidator(_allowance), PlainSerializer(str), _TEXT_OR_NUMBER]
+Cron = Annotated[str, AfterValidator(cron)]
 Zone = Annotated[str, AfterValidator(_zone)]
-Encoding = Annotated[str, AfterValidator(_encoding)]
+Encoding = Annotated[str, AfterValidator(encoding)]
 Character = Annotated[str, AfterValidator(_character)]
 Identifier = Annotated[str, AfterValidator(identifier)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]

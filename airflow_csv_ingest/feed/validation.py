@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed.document import Document, KeyPath
+from airflow_csv_ingest.feed.secrets import redacted
 
 
 class KeyProblem(ValueError):
@@ -46,7 +47,11 @@ def _locate(fault: ErrorDetails, documents: Sequence[Document]) -> FeedError:
     raised = fault.get("ctx", {}).get("error")
     at = (*fault["loc"], *getattr(raised, "at", ()))
     plain = {"missing": "this key is required", "model_type": "keys and values belong here"}
-    cause = f"{'.'.join(map(str, at))}: {raised or plain.get(fault['type'], fault['msg'])}"
+    return located(at, str(raised or plain.get(fault["type"], fault["msg"])), documents)
+
+
+def located(at: KeyPath, cause: str, documents: Sequence[Document]) -> FeedError:
+    cause = redacted(f"{'.'.join(map(str, at))}: {cause}")
     for length in range(len(at), 0, -1):
         for document in documents:
             if line := document.lines.get(at[:length]):

@@ -12,6 +12,7 @@ from psycopg import sql
 from airflow_csv_ingest.errors import FeedError, IngestError, TemporaryError, ValidationError
 
 Connection = psycopg.Connection[Any]
+CONNECT_TIMEOUT = 10
 
 # Connection, transaction state and rollback, resources, locks, shutdown or cancel, system, internal.
 _TEMPORARY_STATES = ("08", "25", "40", "53", "55006", "55P03", "57", "58", "XX")
@@ -47,7 +48,7 @@ def literal(value: Any) -> str:
 
 def connect(dsn: str) -> Connection:
     try:
-        defaults = {"connect_timeout": 10, "application_name": "csv-ingest"}
+        defaults = {"connect_timeout": CONNECT_TIMEOUT, "application_name": "csv-ingest"}
         settings: dict[str, Any] = defaults | psycopg.conninfo.conninfo_to_dict(dsn)
     except psycopg.ProgrammingError:  # its message would repeat the text, password and all
         raise FeedError("the DSN is neither postgresql://user@host/database nor key=value pairs") from None

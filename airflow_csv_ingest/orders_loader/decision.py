@@ -40,6 +40,11 @@ def decide(entry: Entry, history: History, today: date) -> Decision:
     same = own is not None and own.sha256 == entry.result.sha256
     if own and same and not entry.reload:
         return Decision("already_loaded" if own.status == "loaded" else "superseded", own, rerun=True)
+    if own and not same and history.outdated and delivery.seen_before:
+        if not entry.reload:
+            return Decision("already_loaded", own, rerun=True)
+        if not entry.accept:
+            raise ValidationError(f"this copy is older than the correction in {own}. Reload that, or use accept")
     goes_back = mode == "upsert" and not delivery.dated and not own
     if twin and not same and (mode == "append" or goes_back) and not entry.reload:
         return Decision("already_loaded", twin, f"not loaded, because it has the same bytes as {twin}")

@@ -59,6 +59,8 @@ class Delivery:
     """Whether the source still holds this version. Asked under the lock, and again before commit."""
     fields: Mapping[str, str] = field(default_factory=dict)
     manifest: Callable[[], Manifest | None] = lambda: None
+    seen_before: bool = False
+    """This very copy has had a verdict, so it is no fresh upload of earlier bytes."""
 
     @classmethod
     def of_file(cls, feed: Feed, file: Path, day: date | None = None) -> Self:

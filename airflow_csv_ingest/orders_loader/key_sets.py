@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from airflow_csv_ingest.reading import Rows, arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
 from airflow_csv_ingest.reading.converters import as_text
+from airflow_csv_ingest.reading.fingerprints import fingerprints
 
 PART_KEYS, PART_BYTES = 1 << 20, 48 << 20
 
@@ -154,7 +155,7 @@ class RepeatWatch:
         self._prints: list[Ints] = []
 
     def add(self, keys: pa.Array) -> None:
-        self._prints.append(unwrap(keys) if pa.types.is_integer(keys.type) else _fingerprints(keys))
+        self._prints.append(unwrap(keys) if pa.types.is_integer(keys.type) else fingerprints(keys))
 
     def suspects_a_repeat(self) -> bool:
         prints = np.concatenate(self._prints or [NO_LINES])
@@ -163,21 +164,3 @@ class RepeatWatch:
             return False
         prints.sort()
         return bool((prints[1:] == prints[:-1]).any())
-
-
-def _fingerprints(texts: pa.Array) -> Ints:
-    """Mixes in eight bytes of every text at a time. Of a very long one, the start will do."""
-    data, offsets = arrays.to_bytes(texts)
-    words = np.ndarray(len(data) + 1, "<u8", data.tobytes() + bytes(8), strides=1)
-    sizes = np.diff(offsets)
-    prints = sizes.astype(np.uint64) * _MIXER
-    for start in range(0, min(int(sizes.max(initial=0)), 4096), 8):
-        rows = np.flatnonzero(sizes > start) if sizes.min() <= start else slice(None)
-        word = words[offsets[:-1][rows] + start] & _FIRST_BYTES.take(sizes[rows] - start, mode="clip")
-        mixed = (prints[rows] ^ word) * _MIXER
-        prints[rows] = mixed ^ mixed >> 32
-    return prints
-
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)

@@ -113,7 +113,8 @@ def statements(job: Job, changes: Changes, only: str = "s.line > 0") -> list[tup
     names = ", ".join(quoted(column.name) for column in job.columns)
     delete = f"""delete from {table} t using {source} s
                  where s.line is null and t.ctid = s.old_row and t.tableoid = s.old_table"""
-    update = f"update {table} t set {settings} from {source} s where {only} and s.old_row is not null and {same_key(job)} and {changes.near}"
+    update = f"""update {table} t set {settings} from {source} s
+                 where {only} and s.old_row is not null and {same_key(job)} and {changes.near}"""
     # In key order an index is filled page by page. Generated ids, though, should follow the file.
     by_key = job.key and not any(c.fills_itself and c not in job.columns for c in job.table.columns.values())
     insert = f"""insert into {table} ({names}) select {listed(job.columns)} from {source} s

@@ -9,6 +9,7 @@ from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed import Feed, Target
 from airflow_csv_ingest.orders_loader.database import Connection, literal, run
 from airflow_csv_ingest.orders_loader.ledger.book import HAS_LEDGER, RESOLVED_TABLE, Ledger
+from airflow_csv_ingest.orders_loader.ledger.entry import register
 from airflow_csv_ingest.orders_loader.ledger.schema import FORMAT_VERSION, migrate
 
 TEMPORARY_TABLES = ("stage", "changes", "faults", "held")
@@ -77,6 +78,15 @@ class Transaction:
                 "Use READ COMMITTED, or pass an idle connection"
             )
         return _set_locally(dict(zip(self._settings, map(literal, values), strict=True)))
+
+
+def registered_ledger(conn: Connection, feed: Feed) -> Ledger:
+    """The feed's ledger, set up if need be, for those who write to it without loading."""
+    if ledger := Ledger.find(conn, feed):
+        return ledger
+    transaction = Transaction(conn, feed.target, keep=True)
+    with transaction.open():
+        return register(transaction.ledger(feed, lock=False), feed)[0]
 
 
 def _set_locally(settings: dict[str, str]) -> str:

@@ -24,12 +24,7 @@ class Reader:
 
     def __init__(self, content: Content, sha256: str | None, format: Format, columns: Sequence[Wanted]) -> None:
         self._content, self._sha256, self._format = content, sha256, format
-        top = b""
-        for block in self._text():
-            top += block
-            if len(top) >= BLOCK_BYTES:
-                break
-        self.header = find_header(top, format, columns)
+        self.header = find_header(top_of(content, format), format, columns)
         self.columns = [c for c in columns if c.name in self.header.positions or c.constant is not None]
         self.notes: list[str] = []
         self.on_bytes: Callable[[int], None] = lambda count: None
@@ -52,9 +47,8 @@ class Reader:
         header = self.header
         size = min(max(BATCH_BYTES, BYTES_PER_COLUMN * len(header.names)), WIDE_BATCH_BYTES)
         splitter = Splitter(header.dialect, header.data_line, size)
-        blocks, top = self._text(verified), b""
-        while len(top) < header.data_offset and (block := next(blocks, None)) is not None:
-            top += block
+        blocks = _text(self._verified_blocks if verified else self._content.blocks, self._format)
+        top = _at_least(header.data_offset, blocks)
         yield from filter(len, splitter.feed(chain([top[header.data_offset :]], blocks)))
         splitter.rest = splitter.rest.removesuffix(b"\x1a")  # the end-of-file mark of DOS
         if isinstance(self._format.footer, str):
@@ -69,13 +63,25 @@ class Reader:
             if records.lines[-1] >= lines.max():
                 return
 
-    def _text(self, verified: bool = False) -> Iterator[bytes]:
-        def blocks() -> Iterator[bytes]:
-            size = 0
-            for block in self._content.blocks(self._sha256 if verified else None):
-                if verified:
-                    self.on_bytes(size := size + len(block))
-                yield block
+    def _verified_blocks(self) -> Iterator[bytes]:
+        size = 0
+        for block in self._content.blocks(self._sha256):
+            self.on_bytes(size := size + len(block))
+            yield block
 
-        for text in as_utf8(blocks, self._format.encoding):
-            yield text.replace(b"\0", b"") if self._format.strip_nul else text
+
+def top_of(content: Content, format: Format) -> bytes:
+    """As much of the text as is searched for a header."""
+    return _at_least(BLOCK_BYTES // 2, _text(content.blocks, format))
+
+
+def _text(blocks: Callable[[], Iterator[bytes]], format: Format) -> Iterator[bytes]:
+    for text in as_utf8(blocks, format.encoding):
+        yield text.replace(b"\0", b"") if format.strip_nul else text
+
+
+def _at_least(size: int, blocks: Iterator[bytes]) -> bytes:
+    text = b""
+    while len(text) < size and (block := next(blocks, None)) is not None:
+        text += block
+    return text

@@ -79,7 +79,8 @@ def remember_file(ledger: Ledger, feed: Feed, delivery: Delivery, load_id: int, 
     """Settle this version of the path, so that polls pass over it."""
     if not os.path.isabs(delivery.path):
         ledger.query(
-            """insert into {ledger}.files as f values ({feed_id}, $1, $2, $3, $4, $5)
+            """with settled as (delete from {ledger}.sightings where feed_id = {feed_id} and path = $1)
+               insert into {ledger}.files as f values ({feed_id}, $1, $2, $3, $4, $5)
                on conflict (feed_id, path) do update set size = $2, stamp = $3, refused_by = $4, load_id = $5
                where (f.stamp, f.refused_by, f.load_id) is distinct from ($3, $4, $5)""",
             *(delivery.path, delivery.size, delivery.stamp, feed.definition if refused else None, load_id),

@@ -38,6 +38,8 @@ class History:
     """This delivery's latest load, or that of this undated name."""
     echo: PastLoad | None = None
     """The last time that these bytes under this name were passed over with an alarm."""
+    outdated: PastLoad | None = None
+    """A load of these bytes for this delivery, which matters if it is not the latest."""
     twin: PastLoad | None = None
     """A delivery whose current bytes these are."""
     sibling: PastLoad | None = None

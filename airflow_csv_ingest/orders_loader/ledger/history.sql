@@ -10,6 +10,9 @@ found as (
     (select 'echo', * from ours
      where file = $1 and (day = $2 or not $7) and status = 'already_loaded' and sha256 = $6 order by id desc limit 1)
     union all
+    (select 'outdated', * from ours
+     where file = $1 and (day = $2 or not $7) and status = 'loaded' and sha256 = $6 order by id desc limit 1)
+    union all
     (select 'twin', * from {ledger}.loads
      where sha256 = $6 and status = 'loaded' and replaced_by is null and rows > 0 and constants = $5::jsonb
        and (feed_id = {feed_id} or mode = 'append' and feed_id in (table neighbours)) order by id desc limit 1)

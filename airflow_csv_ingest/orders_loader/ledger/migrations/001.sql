@@ -45,7 +45,9 @@ create table {ledger}.loads (
     replaced_by bigint,
     reload boolean not null,
     accepted_at timestamptz,
-    published_by text,
+    claimed_by text,
+    claimed_at timestamptz,
+    published_at timestamptz,
     finished_at timestamptz not null default clock_timestamp(),
     seconds double precision not null
 );
@@ -54,6 +56,7 @@ create index on {ledger}.loads (feed_id, scope, day, rank);
 create index on {ledger}.loads (feed_id, file, id);
 create index on {ledger}.loads (feed_id, id);
 create index on {ledger}.loads (sha256);
+create index on {ledger}.loads (feed_id) where claimed_by is not null and published_at is null;
 
 -- The last verdict on each path, so that a poll need not hash.
 create table {ledger}.files (
@@ -63,6 +66,15 @@ create table {ledger}.files (
     stamp text not null,
     refused_by text,
     load_id bigint not null,
+    primary key (feed_id, path)
+);
+
+-- Since when a path has had this size and time, for stores whose own times prove nothing.
+create table {ledger}.sightings (
+    feed_id integer not null,
+    path text not null,
+    stamp text not null,
+    since timestamptz not null,
     primary key (feed_id, path)
 );
 

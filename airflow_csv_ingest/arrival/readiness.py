@@ -1,0 +1,81 @@
+"""Whether a file is finished, by the feed's `ready` rule."""
+
+import time
+from dataclasses import dataclass
+from typing import Self
+
+from airflow_csv_ingest.arrival.store import State, Store
+from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.feed import Source, without_compression
+from airflow_csv_ingest.orders_loader import Manifest
+from airflow_csv_ingest.orders_loader.delivery import MAX_MANIFEST_BYTES, companion_path
+from airflow_csv_ingest.orders_loader.ledger.files import Verdict
+
+STAMP_JOINT = " with "
+
+
+@dataclass(frozen=True)
+class Waiting:
+    reason: str
+    seconds: float | None = None
+    """Set where time alone will finish it."""
+
+    @classmethod
+    def for_stability(cls, window: float, age: float, size: int) -> Self | None:
+        reason = f"is new or still growing: {size:,} bytes, unchanged for {age:.0f} s of the {window:g} s in stable_for"
+        return cls(reason, window - age) if age < window else None
+
+
+NEEDS_STABILITY = Waiting("")
+
+
+def companion_of(source: Source, path: str) -> str | None:
+    template = {"marker": source.marker, "manifest": source.manifest}.get(source.ready)
+    return companion_path(template, path) if template else None
+
+
+def read_manifest(store: Store, path: str) -> Manifest:
+    with store.fetched(path, MAX_MANIFEST_BYTES) as open_manifest, open_manifest() as file:
+        return Manifest.read(file, path)
+
+
+def settles(verdict: Verdict, file: State, companion: State | None) -> bool:
+    """Whether the verdict is on this version. A new manifest earns a refused file another try."""
+    file_stamp, _, companion_stamp = verdict.stamp.partition(STAMP_JOINT)
+    return file_stamp == file.stamp and (not verdict.refused or not companion or companion_stamp == companion.stamp)
+
+
+def judge(
+    source: Source, store: Store, path: str, file: State, companion: State | None, earlier: Verdict | None
+) -> Waiting | None:
+    """None if it is finished, and NEEDS_STABILITY if that depends on how long it has been as it is."""
+    beside = companion_of(source, path)
+    if beside is None:
+        return None if source.ready == "rename" else _unless_long_there(source, store, file)
+    if companion is None:
+        return Waiting(f"has no {source.ready} {beside}")
+    stale = Waiting(f"is newer than its {source.ready} {beside}, which vouches only for an earlier version")
+    if earlier and earlier.stamp.endswith(STAMP_JOINT + companion.stamp) and not earlier.refused:
+        return stale
+    written_last = companion.changed >= file.changed
+    if source.ready == "marker":
+        return None if written_last else stale
+    try:
+        manifest = read_manifest(store, beside)
+    except (ValidationError, FileNotFoundError):  # half written, or else the load will say what is wrong with it
+        return _unless_long_there(source, store, companion) if written_last else stale
+    if written_last:
+        return None
+    if manifest.bytes is not None and file.size < manifest.bytes and without_compression(path) == path:
+        return Waiting(f"has {file.size:,} of the {manifest.bytes:,} bytes that its manifest promises")
+    proves_its_file = manifest.sha256 or manifest.md5 or (manifest.bytes is not None and not earlier)
+    return _unless_long_there(source, store, file) if proves_its_file else stale
+
+
+def _unless_long_there(source: Source, store: Store, file: State) -> Waiting | None:
+    if store.objects or not source.stable_for:
+        return None
+    if store.clock_slack is None:
+        return NEEDS_STABILITY
+    window, age = source.stable_for.total_seconds(), time.time() - file.changed - store.clock_slack
+    return Waiting.for_stability(window, age, file.size) if age >= 0 else NEEDS_STABILITY

@@ -1,0 +1,123 @@
+"""Which files a run for one day should load, and what to say when there are none."""
+
+import posixpath
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from difflib import get_close_matches
+from functools import cache
+from math import ceil
+
+from airflow_csv_ingest.arrival.inbox import Found, Inbox, Look, in_order
+from airflow_csv_ingest.arrival.listing import require_own
+from airflow_csv_ingest.arrival.readiness import Waiting
+from airflow_csv_ingest.arrival.shelves import put_away_on
+from airflow_csv_ingest.errors import IngestError, TemporaryError, ValidationError
+from airflow_csv_ingest.feed import without_compression
+from airflow_csv_ingest.feed.pattern import fill
+from airflow_csv_ingest.orders_loader.database import Connection, translated
+from airflow_csv_ingest.orders_loader.ledger import Ledger
+from airflow_csv_ingest.orders_loader.ledger.files import read_outcome
+
+
+@dataclass
+class Search:
+    finished: list[Found] = field(default_factory=list)
+    unfinished: list[Found] = field(default_factory=list)
+    brought_along: list[Found] = field(default_factory=list)
+    """Late and corrected files of earlier days."""
+    account: str = ""
+    """What was looked for, where, and what was seen."""
+
+
+def search_day(inbox: Inbox, conn: Connection, day: date, look_back: bool = False, again: bool = False) -> Search:
+    """`again` is a person's reload or accept, which also reaches into `failed`."""
+    feed, source = inbox.feed, inbox.source
+    back = ceil(source.lookback / timedelta(days=1)) if look_back else 0
+    days = {source.pattern.day_of(day - timedelta(count)) for count in range(back + 1)}
+    look = inbox.look({it for it in days if it == day or not feed.start_date or it >= feed.start_date})
+    search = Search()
+    for found in look.files:
+        if found.match.day not in (day, None):
+            shelf = found.verdict and (source.failed if found.verdict.refused else source.archive)
+            search.brought_along += [found] if not found.waiting and (not found.verdict or shelf) else []
+        elif found.waiting:
+            search.unfinished.append(found)
+        elif found.match.day is None and not again and (earlier := _had_on(inbox, conn, found)) not in (day, None):
+            found.waiting = Waiting(f"is the version that {earlier} has had")
+        else:
+            search.finished.append(found)
+    in_root = {without_compression(found.path) for found in search.finished + search.unfinished}
+    for found in put_away_on(inbox, day, failed_too=again):
+        if without_compression(found.path) not in in_root and (found.match.day or _is_of(inbox, conn, found, day)):
+            search.finished.append(found)
+    search.finished, search.brought_along = in_order(search.finished), in_order(search.brought_along)
+    search.account = account(inbox, look, day)
+    return search
+
+
+def locate(
+    inbox: Inbox, conn: Connection, paths: list[str], day: date, again: bool
+) -> tuple[list[Found], list[IngestError]]:
+    """The files that a search gave, where they are now, and an error for each that is not fit to load."""
+    in_root = {found.path: found for found in inbox.inspect(paths)}
+    shelved = cache(lambda day, failed_too: {found.path: found for found in put_away_on(inbox, day, failed_too)})
+    files: list[Found] = []
+    errors: list[IngestError] = []
+    for path in paths:
+        its_day = require_own(inbox.source, path).day or day
+        found = in_root.get(path) or shelved(its_day, again).get(path) or shelved(its_day, True).get(path)
+        if found is None:
+            errors.append(ValidationError(f"is no longer in {inbox.store.shown}", file=path))
+        elif found.waiting:
+            errors.append(TemporaryError(found.waiting.reason, file=path))
+        else:
+            files.append(found)
+    return in_order(files), errors
+
+
+def _had_on(inbox: Inbox, conn: Connection, found: Found) -> date | None:
+    """The day that has had these bytes under this undated name. A fresh upload of them is not a new version."""
+    with translated():
+        ledger = Ledger.find(conn, inbox.feed)
+        verdict = found.verdict or inbox.memory.verdicts([found.path]).get(found.path)
+        outcome = ledger and verdict and read_outcome(ledger, verdict.load_id)
+    if not outcome or found.verdict:
+        return outcome.day if outcome else None
+    return outcome.day if outcome.size == found.state.size and _sha256(inbox, found) == outcome.sha256 else None
+
+
+def _is_of(inbox: Inbox, conn: Connection, found: Found, day: date) -> bool:
+    """Whether an undated file on a shelf is this day's."""
+    with translated():
+        ledger = Ledger.find(conn, inbox.feed)
+        query = "select sha256 from {ledger}.loads where feed_id = {feed_id} and file = $1 and day = $2"
+        known = {row.sha256 for row in ledger.query(query, without_compression(found.path), day)} if ledger else set()
+    return bool(known) and _sha256(inbox, found) in known
+
+
+def _sha256(inbox: Inbox, found: Found) -> str | None:
+    from airflow_csv_ingest.reading import Content
+
+    with inbox.delivery(found) as delivery:
+        try:
+            return Content.of(delivery.open, delivery.path, inbox.source).checksums().sha256
+        except ValidationError:  # the load will refuse it, and say why
+            return None
+
+
+def account(inbox: Inbox, look: Look, day: date) -> str:
+    source = inbox.source
+    wanted = fill(source.file, day, {})
+    places = inbox.store.shown + (f" and its {fill(source.archive, day, {})}" if source.archive else "")
+    own = [found for found in look.files if found.match.day in (day, None)]
+    seen = [f"{found.path} {found.waiting.reason if found.waiting else 'is there'}" for found in own[:10]]
+    if source.failed and not own:
+        refused = [found.place for found in put_away_on(inbox, day, failed_too=True)]
+        seen += [f"{place} was refused; run with accept or reload to try it again" for place in refused[:10]]
+    if not seen:
+        names = {posixpath.basename(path).lower(): path for path in look.others[:5000]}
+        near = get_close_matches(posixpath.basename(wanted).lower(), names, n=3, cutoff=0.6)
+        seen = [f"{names[name]!r} is close, but does not count" for name in near]
+    if not seen and inbox.store.list("") == ({}, []):
+        seen = ["the folder is empty, or is not there"]
+    return f"Looked for {wanted} in {places}: {'; '.join(seen) or 'no such file is there'}"

@@ -1,0 +1,97 @@
+"""`archive` and `failed`: putting files away, and finding them again. A second version of `a.csv` is `a~2.csv`."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from datetime import date
+
+from airflow_csv_ingest.arrival.inbox import Found, Inbox
+from airflow_csv_ingest.arrival.listing import listings
+from airflow_csv_ingest.arrival.readiness import companion_of
+from airflow_csv_ingest.feed import without_compression
+from airflow_csv_ingest.feed.pattern import fill
+
+REASON_SUFFIX = ".reason.txt"
+_VERSION = re.compile(r"~(\d+)(?=(\.\w+){0,2}$)")
+
+
+def _versioned(path: str, version: int) -> str:
+    plain = without_compression(path)
+    stem, extension = posixpath.splitext(plain)
+    return f"{stem}~{version}{extension}{path[len(plain) :]}" if version > 1 or _VERSION.search(path) else path
+
+
+def put_away(inbox: Inbox, found: Found, day: date, reason: str | None = None) -> str | None:
+    """Move a loaded file to `archive`, or one refused for `reason` to `failed`. Safe to repeat after a crash."""
+    source, store = inbox.source, inbox.store
+    shelf = source.failed if reason else source.archive
+    if not shelf:
+        return None
+    target = posixpath.join(fill(shelf, day, found.match.fields), found.path)
+    if found.moved_to and _VERSION.sub("", found.moved_to) == _VERSION.sub("", target):
+        return None
+    if found.moved_to and (reason or not store.state(found.moved_to + REASON_SUFFIX)):
+        return None  # only a refused file that has now loaded moves twice
+    target = _free_name(inbox, target)
+    if not store.move(found.place, target, found.state.stamp):
+        return None
+    if reason:
+        store.write(target + REASON_SUFFIX, reason + "\n")
+    if found.moved_to:
+        store.remove(found.moved_to + REASON_SUFFIX)
+    beside, beside_target = companion_of(source, found.place), companion_of(source, target)
+    if found.companion and beside and beside_target and not _shared(inbox):
+        store.move(beside, beside_target, found.companion.stamp)
+    return target
+
+
+def put_away_shared_markers(inbox: Inbox, moved: Iterable[tuple[Found, str]]) -> None:
+    """A marker for a whole folder follows the last of its files."""
+    if not inbox.has_companions or not _shared(inbox):
+        return
+    for folder, (found, target) in {posixpath.dirname(it[0].path): it for it in moved if not it[0].moved_to}.items():
+        marker, beside_target = companion_of(inbox.source, found.path), companion_of(inbox.source, target)
+        left = {posixpath.join(folder, name) for name in inbox.store.list(folder).files} - {marker}
+        if marker and beside_target and found.companion and not any(map(inbox.source.pattern.match, left)):
+            inbox.store.move(marker, _free_name(inbox, beside_target), found.companion.stamp)
+
+
+def _shared(inbox: Inbox) -> bool:
+    return companion_of(inbox.source, "a") == companion_of(inbox.source, "b")
+
+
+def _free_name(inbox: Inbox, target: str) -> str:
+    version = 1
+    while inbox.store.state(name := _versioned(target, version)):
+        version += 1
+    return name
+
+
+def put_away_on(inbox: Inbox, day: date, failed_too: bool) -> list[Found]:
+    """The newest version of each of the day's files that has been put away."""
+    newest: dict[str, Found] = {}
+    for shelf in filter(None, [inbox.source.archive, inbox.source.failed if failed_too else None]):
+        on_shelf: dict[str, tuple[tuple[int, float], Found]] = {}
+        for version, found in _on_shelf(inbox, shelf, day):
+            name, age = without_compression(found.path), (version, found.state.changed)
+            if name not in on_shelf or on_shelf[name][0] < age:
+                on_shelf[name] = age, found
+        for name, (_, found) in on_shelf.items():
+            if name not in newest or newest[name].state.changed <= found.state.changed:
+                newest[name] = found
+    return list(newest.values())
+
+
+def _on_shelf(inbox: Inbox, shelf: str, day: date) -> Iterator[tuple[int, Found]]:
+    source, store = inbox.source, inbox.store
+    for base, _ in listings(store, "", f"{shelf}/*", [day], None):
+        for folder, listing in listings(store, base, source.pattern.text, [day], inbox.exclusions):
+            for name, state in listing.files.items():
+                version = _VERSION.search(name)
+                path = posixpath.join(folder, _VERSION.sub("", name))
+                match = source.pattern.match(path)
+                if match and match.day in (day, None) and not name.endswith(REASON_SUFFIX):
+                    place = posixpath.join(base, folder, name)
+                    beside = companion_of(source, place)
+                    companion = store.state(beside) if beside and not _shared(inbox) else None
+                    yield int(version[1]) if version else 1, Found(path, match, state, companion, moved_to=place)

@@ -1,0 +1,88 @@
+import argparse
+import json
+import sys
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
+
+from airflow_csv_ingest.cli import options
+from airflow_csv_ingest.errors import IngestError
+
+if TYPE_CHECKING:
+    from airflow_csv_ingest.orders_loader.database import Connection
+    from airflow_csv_ingest.reporting.overview import Overview
+
+SUMMARY = "Show feeds by days, and why a day has not loaded. Exits 1 when something needs a person."
+EXAMPLE = "csv-ingest status feeds --days 7"
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    options.add_feeds(parser)
+    options.add_dsn(parser)
+    parser.add_argument("--days", type=_day_count, default=14, help="how many days to show (default: 14)")
+    parser.add_argument("--until", type=options.day, help="the last of them (default: today)")
+    parser.add_argument("--json", action="store_true", help="print one JSON object a feed")
+
+
+def _day_count(text: str) -> int:
+    if not text.isdigit() or not 1 <= int(text) <= 3660:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 3660")
+    return int(text)
+
+
+def run(args: argparse.Namespace) -> int:
+    from airflow_csv_ingest.feed import read_feeds
+    from airflow_csv_ingest.reporting.overview import Overview, last_days, overview
+
+    feeds, errors = read_feeds(args.feeds)
+    for error in errors.values():
+        print(f"invalid: {error}", file=sys.stderr)
+    if not feeds:
+        return next(iter(errors.values())).exit_code
+    days, reports = last_days(args.days, args.until or max(feed.today() for feed in feeds)), []
+    connections: dict[str, Connection] = {}
+    unreachable: dict[str, IngestError] = {}
+    with ExitStack() as stack:
+        for feed in feeds:
+            conn_id = feed.target.conn_id
+            try:
+                if conn_id in unreachable:
+                    raise unreachable[conn_id]
+                if conn_id not in connections:
+                    connections[conn_id] = stack.enter_context(options.open_database(feed, args.dsn))
+                reports.append(overview(connections[conn_id], feed, days))
+                _add_what_the_source_shows(reports[-1], connections[conn_id])
+            except IngestError as error:
+                unreachable |= {} if conn_id in connections else {conn_id: error}
+                reports.append(Overview(feed, problem=str(error)))
+    if args.json:
+        print(*(json.dumps(report.as_json()) for report in reports), sep="\n")
+    else:
+        _print_table(reports, [f"{day:%d}" for day in days], f"{days[0]} to {days[-1]}")
+    return int(bool(errors) or any(report.needs_a_person for report in reports))
+
+
+def _add_what_the_source_shows(report: "Overview", conn: "Connection") -> None:
+    """The ledger cannot tell a missing marker or a misspelt name. Where this host can reach the files, they can."""
+    from airflow_csv_ingest.arrival import Inbox, LedgerMemory
+    from airflow_csv_ingest.arrival.search import account
+
+    if waiting := [day for day in report.days if day.state in ("late", "missing")]:
+        with suppress(IngestError):
+            inbox = Inbox(report.feed, options.open_store(report.feed), LedgerMemory(conn, report.feed, read_only=True))
+            look = inbox.look({day.day for day in waiting})
+            for day in waiting:
+                day.why += f". {account(inbox, look, day.day)}"
+
+
+def _print_table(reports: "list[Overview]", headings: list[str], span: str) -> None:
+    from airflow_csv_ingest.reporting.overview import SYMBOLS
+
+    width = max(len(report.feed.name) for report in reports)
+    print(f"{span}\n{'':{width}}", *headings)
+    for report in reports:
+        print(f"{report.feed.name:{width}}", *(f"{SYMBOLS.get(day.state, '·'):>2}" for day in report.days))
+    print("\n" + "  ".join(f"{symbol} {state}" for state, symbol in SYMBOLS.items()))
+    for report in reports:
+        reasons = [f"{day.day} {day.state}: {day.why}" for day in report.days if day.why]
+        if lines := [*filter(None, [report.problem]), *reasons]:
+            print(f"\n{report.feed.name}", *(line.replace("\n", "\n    ") for line in lines), sep="\n  ")

@@ -1,0 +1,88 @@
+"""Reading a sample with no feed to go by: its header, its rows and its footer."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.feed import Format, Source
+from airflow_csv_ingest.reading import ColumnType, Content, Reader, Wanted, arrays
+from airflow_csv_ingest.reading.footer import TOTAL_LABEL
+from airflow_csv_ingest.reading.header import TopRow, top_rows
+from airflow_csv_ingest.reading.reader import top_of
+from airflow_csv_ingest.reading.records import Records
+
+MOST_FOOTER_LINES = 3
+_LOOKS_LIKE_DATA = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+
+
+@dataclass
+class Sample:
+    path: Path
+    reader: Reader
+    has_header: bool
+    footer: list[str]
+    """A pattern for each closing line. Known once `rows` is exhausted."""
+
+    def rows(self) -> Iterator[Records]:
+        """The data rows that have the header's fields."""
+        width, count, held = len(self.reader.header.names), 0, None
+        for records in self.reader.records():
+            if held is not None:
+                yield held[held.counts >= width]
+            count, held = count + len(records), records
+        if held is not None:
+            closing: list[str] = []
+            while len(closing) < MOST_FOOTER_LINES and len(held) > 1 and _closes(held[-1:], width):
+                closing.append(held[-1:].raw()[0].as_py())
+                held = held[:-1]
+            self.footer = [_footer_pattern(text, count - len(closing)) for text in closing]
+            yield held[held.counts >= width]
+
+
+def open_sample(path: Path, encoding: str) -> Sample:
+    content = Content.of(lambda: path.open("rb"), path.name, Source(root=".", file="*"))
+    row = _likely_header(top_of(content, Format(encoding=encoding)))
+    has_header = any(re.search(r"[^\W\d]", name) for name in row.names) and (
+        row.line > 1 or not _LOOKS_LIKE_DATA.fullmatch(row.names[0])
+    )
+    names = list(filter(None, row.names)) if has_header else [f"column_{n + 1}" for n in range(len(row.fields))]
+    format = Format(encoding=encoding, delimiter=row.dialect.delimiter, header=has_header)
+    columns = [Wanted(name, ColumnType("text", "text")) for name in dict.fromkeys(names)]
+    return Sample(path, Reader(content, None, format, columns), has_header, [])
+
+
+def _likely_header(top: bytes) -> TopRow:
+    """The first well-filled line of the width that most lines have, under the delimiter that splits them best."""
+    rows = list(top_rows(top, Format()))
+    if not rows:
+        raise ValidationError("the file is empty", line=1)
+    widths = Counter((row.dialect, len(row.fields)) for row in rows if len(row.fields) > 1)
+    lines = len({row.line for row in rows})
+
+    def fit(shape: tuple[object, int]) -> tuple[int, bool, int]:
+        first = next(row for row in rows if (row.dialect, len(row.fields)) == shape)
+        return widths[first.dialect, shape[1]], not any(map(_LOOKS_LIKE_DATA.fullmatch, first.fields)), shape[1]
+
+    shape = max(widths, key=fit, default=None)
+    if shape is None or 3 * widths[shape] < lines:
+        return rows[0]
+    filled = [row for row in rows if row.dialect == shape[0]]
+    usual = Counter(len(row.names) for row in filled if len(row.fields) == shape[1]).most_common(1)[0][0]
+    return next(row for row in filled if len(row.names) >= usual and 2 * sum(map(bool, row.names)) >= usual)
+
+
+def _closes(record: Records, width: int) -> bool:
+    fields = arrays.trimmed(record.fields()).to_pylist()
+    short = len(fields) < width and not fields[0][:1].isdigit()
+    return short or any(len(text) < 80 and TOTAL_LABEL.fullmatch(text) for text in fields)
+
+
+def _footer_pattern(text: str, rows: int) -> str:
+    label, number = re.match(r"(\D*)(\d*)(?![\d.])|(\D*)", text).group(0, 2)  # type: ignore[union-attr]
+    label = re.escape(label.removesuffix(number or "")).replace("\\ ", " ")
+    return f"^{label}" + (
+        r"(?P<rows>\d+)" if number and int(number[:20]) == rows and "otal" not in label.lower() else ""
+    )

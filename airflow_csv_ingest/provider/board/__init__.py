@@ -1,0 +1,1 @@
+"""The delivery board in Airflow's UI."""

@@ -1,0 +1,125 @@
+"""One DAG for each feed file."""
+
+import os
+import re
+from datetime import datetime, time
+from pathlib import Path
+from typing import Any
+
+import pendulum
+from airflow.sdk import (
+    DAG,
+    Asset,
+    AssetWatcher,
+    BaseOperator,
+    CronTriggerTimetable,
+    Param,
+    get_parsing_context,
+)
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_csv_ingest.errors import FeedError
+from airflow_csv_ingest.feed import Feed, read_feeds
+from airflow_csv_ingest.feed.document import merged
+from airflow_csv_ingest.feed.secrets import redacted
+from airflow_csv_ingest.feed.units import duration
+from airflow_csv_ingest.provider import TAG
+from airflow_csv_ingest.provider.dag_docs import docs_of, fenced
+from airflow_csv_ingest.provider.operators import CheckLoadsOperator, LoadFilesOperator
+from airflow_csv_ingest.provider.sensor import FindFileSensor
+from airflow_csv_ingest.provider.triggers import ArrivalTrigger, portable
+
+BROKEN_PREFIX = "broken_feed_"
+_SET_BY_THE_FEED = ("dag_id", "schedule", "start_date", "catchup")
+
+
+def build_dags(feeds: str | os.PathLike[str], **dag_options: Any) -> list[DAG]:
+    """Register a DAG for each feed file in a folder, and a failing one for each broken file.
+
+    `dag_options` go to every DAG, under each feed's `airflow` keys: callbacks, notifiers, `default_args` and so on.
+    """
+    only = get_parsing_context().dag_id
+    good, errors = read_feeds(feeds, mentioning=only if only and not only.startswith(BROKEN_PREFIX) else None)
+    dags = []
+    for feed in good:
+        if only in (None, feed.dag_id) or (only or "").startswith(BROKEN_PREFIX):
+            try:
+                dags.append(feed_dag(feed, **dag_options))
+            except Exception as error:  # Airflow raises many kinds, and one feed's must not lose the other DAGs
+                errors[feed.path or Path()] = feed.problem(("airflow",), redacted(f"Airflow refuses it: {error}"))
+    dags += [_broken_dag(path, error, dag_options) for path, error in errors.items()]
+    dags = [dag for dag in dags if only in (None, dag.dag_id)]
+    for dag in dags:
+        with dag:  # leaving the block registers it
+            pass
+    return dags
+
+
+def feed_dag(feed: Feed, **dag_options: Any) -> DAG:
+    if taken := [key for key in _SET_BY_THE_FEED if key in feed.airflow]:
+        raise ValueError(f"{taken[0]} belongs at the top of the feed file")
+    own: dict[str, Any] = {"max_active_runs": 1, "default_args": {"retries": feed.retries}, "params": _params()}
+    own["description"] = f"{feed.source.file} into {feed.target.table} ({feed.target.mode})"
+    options = merged(merged(own, dag_options), _with_durations(feed.airflow))
+    if "retries" in feed.model_fields_set:
+        options["default_args"]["retries"] = feed.retries
+    options["tags"] = {TAG, *dag_options.get("tags", ()), *feed.airflow.get("tags", ())}
+    options["doc_md"] = docs_of(feed, options.get("doc_md"))
+    start = pendulum.instance(datetime.combine(feed.start_date, time()), feed.timezone) if feed.start_date else None
+    dag = DAG(feed.dag_id, schedule=_schedule(feed), start_date=start, catchup=feed.catchup, **options)
+    find_file = FindFileSensor(task_id="find_file", feed=feed, dag=dag)
+    load = LoadFilesOperator(task_id="load", feed=feed, files=find_file.output, dag=dag)
+    CheckLoadsOperator(task_id="check", feed=feed, loads=load.output, dag=dag)
+    return dag
+
+
+def _params() -> dict[str, Param]:
+    return {
+        "day": Param(None, "Load this day's file, in place of the run's own.", type=["null", "string"], format="date"),
+        "reload": Param(False, "Apply the file again despite the ledger.", type="boolean"),
+        "accept": Param(False, "Waive min_rows, max_delete and a far day, and clear the alarms.", type="boolean"),
+    }
+
+
+def _schedule(feed: Feed) -> Any:
+    if feed.schedule == "on_request":
+        return None
+    if feed.schedule == "on_arrival":
+        watcher = AssetWatcher(name=f"{feed.name}_arrivals", trigger=ArrivalTrigger(portable(feed)))
+        return [Asset(f"csv_ingest/arrivals/{feed.dag_id}", watchers=[watcher])]
+    return CronTriggerTimetable(feed.schedule, timezone=feed.timezone)  # so that no site setting shifts the day
+
+
+def _with_durations(options: dict[str, Any]) -> dict[str, Any]:
+    """YAML has no timedelta, so `retry_delay: 5m` or a number of seconds stands for one."""
+    converted = {}
+    for key, value in options.items():
+        if key.endswith(("_delay", "_timeout")) and value is not None:
+            value = duration(value if isinstance(value, str) else f"{value}s")
+        converted[key] = _with_durations(value) if key == "default_args" and isinstance(value, dict) else value
+    return converted
+
+
+class BrokenFeedOperator(BaseOperator):
+    def __init__(self, *, message: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.message = message
+
+    def execute(self, context: Any) -> None:
+        raise AirflowFailException(self.message)
+
+
+def _broken_dag(path: Path, error: FeedError, dag_options: dict[str, Any]) -> DAG:
+    """An import error would switch off every DAG of the file. This one fails daily, through the usual callbacks."""
+    message = redacted(str(error))
+    own: dict[str, Any] = {
+        "schedule": "@daily",
+        "catchup": False,
+        "is_paused_upon_creation": False,
+        "description": message[:1000],
+        "doc_md": f"This feed file is broken, so its feed is not running.\n\n{fenced(message)}",
+        "tags": {TAG, "broken"},
+    }
+    dag = DAG(BROKEN_PREFIX + re.sub(r"[^\w-]", "_", path.name.removesuffix(".yaml")), **dag_options | own)
+    BrokenFeedOperator(task_id="report", message=message, dag=dag)
+    return dag

@@ -1,0 +1,208 @@
+"""Whatever dies, and whoever else is at work, no row is lost or doubled."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from airflow_csv_ingest import TemporaryError, load_file
+from airflow_csv_ingest.orders_loader import Delivery, load_delivery
+from airflow_csv_ingest.orders_loader.database import connect
+from devtools.postgres import Cluster, fresh_database, pgbouncer
+from devtools.processes import free_port, wait_for
+from devtools.proxy import proxy_to
+from tests.site import ID_AND_V, Site, counts, numbered
+
+MODES = {
+    "upsert": {"key": "id"},
+    "snapshot": {"key": "id"},
+    "append": {},
+    "replace_day": {"key": "id", "day_column": "day"},
+}
+DAYS, ROWS, SHIFT = range(1, 7), 4000, 200
+
+
+class Worker(closing):
+    def __init__(self):
+        command = [sys.executable, Path(__file__).with_name("crash_worker.py")]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        super().__init__(self)
+
+    def start(self, site, day, dsn=None):
+        print(
+            site.feed_file,
+            site.root / f"t-2026-10-{day:02}.csv",
+            dsn or site.dsn,
+            sep="\t",
+            file=self.process.stdin,
+            flush=True,
+        )
+
+    def answer(self):
+        return self.process.stdout.readline().strip()
+
+    def close(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+def ids_of(day):
+    return range(day * SHIFT, day * SHIFT + ROWS)
+
+
+def prepare(site, mode):
+    site.define(target={"mode": mode, **MODES[mode]}, columns={"id": "int", "v": "int"})
+    for day in DAYS:
+        site.write("id,v\n" + "".join(f"{id},{day}\n" for id in ids_of(day)), day)
+
+
+def assert_table_is_what_the_ledger_says(site, mode, all_done):
+    """In one snapshot, since a killed client's server process may still be committing."""
+    with psycopg.connect(site.dsn) as conn:
+        conn.execute("set transaction isolation level repeatable read")
+        tables = {name for (name,) in conn.execute("select relname from pg_class where relname in ('t', 'loads')")}
+        query = "select extract(day from day)::int, inserted - deleted from csv_ingest.loads where status = 'loaded'"
+        loads = sorted(conn.execute(query)) if "loads" in tables else []
+        table = Counter(conn.execute("select id, v from t") if "t" in tables else [])
+    days = [day for day, _ in loads]
+    rows = [(id, day) for day in (days[-1:] if mode == "snapshot" else days) for id in ids_of(day)]
+    assert table == Counter(dict(rows).items() if mode == "upsert" else rows)
+    assert len(set(days)) == len(days) and sum(added for _, added in loads) == table.total()
+    assert not all_done or (days[-1] == DAYS[-1] and (mode == "snapshot" or days == list(DAYS)))
+
+
+def test_random_faults(tmp_path):
+    wanted, dice, outcomes = int(os.environ.get("CSV_INGEST_FAULTS", 24)), random.Random(7), Counter()
+    with Cluster() as cluster, ExitStack() as stack:
+        worker = None
+        while outcomes.total() < wanted:
+            mode = list(MODES)[outcomes.total() // len(DAYS) % len(MODES)]
+            with fresh_database(cluster.dsn) as dsn, Site(dsn, tmp_path) as site:
+                prepare(site, mode)
+                for day in dice.sample(DAYS, len(DAYS))[: wanted - outcomes.total()]:
+                    if worker is None:
+                        worker = stack.enter_context(Worker())
+                        assert worker.answer() == "ready"
+                    fault = dice.choice(["kill", "cut", "cut at commit", "restart"])
+                    with proxy_to(dsn) as proxy:
+                        proxy.cut_after_bytes = int(dice.triangular(0, 120_000, 0)) if fault == "cut" else None
+                        proxy.cut_at_commit = fault == "cut at commit"
+                        worker.start(site, day, proxy.dsn)
+                        time.sleep(dice.uniform(0, 0.06))
+                        if fault == "kill":
+                            worker = worker.close()
+                        elif fault == "restart":
+                            cluster.crash()
+                            cluster.start()
+                        assert worker is None or worker.answer() in ("temporary", "loaded", "superseded")
+                    assert_table_is_what_the_ledger_says(site, mode, all_done=False)
+                    with closing(connect(dsn)) as conn:
+                        outcomes[fault, load_file(site.feed, site.root / f"t-2026-10-{day:02}.csv", conn).status] += 1
+                assert_table_is_what_the_ledger_says(site, mode, all_done=outcomes.total() % len(DAYS) == 0)
+    print("\nfault, and what the retry found:", *sorted(outcomes.items()), sep="\n")
+    assert outcomes["cut at commit", "already_loaded"] and outcomes["kill", "loaded"] and outcomes["restart", "loaded"]
+
+
+@pytest.mark.parametrize("pooled", [False, pytest.param(True, marks=pytest.mark.system)])
+def test_eight_processes_at_once_from_the_first_use_of_the_ledger(server, tmp_path, pooled):
+    dice = random.Random(3)
+    with ExitStack() as stack:
+        workers = [stack.enter_context(Worker()) for _ in range(8)]
+        assert [worker.answer() for worker in workers] == ["ready"] * 8
+        for mode in MODES:
+            dsn = stack.enter_context(fresh_database(server))
+            site = stack.enter_context(Site(stack.enter_context(pgbouncer(dsn)) if pooled else dsn, tmp_path))
+            prepare(site, mode)
+            for worker in workers:
+                for day in dice.sample(DAYS, len(DAYS)):
+                    worker.start(site, day)
+            answers = {worker.answer() for worker in workers for _ in DAYS}
+            assert answers <= {"loaded", "already_loaded", "superseded"}
+            assert_table_is_what_the_ledger_says(site, mode, all_done=True)
+
+
+def test_feeds_of_different_tables_may_all_be_the_ledgers_first_user(site):
+    def load(number):
+        folder = site.folder / str(number)
+        folder.mkdir()
+        with Site(site.dsn, folder) as own:
+            return (
+                own.define(target={"table": f"new.t{number}", "key": "id"}, columns={"id": "int"})
+                .load("id\n1\n")
+                .inserted
+            )
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(load, range(8))) == [1] * 8
+
+
+def test_a_refused_connection_is_temporary():
+    with pytest.raises(TemporaryError) as failure:
+        connect(f"postgresql://user:hunter2@127.0.0.1:{free_port()}/db")
+    assert "hunter2" not in str(failure.value)
+
+
+def test_a_lock_timeout_is_temporary_and_recorded_while_readers_go_on(site):
+    site.define(ID_AND_V, target={"lock_timeout": "100ms"}).load("id,v\n1,a\n")
+    with psycopg.connect(site.dsn) as other, other.transaction():
+        load_file(site.feed, site.write("id,v\n1,b\n", day=2), other)
+        assert "lock_timeout" in site.refusal("id,v\n1,c\n", day=3, kind=TemporaryError)
+        assert site.rows() == [("1", "a")]
+    assert site.sql("select status from csv_ingest.loads order by id") == [("loaded",), ("loaded",), ("failed",)]
+
+
+def beside_a_writer(site, statement, content, then="commit"):
+    """Load while another transaction has made a change, which it follows up once the load waits for it."""
+    with psycopg.connect(site.dsn) as writer, connect(site.dsn) as conn, ThreadPoolExecutor(1) as pool:
+        writer.execute("set deadlock_timeout = '20s'")
+        writer.execute(statement)
+        load = pool.submit(load_file, site.feed, site.write(content, day=2), conn)
+        wait_for(lambda: site.value(f"select pg_blocking_pids({conn.info.backend_pid})"), "the load to wait")
+        writer.execute(then)
+        return load.result()
+
+
+@pytest.mark.parametrize("statement", ["insert into t values (9, 'theirs')", "update t set v = 'theirs' where id = 1"])
+def test_another_writers_change_does_not_lose_ours(site, statement):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    assert not beside_a_writer(site, statement, "id,v\n1,b\n9,b\n").rejected
+    assert site.rows() == [("1", "b"), ("9", "b")]
+
+
+def test_a_row_deleted_under_the_load_makes_it_try_again(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n2,a\n")
+    with pytest.raises(TemporaryError, match="another writer"):
+        beside_a_writer(site, "delete from t where id = 1", "id,v\n1,b\n")
+    assert counts(site.load("id,v\n1,b\n", day=2)) == {"inserted": 1}
+
+
+def test_a_deadlock_is_temporary(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    with pytest.raises(TemporaryError, match="deadlock"):
+        beside_a_writer(site, "update t set v = 'x'", "id,v\n1,b\n9,b\n", then="insert into t values (9, 'x')")
+
+
+@pytest.mark.parametrize("new_content", ["id,v\n1,b\n", 'id,v\n1,"\n'])
+def test_a_file_that_changes_under_the_load_is_a_temporary_failure(site, new_content):
+    file = site.define(ID_AND_V).write("id,v\n" + numbered(1, 300_000))
+    with pytest.raises(TemporaryError, match="changed"):
+        load_file(site.feed, file, site.conn, progress=lambda share: file.write_text(new_content))
+    assert site.rows() == []
+
+
+def test_the_bytes_loaded_are_the_bytes_hashed_even_if_size_and_time_say_nothing(site):
+    file, other = site.define(ID_AND_V).write("id,v\n1,a\n"), site.write("id,v\n1,b\n", day=2)
+    versions = iter([file])
+    delivery = replace(Delivery.of_file(site.feed, file), open=lambda: next(versions, other).open("rb"))
+    with pytest.raises(TemporaryError, match="changed"):
+        load_delivery(site.feed, delivery, site.conn)
+    assert site.rows() == []

@@ -1,0 +1,58 @@
+"""Vendors rename, drop and add columns."""
+
+from airflow_csv_ingest import FeedError
+from tests.site import ID_AND_V
+
+
+def test_a_renamed_column_loads_through_from(site):
+    site.define(ID_AND_V, columns={"id": "int", "v": {"from": ["Value", "Label"]}})
+    site.load("id,value\n1,a\n")
+    site.load("id,LABEL\n2,b\n", day=2)
+    assert site.rows() == [("1", "a"), ("2", "b")]
+    assert "twice" in site.refusal("id,value,label\n3,a,b\n", day=3)
+
+
+def test_an_absent_optional_column_is_left_as_it_is(site):
+    site.define(f"{ID_AND_V}, w text default 'new'", columns={"id": "int", "v": "text", "w": {"optional": True}})
+    site.load("id,v,w\n1,a,old\n")
+    site.load("id,v\n1,b\n2,b\n", day=2)
+    assert site.rows() == [("1", "b", "old"), ("2", "b", "new")]
+
+
+def test_a_defaulted_column_is_expected_once_an_earlier_day_has_supplied_it(site):
+    site.define("id int primary key, amount int default 0").load("id,amount\n1,5\n", day=2)
+    assert "amount (nearest: 'amnt')" in site.refusal("id,amnt\n2,7\n", day=3)
+    assert site.load("id\n3\n", day=1).inserted == 1
+
+
+def test_extra_columns_are_noted_or_refused(site):
+    assert site.define(ID_AND_V).load("id,v,promo\n1,a,x\n").notes == ["ignored the column 'promo'"]
+    assert "'promo'" in site.define(format={"extra_columns": "refuse"}).refusal("id,v,promo\n2,a,x\n", day=2)
+
+
+def test_added_columns_are_text_and_older_files_still_load(site):
+    site.define(ID_AND_V, format={"extra_columns": "add"})
+    content = 'id,v,Promo Code,"x""; drop table t; --"\n1,a,007,y\n'
+    assert site.load(content, day=2, dry_run=True).inserted == 1
+    assert site.value("select count(*) from pg_attribute where attname = 'promo_code'") == 0
+    assert "promo_code" in site.load(content, day=2).notes[0]
+    site.load("id,v\n2,b\n", day=1)
+    site.load(content.replace("1,a", "3,c"), day=3)
+    assert site.rows() == [("1", "a", "007", "y"), ("2", "b", None, None), ("3", "c", "007", "y")]
+
+
+def test_columns_are_added_to_a_table_that_the_load_creates(site):
+    site.define(format={"extra_columns": "add"}, target={"key": ["id"]}, columns={"id": "int"})
+    site.load("id,w\n1,a\n")
+    site.load("id,w\n1,b\n", day=2)
+    assert site.rows() == [("1", "b")]
+    assert site.value("select count(*) from pg_index where indrelid = 't'::regclass and indisprimary") == 1
+
+
+def test_a_column_name_too_long_to_add_is_not_cut(site):
+    assert "63 bytes" in site.define(ID_AND_V, format={"extra_columns": "add"}).refusal(f"id,v,{'x' * 64}\n1,a,b\n")
+
+
+def test_a_declared_column_that_the_table_lacks_is_the_feeds_fault(site):
+    site.define(ID_AND_V, columns={"id": "int", "w": "text"})
+    assert "no column 'w'" in site.refusal("id,w\n1,a\n", kind=FeedError)

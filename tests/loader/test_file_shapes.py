@@ -1,0 +1,150 @@
+"""Files as people save them give the rows of a clean one, or a message that names the cause."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+
+import pyarrow as pa
+import pytest
+
+from airflow_csv_ingest import FeedError
+from tests.site import ID_AND_V, numbered
+
+FRUIT = [("1", "pear"), ("2", "kiwi")]
+CLEAN = b"id,v\n1,pear\n2,kiwi\n"
+
+
+def zipped(members):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "format"),
+    [
+        ("id,v\r1,pear\r2,kiwi", {}),
+        ("id,v\r\n1,pear\n2,kiwi\r\n\x1a", {}),
+        ("\ufeffV\tID\npear\t1\nkiwi\t2\n", {}),
+        ("sep=;\nid;v\n1;pear\n2;kiwi\n", {}),
+        ('Export, "draft\n\nas of today;\n "I D" | v.\n1 | pear\n2 |  "kiwi" \n', {}),
+        ('id,v,,\n,,,\n1,pear,,\n\n \t\n"",""\n2,kiwi\n,\n', {}),
+        (",id,v\n0,1,pear\n1,2,kiwi\n", {}),
+        ('"id","v"\n"1","pear"\n"2","kiwi"\n', {}),
+        ("id,v\n'1','pear'\n2,'kiwi'\n", {"quote": "'"}),
+        ("id^v\n1^pear\n2^kiwi\n", {"delimiter": "^"}),
+        ("1;pear\n2;kiwi\n", {"header": False}),
+        ("id,v\n1,pear\n2,kiwi\n".encode("utf-16"), {"encoding": "utf-16"}),
+        ('id,v\n1,pear\n2,kiwi\n\nEND "OF,2\nprinted today\n\n', {"footer": r"^END .*,(?P<rows>\d+)|^printed"}),
+    ],
+)
+def test_same_rows_as_a_clean_file(site, content, format):
+    site.define(ID_AND_V, format=format).load(content)
+    assert site.rows() == FRUIT
+
+
+@pytest.mark.parametrize(
+    ("field", "format", "stored"),
+    [
+        ('3" by 5"', {}, '3" by 5"'),
+        ('a""b', {}, 'a""b'),
+        ('"""a"", b"', {}, '"a", b'),
+        ('"a', {"quote": None}, '"a'),
+        (r'"a \"b\" \\ \n"', {"escape": "\\"}, r'a "b" \ \n'),
+        ("a\\,b\\\nc", {"escape": "\\"}, "a,b\nc"),
+    ],
+)
+def test_quotes_and_escapes(site, field, format, stored):
+    site.define(ID_AND_V, format=format).load(f"id,v\n1,{field}\n2,{field}\n")
+    assert site.rows() == [("1", stored), ("2", stored)]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", ["empty"]),
+        ("\ufeff \r\n", ["empty"]),
+        ("id,value\n1,a\n", ["line 1", "header lacks v", "'value'"]),
+        ("id,v,V\n1,a,b\n", ["line 1", "twice"]),
+        ("id:v\n1:a\n", ["format.delimiter"]),
+        ('id,v\n1,a\n2,"b\n3,c\n', ["line 3", "inside a quote"]),
+        ('id,v\n1,"a\n2,"b"\n', ["line 2", "closing quote on line 3"]),
+        ('Title\r\nid,v\r\n1,"a\r\nb"\r\n\r\n2\r\n3,a,b\r\n', ["line 6", "has 1", "line 7", "has 3"]),
+        ("id,v\n1,a\n\ufeffID,V\n2,b\n", ["line 3", "repeats the header"]),
+        ("id,v\n,a\n", ["line 2", "key"]),
+        ("id,v\n1,a\n2,crème\n".encode("cp1252"), ["line 3", "format.encoding"]),
+        (f"id,v\r\n{numbered(1, 200_000)}0,é\n".encode("cp1252"), ["line 200002", "format.encoding"]),
+        ("id,v\n1,a\n".encode("utf-16"), ["line 1", "format.encoding"]),
+        ("id,v\n1,a\n".encode("utf-16-le"), ["format.encoding"]),
+        ("id,v\n1,a\nGrand Total:,\n", ["line 3", "format.footer"]),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_refused_with_the_cause(site, content, words):
+    message = site.define(ID_AND_V).refusal(content)
+    assert all(word in message for word in words), message
+
+
+def test_a_last_row_that_sums_the_others_needs_a_word_from_the_feed(site):
+    content = "id,n\n1,1.10\n2,2.20\n3,3.30\n4,4.40\n5,5.50\n99,16.50\n"
+    assert "line 7" in site.define("id int primary key, n numeric").refusal(content)
+    assert site.define(format={"footer": False}).load(content).inserted == 6
+
+
+def test_a_name_that_begins_like_a_total_is_data(site):
+    assert site.define(ID_AND_V).load("id,v\n1,Total Recall\n").inserted == 1
+
+
+def test_footer_sums_are_exact(site):
+    site.define("id int primary key, n numeric", format={"footer": "^SUM;(?P<sum_n>.+)"})
+    assert "sums to 1000.3" in site.refusal("id;n\n1;0,1\n2;1.000,2\nSUM;1.000,31\n")
+    assert "cut short" in site.refusal("id;n\n1;0,1\n")
+    assert site.load("id;n\n1;0,1\n2;1.000,2\nSUM;1.000,30\n").inserted == 2
+
+
+def test_a_footer_sum_of_no_column_is_the_feeds_fault(site):
+    site.define(ID_AND_V, format={"footer": "^SUM,(?P<sum_v>.+)"})
+    assert "sum_v" in site.refusal("id,v\n1,a\nSUM,1\n", kind=FeedError)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "pack"),
+    [
+        ("gz", gzip.compress),
+        ("bz2", bz2.compress),
+        ("XZ", lzma.compress),
+        ("zst", lambda data: pa.compress(data, "zstd", asbytes=True)),
+        ("zip", lambda data: zipped({"a/t.csv": data, "readme.txt": "", "__MACOSX/t.csv": ""})),
+    ],
+)
+def test_a_packed_file_is_the_same_delivery_as_the_plain_one(site, suffix, pack):
+    site.define(ID_AND_V)
+    assert "cut short" in site.refusal(pack(CLEAN)[:-6], name=f"t-2026-10-01.csv.{suffix}")
+    site.load(pack(CLEAN), name=f"t-2026-10-01.csv.{suffix}")
+    assert site.rows() == FRUIT
+    assert site.load(CLEAN).status == "already_loaded"
+
+
+def test_a_zip_must_hold_one_csv(site):
+    assert "a.csv, b.csv" in site.define(ID_AND_V).refusal(zipped({"a.csv": CLEAN, "b.csv": CLEAN}), name="t.zip")
+
+
+def test_an_empty_text_is_a_valid_part_of_a_composite_key(site):
+    site.define("a text, b text, v text, primary key (a, b)").load("a,b,v\nx,,1\n")
+    assert site.rows() == [("x", "", "1")]
+
+
+def test_names_that_differ_only_in_spelling_match_exactly(site):
+    site.define("id int primary key, ab text, a_b text").load("a_b,ab,id\nleft,right,1\n")
+    assert site.rows() == [("1", "right", "left")]
+
+
+def test_a_refusal_lists_twenty_faults_and_counts_the_rest(site):
+    site.define("id int primary key, n int, d date")
+    message = site.refusal("id,n,d\n" + numbered(1, 30, "{},x,2026-10-01\n") + numbered(31, 35, "{},1,soon\n"))
+    assert "line 21:" in message and "line 22:" not in message
+    assert "30 × column n: is not a number" in message and "5 × column d" in message

@@ -1,0 +1,210 @@
+"""What a file means, given those before it."""
+
+from datetime import date, timedelta
+
+import pytest
+
+from airflow_csv_ingest import load_file
+from tests.site import ID_AND_V, counts, numbered
+
+APPEND = {"mode": "append", "load_id_column": "_load_id"}
+ANY_SUFFIX = "t-{date}*.csv"
+
+
+def test_a_rerun_loads_nothing_and_adds_nothing_to_the_ledger(site):
+    first = site.define(ID_AND_V).load("id,v\n1,a\n")
+    again = site.load("id,v\n1,a\n")
+    assert (again.status, again.load_id, again.rows) == ("already_loaded", first.load_id, 0)
+    assert site.sql("select file, day, inserted from csv_ingest.loads") == [("t-2026-10-01.csv", date(2026, 10, 1), 1)]
+
+
+@pytest.mark.parametrize("key", ["int", "text"])
+def test_a_late_day_leaves_alone_even_a_key_that_a_later_day_left_unchanged(site, key):
+    site.define(f"id {key} primary key, v text")
+    for day, rows in ((1, "1,a\n2,a\n"), (3, "1,a\n"), (4, "3,d\n")):
+        site.load(f"id,v\n{rows}", day)
+    assert counts(site.load("id,v\n1,b\n2,b\n3,b\n", day=2)) == {"updated": 1, "superseded": 2}
+    assert site.rows() == [("1", "a"), ("2", "b"), ("3", "d")]
+
+
+def test_a_correction_applies_on_top_and_counts_what_it_withdrew(site):
+    site.define(ID_AND_V, checks={"max_bad_rows": 1}).load("id,v\n1,a\n2,a\n3,a\n4,a\n", day=2)
+    assert "withdrew 2 keys" in site.load("id,v\n1,b\n2,\0\n", day=2).alarms[0]
+    assert counts(site.load("id,v\n3,monday\n", day=1)) == {"superseded": 1}
+
+
+def test_a_late_file_with_more_columns_raises_an_alarm(site):
+    site.define(f"{ID_AND_V}, w text default ''").load("id,v\n1,b\n", day=2)
+    assert "lack w" in site.load("id,v,w\n1,a,x\n", day=1).alarms[0]
+
+
+def test_parts_of_a_day_are_in_natural_order(site):
+    site.define(ID_AND_V, source={"file": ANY_SUFFIX})
+    for part in ("-part10", "-part2", ""):
+        site.load(f"id,v\n1,x{part}\n", name=f"t-2026-10-01{part}.csv")
+    assert site.rows() == [("1", "x-part10")]
+
+
+@pytest.mark.parametrize("days", [range(1, 11), range(10, 0, -1)])
+@pytest.mark.parametrize("stores", [[""], ["north", "south", "west"]])
+def test_the_same_keys_every_day_are_stored_about_once(site, days, stores):
+    site.define("id text primary key, v text", source={"file": ANY_SUFFIX})
+    for day in days:
+        for store in stores:
+            site.load("id,v\n" + numbered(day, 999 + day, store + "{},a\n"), name=f"t-2026-10-{day:02}{store}.csv")
+    assert site.value("select sum(count) from csv_ingest.keys") == 1009 * len(stores)
+
+
+def test_a_late_day_behind_another_key_is_not_guessed(site):
+    site.define("id int, v text", target={"key": "id"}).load("id,v\n1,b\n", day=2)
+    assert "another key" in site.define(target={"key": "v"}).refusal("id,v\n1,a\n", day=1)
+
+
+def test_snapshot_follows_the_latest_day_back_to_an_earlier_state(site):
+    site.define(ID_AND_V, target={"mode": "snapshot"})
+    for day, rows in ((1, "1,a\n2,a\n"), (3, "1,b\n"), (4, "1,a\n2,a\n")):
+        assert site.load(f"id,v\n{rows}", day).alarms == []
+    assert [site.load("id,v\n9,late\n", day=3).status for _ in range(2)] == ["superseded"] * 2
+    assert site.rows() == [("1", "a"), ("2", "a")]
+    assert "just before it" in site.load("id,v\n1,a\n2,a\n", day=5).alarms[0]
+
+
+def test_without_a_key_equal_rows_are_kept_and_unchanged_ones_not_written(site):
+    site.define("n serial primary key, v text", target={"mode": "snapshot"}).load("v\na\na\na\nb\n")
+    assert counts(site.load("v\na\na\nc\n", day=2)) == {"inserted": 1, "unchanged": 2, "deleted": 2}
+    assert site.rows("select v from t") == [("a",), ("a",), ("c",)]
+
+
+def test_replace_day_takes_only_rows_of_its_day(site):
+    site.define(target={"mode": "replace_day", "day_column": "day"}, columns={"v": "text"})
+    site.load("v\nb\n", day=2)
+    site.load("v,day\na,1.10.2026\n")
+    assert "line 3: column day" in site.refusal("v,day\nc,2026-10-01\nc,2026-10-02\n")
+    site.load("v\nc\n")
+    assert site.rows() == [("b", "2026-10-02"), ("c", "2026-10-01")]
+
+
+def test_an_append_table_that_we_create_can_be_corrected(site):
+    site.define(target={"mode": "append"}, columns={"v": "text"})
+    site.load("v\na\na\n")
+    site.load("v\nb\n", day=2)
+    assert counts(site.load("v\nc\n")) == {"inserted": 1, "deleted": 2}
+    assert counts(site.load("v\nc\n", reload=True)) == {"inserted": 1, "deleted": 1}
+    assert site.rows("select v from t") == [("b",), ("c",)]
+
+
+def test_append_never_doubles(site):
+    site.define("v text", target={"mode": "append"}).load("v\na\n")
+    repeat = site.load("v\na\n", day=2)
+    assert repeat.status == "already_loaded" and "same bytes" in repeat.alarms[0]
+    assert site.load("v\na\n", day=2, accept=True).alarms == site.load("v\na\n", day=2).alarms == []
+    assert "load_id_column" in site.refusal("v\nb\n")
+    assert "load_id_column" in site.refusal("v\na\n", reload=True)
+    assert "load_id_column" in site.refusal("v\na\n", day=2, reload=True)
+    site.sql("alter table t add _load_id bigint")
+    assert "load_id_column" in site.define(target=APPEND).refusal("v\nb\n")
+
+
+def test_a_file_without_rows_is_no_repeat(site):
+    site.define("v text", target={"mode": "append"}, checks={"min_rows": 0})
+    assert [(result := site.load("v\n", day)).status + str(result.alarms) for day in (1, 2)] == ["loaded[]"] * 2
+
+
+@pytest.mark.parametrize("order", [("", "-v2"), ("-v2", "")])
+@pytest.mark.parametrize(("several", "kept"), [("versions", [("x-v2",)]), ("parts", [("x",), ("x-v2",)])])
+def test_a_second_file_of_a_day(site, order, several, kept):
+    site.define("v text, _load_id bigint", source={"file": ANY_SUFFIX}, target=APPEND)
+    first, second = ((f"v\nx{suffix}\n", 1, f"t-2026-10-01{suffix}.csv") for suffix in order)
+    site.load(*first)
+    assert "several" in site.refusal(*second)
+    site.define(source={"file": ANY_SUFFIX, "several": several}, target=APPEND).load(*second)
+    assert site.rows("select v from t") == kept
+
+
+def test_undated_names_come_by_arrival_and_never_go_back(site):
+    site.define(ID_AND_V, source={"file": "*.csv"})
+    site.load("id,v\n1,old\n", name="z.csv")
+    site.load("id,v\n1,new\n", name="a.csv")
+    assert site.load("id,v\n1,old\n", name="z.csv").status == "already_loaded"
+    assert site.load("id,v\n1,old\n", name="z.csv", reload=True).superseded == 1
+    assert "same bytes" in site.load("id,v\n1,old\n", name="copy of z.csv").alarms[0]
+    assert site.rows() == [("1", "new")]
+
+
+def test_a_fixed_name_may_return_to_earlier_bytes(site):
+    site.define(ID_AND_V, source={"file": "stock.csv"}, target={"mode": "snapshot"})
+    for day, value in enumerate("aba", 1):
+        assert site.load(f"id,v\n1,{value}\n", name="stock.csv", on=date(2026, 10, day)).status == "loaded"
+    assert site.load("id,v\n1,a\n", name="stock.csv").status == "already_loaded"
+    assert "several" in site.refusal("id,v\n1,c\n", name="stock.csv", on=date(2026, 10, 3))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [("{date:%Y/%m}/t-{date}.csv", "2026/10/t-2026-10-01.csv"), ("**/t-{date}.csv", "a/b/t-2026-10-01.csv")],
+)
+def test_a_copy_from_another_folder_is_the_same_delivery(site, pattern, name):
+    site.define("v text, _load_id bigint", source={"file": pattern}, target=APPEND).load("v\na\n", name=name)
+    (copy := site.folder / "t-2026-10-01.csv").write_text("v\nb\n")
+    assert load_file(site.feed, copy, site.conn).file == name
+    assert site.rows("select v from t") == [("b",)]
+
+
+def test_the_day_comes_from_the_name_or_else_the_caller(site):
+    site.define(ID_AND_V)
+    assert site.load("id,v\n1,a\n", name="fixed.csv", on=date(2026, 10, 5)).day == date(2026, 10, 5)
+    assert site.load("id,v\n2,a\n", name="other.csv").day == site.feed.today()
+    assert "name says 2026-10-01" in site.refusal("id,v\n3,a\n", on=date(2026, 10, 2))
+    far = f"t-{site.feed.today() + timedelta(8)}.csv"
+    assert "week ahead" in site.refusal("id,v\n4,a\n", name=far)
+    assert site.load("id,v\n4,a\n", name=far, accept=True).inserted == 1
+
+
+def test_each_store_has_its_own_order_and_deletes(site):
+    columns = {"store": {"value": "{store}"}, "sku": "text"}
+    site.define(
+        source={"file": "t-{store}-{date}.csv"},
+        target={"mode": "snapshot", "scope": "store", "key": "sku"},
+        columns=columns,
+    )
+    for store, day, skus in (("it's", 2, "a\nb"), ("007", 1, "a\nb"), ("it's", 3, "b"), ("it's", 1, "z")):
+        assert site.load(f"sku\n{skus}\n", name=f"t-{store}-2026-10-0{day}.csv").alarms == []
+    assert site.rows() == sorted([("007", "a"), ("007", "b"), ("it's", "b")], key=str)
+    assert "gives no store" in site.refusal("sku\na\n", name="other.csv")
+
+
+def test_a_renamed_feed_keeps_its_history(site):
+    site.define("v text, _load_id bigint", target=APPEND).load("v\na\n")
+    assert site.define(name="renamed", target=APPEND).load("v\na\n").status == "already_loaded"
+    site.define(name="renamed", source={"root": "moved"}, target=APPEND).load("v\nb\n")
+    assert site.define(name="both", source={"root": "again"}, target=APPEND).load("v\nb\n").status == "already_loaded"
+    assert site.rows("select v from t") == [("b",)]
+
+
+def test_two_feeds_order_each_other_only_where_they_write_the_same_columns(site):
+    def feed(name, *columns):
+        return site.define(name=name, source={"file": f"{name}-{{date}}.csv"}, columns=dict.fromkeys(("id", *columns)))
+
+    site.sql("create table t (id int primary key, price int, stock int)")
+    feed("prices", "price").load("id,price\n1,20\n", name="prices-2026-10-02.csv")
+    assert feed("stock", "stock").load("id,stock\n1,5\n", name="stock-2026-10-01.csv").updated == 1
+    assert feed("offers", "price").load("id,price\n1,10\n", name="offers-2026-10-01.csv").superseded == 1
+    assert site.rows() == [("1", "20", "5")]
+
+
+@pytest.mark.parametrize("loss", ["truncate t", "drop table t"])
+def test_an_emptied_table_does_not_pass_in_silence(site, loss):
+    site.define(target={"mode": "append"}, columns={"v": "text"})
+    site.load("v\na\n")
+    site.load("v\nb\n", day=2)
+    site.sql(loss)
+    assert "emptied or dropped" in site.load("v\na\n").alarms[0]
+    assert site.load("v\na\n", reload=True).alarms == site.load("v\na\n").alarms == []
+    assert "emptied or dropped" in site.load("v\nb\n", day=2).alarms[0]
+
+
+def test_a_new_day_into_an_emptied_table_raises_an_alarm(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    site.sql("delete from t")
+    assert "emptied" in site.load("id,v\n2,a\n", day=2).alarms[0]
+    assert site.load("id,v\n3,a\n", day=3).alarms == []

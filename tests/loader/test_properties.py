@@ -1,0 +1,126 @@
+"""Random tables come back exactly, and damaged files are never misread."""
+
+import csv
+import io
+from datetime import UTC, datetime
+from decimal import Decimal
+from unittest.mock import patch
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from airflow_csv_ingest import ValidationError
+from airflow_csv_ingest.reading import records
+from airflow_csv_ingest.reading.records import Dialect, Splitter
+
+TEXTS = st.text(st.sampled_from("ab \t,;|\"'\\\r\nN.é€😀\u00a0"), min_size=1, max_size=8)
+MOMENTS = st.datetimes(datetime(1000, 1, 2), datetime(9999, 12, 30))
+TYPES = {
+    "smallint": st.integers(-(2**15), 2**15 - 1),
+    "bigint": st.integers(-(2**63), 2**63 - 1),
+    "numeric(12,3)": st.decimals(-(10**8), 10**8, places=3),
+    "numeric": st.builds(lambda n, e: Decimal(f"{n}e{e}"), st.integers(-(10**45), 10**45), st.integers(-50, 20)),
+    "float8": st.floats(allow_nan=False, allow_infinity=False),
+    "boolean": st.booleans(),
+    "date": MOMENTS.map(datetime.date),
+    "timestamp": MOMENTS,
+    "timestamptz": MOMENTS.map(lambda moment: moment.replace(tzinfo=UTC)),
+    "time": st.times(),
+    "uuid": st.uuids(),
+    "text": TEXTS,
+}
+DATES = {"%Y-%m-%d": "dmy", "%d.%m.%Y": "dmy", "%d/%m/%Y": "dmy", "%m/%d/%Y": "mdy", "%d %b %Y": "mdy"}
+
+
+@st.composite
+def tables(draw):
+    types = draw(st.lists(st.sampled_from(sorted(TYPES)), min_size=1, max_size=6))
+    return types, draw(st.lists(st.tuples(*(st.none() | TYPES[type] for type in types)), min_size=1, max_size=12))
+
+
+def spelled(value, decimal, grouped, dates):
+    if isinstance(value, int | Decimal | float) and not isinstance(value, bool):
+        text = repr(value) if isinstance(value, float) else format(Decimal(value), ",f" if grouped else "f")
+        return text.translate(str.maketrans(".,", ",.")) if decimal == "," else text
+    if hasattr(value, "year"):
+        return value.strftime(dates + (" %H:%M:%S.%f%z" if isinstance(value, datetime) else ""))
+    return "" if value is None else str(value)
+
+
+@given(
+    table=tables(),
+    delimiter=st.sampled_from(",;\t|"),
+    line_end=st.sampled_from(["\n", "\r\n", "\r"]),
+    always_quoted=st.booleans(),
+    escape=st.sampled_from([None, "\\"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "gb18030"]),
+    spelling=st.tuples(st.sampled_from(".,"), st.booleans(), st.sampled_from(sorted(DATES))),
+)
+def test_every_value_comes_back(site, table, delimiter, line_end, always_quoted, escape, encoding, spelling):
+    def field(text):
+        if not always_quoted and not set(text) & set(f'{delimiter}"\r\n\\'):
+            return text
+        return '"' + (text.replace("\\", "\\\\").replace('"', '\\"') if escape else text.replace('"', '""')) + '"'
+
+    types, rows = table
+    names = ["id", *(f"c{number}" for number in range(len(types)))]
+    lines = [names, *([str(id), *(spelled(value, *spelling) for value in row)] for id, row in enumerate(rows))]
+    format = {"encoding": encoding, "escape": escape, "trim": False, "footer": False}
+    format |= {"decimal": spelling[0], "date_order": DATES[spelling[2]]}
+    with site.conn.transaction(force_rollback=True):
+        site.sql("set local timezone = 'UTC'")
+        site.define(", ".join(map(" ".join, zip(names, ["int primary key", *types], strict=True))), format=format)
+        content = "".join(delimiter.join(map(field, line)) + line_end for line in lines)
+        site.load(content.encode(encoding))
+        assert site.sql("select * from t order by id") == [(id, *row) for id, row in enumerate(rows)]
+        assert site.load((content + line_end).encode(encoding), day=2).unchanged == len(rows)
+
+
+@st.composite
+def damaged_files(draw):
+    text = io.StringIO()
+    cell = st.text(st.sampled_from('ab,"\r\né'), max_size=5)
+    csv.writer(text).writerows(draw(st.lists(st.tuples(cell, cell, cell), min_size=1, max_size=12)))
+    content = text.getvalue()
+    for _ in range(draw(st.integers(0, 3))):
+        at = draw(st.integers(0, len(content)))
+        head, tail = content[:at], content[at:]
+        content = draw(st.sampled_from([head, head + tail[1:], *(head + extra + tail for extra in '",\n\r')]))
+    return content
+
+
+def strictly(content):
+    """Each record that is not blank, with its first line, as Python's strict reader has it. None if it refuses."""
+    reader, found, line = csv.reader(io.StringIO(content, newline=""), strict=True), [], 1
+    try:
+        for fields in reader:
+            found += [(line, fields)] if any(fields) else []
+            line = reader.line_num + 1
+    except csv.Error:
+        return None
+    return found
+
+
+@settings(max_examples=max(1500, settings().max_examples))
+@given(content=damaged_files(), block=st.integers(1, 40))
+def test_records_are_those_of_a_strict_reader_wherever_a_batch_ends(content, block):
+    data, splitter = content.encode(), Splitter(Dialect(","), 1, batch_bytes=8)
+    try:
+        with patch.object(records, "FOOTER_BYTES", 1):
+            batches = [*splitter.feed(data[at : at + block] for at in range(0, len(data), block)), splitter.finish()]
+        found = [(int(it.lines[n]), it[n : n + 1].fields().to_pylist()) for it in batches for n in range(len(it))]
+    except ValidationError:
+        found = None
+    assert found == strictly(content)
+
+
+@given(content=damaged_files())
+def test_a_damaged_file_is_refused_or_loads_what_a_strict_reader_gives(site, content):
+    with site.conn.transaction(force_rollback=True):
+        site.define("x text, y text, z text", target={"mode": "append"}, format={"null_values": []})
+        expected = strictly(content)
+        if expected and all(len(fields) >= 3 and not any(fields[3:]) for _, fields in expected):
+            site.load("x,y,z\n" + content)
+            assert site.rows() == sorted((tuple(fields[:3]) for _, fields in expected), key=str)
+        else:
+            site.refusal("x,y,z\n" + content)

@@ -1,0 +1,206 @@
+"""The user's table stays theirs, whatever it has."""
+
+import uuid
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+
+from airflow_csv_ingest import FeedError, load_file
+from airflow_csv_ingest.orders_loader import load_orders
+from airflow_csv_ingest.orders_loader.ledger.schema import administrator_sql
+from devtools.postgres import fresh_database
+from tests.site import ID_AND_V, Site, counts, numbered
+
+
+def test_load_orders_gives_the_rows_merged_or_none(site):
+    site.sql(f"create table orders ({ID_AND_V}); insert into orders values (1, 'a'), (2, 'a')")
+    file = site.write("id,v\n1,a\n2,b\n3,c\n", name="orders-2026-10-02.csv")
+    with psycopg.connect(site.dsn, row_factory=psycopg.rows.dict_row) as conn:
+        assert load_orders(file, conn) == 2
+        assert site.value("select count(*) from orders") == 3
+        assert load_orders(file, conn) is None
+
+
+def test_a_missing_table_is_created_with_its_schema_and_key(site):
+    site.define(
+        target={"table": 'Sales."My.Orders"', "key": ["order"]}, columns={"order": "int", "Net %": "numeric(4,1)"}
+    )
+    site.load("order,net %\n1,2\n")
+    assert site.load("order,net %\n1,3\n", day=2).updated == 1
+    assert site.rows('table "Sales"."My.Orders"') == [("1", "3.0")]
+
+
+def test_a_refused_file_creates_no_table(site):
+    site.define(target={"key": ["id"]}, columns={"id": "int"}).refusal("id\nx\n")
+    assert site.value("select to_regclass('t')") is None
+
+
+@pytest.mark.parametrize(
+    ("table", "keys", "cause"),
+    [
+        (None, {}, "no `columns`"),
+        (None, {"columns": {"id": "int"}}, "target.key"),
+        (None, {"columns": {"id": "nuber"}, "target": {"key": "id"}}, "nuber"),
+        ("id int, v text", {}, "no primary key"),
+        ("n serial primary key, id int, v text", {}, "neither the file nor the feed"),
+        ("id int generated always as identity primary key, v text", {}, "GENERATED ALWAYS"),
+        (ID_AND_V, {"checks": {"sql": "select nothing from t"}}, "checks.sql"),
+    ],
+)
+def test_a_feed_that_does_not_fit_its_table(site, table, keys, cause):
+    assert cause in site.define(table, **keys).refusal("id,v\n1,a\n", kind=FeedError)
+
+
+def test_a_table_named_in_another_case_is_not_created_twice(site):
+    site.define(ID_AND_V, target={"table": "PUBLIC.T"}).load("id,v\n1,a\n")
+    assert site.rows() == [("1", "a")]
+
+
+def test_names_and_values_stay_text_in_every_statement(site):
+    odd = "a\"b'$1 %s {x} $$"
+    name = '"' + odd.replace('"', '""') + '"'
+    site.sql(f"create table t ({name} text primary key, line int check (line > 0), old_row int unique, s inet)")
+    site.define(target={"mode": "snapshot", "ledger_schema": odd}, checks={"max_bad_rows": 3})
+    site.load(f"{name},line,old_row,s\n'); drop table t; --,1,1,\n")
+    result = site.load(f"{name},line,old_row,s\n{name},1,1,\nb,0,2,\nc,1,1,\nd,1,4,x\n", day=2)
+    assert counts(result) == {"inserted": 1, "rejected": 3, "deleted": 1}
+    assert site.rows() == [(odd, "1", "1", None)]
+
+
+def test_the_table_fills_its_own_columns_in_the_files_order(site):
+    table = "n int generated always as identity, k text unique, twice text generated always as (k || k) stored"
+    site.define(table, target={"key": ["k"]}).load("k\nz\n")
+    site.load("k,twice\nb,ignored\na,ignored\n", day=2)
+    assert site.rows() == [("1", "z", "zz"), ("2", "b", "bb"), ("3", "a", "aa")]
+
+
+@pytest.mark.parametrize(
+    ("type", "old", "new"),
+    [("citext", "a", "A"), ("json", "[1]", "[ 1]"), ("numeric", "1.0", "1.00"), ("text", "a", "")],
+)
+def test_only_rows_that_differ_are_written(site, type, old, new):
+    site.sql("create extension citext")
+    site.define(f"id int primary key, v {type}").load(f"id,v\n1,{old}\n2,{old}\n")
+    version = site.value("select xmin::text from t where id = 1")
+    assert counts(site.load(f"id,v\n1,{old}\n2,{new}\n", day=2)) == {"updated": 1, "unchanged": 1}
+    assert site.value("select xmin::text from t where id = 1") == version
+
+
+def test_an_edit_by_someone_else_is_seen(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n2,a\n")
+    site.sql("update t set v = 'edited' where id = 1; delete from t where id = 2; insert into t values (3, 'theirs')")
+    assert counts(site.load("id,v\n1,a\n2,a\n3,a\n", day=2)) == {"inserted": 1, "updated": 2}
+
+
+@pytest.mark.parametrize("type", ["date", "timestamp", "timestamptz"])
+def test_new_and_old_rows_of_a_rising_date_key(site, type):
+    site.sql(f"create table t (at {type} primary key, v text) partition by range (at)")
+    site.sql("create table old partition of t for values from (minvalue) to ('2000-01-01')")
+    site.sql("create table new partition of t default")
+    site.define(format={"timezone": "Asia/Tokyo"}, target={"mode": "snapshot"})
+    site.load("at,v\n1960-01-01,a\n2001-01-01,a\n2002-01-01,a\n")
+    result = site.load("at,v\n2001-01-01,a\n2002-01-01,b\n2003-01-01,a\n", day=2)
+    assert counts(result) == {"inserted": 1, "updated": 1, "unchanged": 1, "deleted": 1}
+    assert site.value("select count(*) from t") == 3
+
+
+def test_a_new_row_may_take_a_unique_value_that_an_old_one_gives_up(site):
+    site.define("id int primary key, code text unique", target={"mode": "snapshot"}).load("id,code\n1,a\n2,b\n")
+    site.load("id,code\n3,b\n2,a\n", day=2)
+    assert site.rows() == [("2", "a"), ("3", "b")]
+
+
+def test_rules_and_statement_triggers_run_once(site):
+    site.define(ID_AND_V).sql(
+        """create table log (what text);
+           create rule copy as on insert to t do also insert into log values ('rule');
+           create function note() returns trigger language plpgsql as
+           $$ begin insert into log values ('statement'); return null; end $$;
+           create trigger note after insert on t execute function note()"""
+    )
+    assert site.load("id,v\n" + numbered(1, 150_000)).inserted == 150_000
+    assert site.rows("select what, count(*) from log group by what") == [("rule", "150000"), ("statement", "1")]
+
+
+def test_rows_that_a_trigger_drops_raise_an_alarm(site):
+    site.define(ID_AND_V).sql(
+        """create function drop_it() returns trigger language plpgsql as $$ begin return null; end $$;
+           create trigger drop_it before insert on t for each row execute function drop_it()"""
+    )
+    assert "triggers" in site.load("id,v\n1,a\n").alarms[0]
+
+
+@pytest.fixture
+def role(site, server):
+    name = f"loader_{uuid.uuid4().hex}"
+    site.define(ID_AND_V).sql(f"create role {name} login password 'x'; grant select, insert, update on t to {name}")
+    with psycopg.connect(make_conninfo(site.dsn, user=name, password="x")) as conn:
+        yield name, conn
+    site.sql(f"drop owned by {name}; drop role {name}")
+
+
+def test_a_role_that_may_not_create_the_ledger_is_told_what_to_ask_for(site, role):
+    name, conn = role
+    with pytest.raises(FeedError, match="ledger-sql"):
+        load_file(site.feed, site.write("id,v\n1,a\n"), conn)
+    site.sql(administrator_sql("csv_ingest", name))
+    assert load_file(site.feed, site.write("id,v\n1,a\n"), conn).inserted == 1
+    assert load_file(site.feed, site.write("id,v\n1,b\n", day=2), conn).updated == 1
+
+
+def test_row_security_is_obeyed_and_never_drops_an_update_in_silence(site, role):
+    name, conn = role
+    site.sql(administrator_sql("csv_ingest", name))
+    site.sql(
+        """alter table t enable row level security; create policy see on t for select using (true);
+           create policy add on t for insert with check (id < 10); create policy edit on t for update using (id = 1)"""
+    )
+    assert load_file(site.feed, site.write("id,v\n1,a\n2,a\n"), conn).inserted == 2
+    for content in ("id,v\n1,b\n2,b\n", "id,v\n11,a\n"):
+        with pytest.raises(FeedError, match="row-level security"):
+            load_file(site.feed, site.write(content, day=2), conn)
+    assert site.rows() == [("1", "a"), ("2", "a")]
+
+
+def test_a_load_joins_the_callers_transaction_and_leaves_no_trace_in_it(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    with site.conn.transaction(force_rollback=True):
+        site.sql("set local work_mem = '5MB'; set local lock_timeout = '7s'")
+        site.load("id,v\n1,b\n", day=2)
+        site.refusal("id,v\nx,c\n", day=3)
+        site.load("id,v\n1,c\n1,c\n", day=3)
+        assert site.rows() == [("1", "c")]
+        assert site.sql("select current_setting('work_mem'), current_setting('lock_timeout')") == [("5MB", "7s")]
+    assert site.rows() == [("1", "a")] and site.value("select count(*) from csv_ingest.loads") == 1
+
+
+def test_isolation_is_read_committed_or_the_load_is_refused(site):
+    site.define(ID_AND_V).sql("set default_transaction_isolation = serializable")
+    assert site.load("id,v\n1,a\n").inserted == 1
+    with site.conn.transaction():
+        assert "READ COMMITTED" in site.refusal("id,v\n1,b\n", day=2, kind=FeedError)
+
+
+def test_a_ledger_of_a_newer_format_is_not_touched(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    site.sql("update csv_ingest.format set version = 99")
+    assert "Upgrade" in site.refusal("id,v\n1,b\n", day=2, kind=FeedError)
+    assert site.value("select count(*) from csv_ingest.loads") == 1
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_a_database_in_another_encoding(server, tmp_path, encoding):
+    options = f"encoding {encoding} locale 'C' template template0"
+    with fresh_database(server, options) as dsn, Site(dsn, tmp_path) as site:
+        site.define(ID_AND_V).load("id,v\n1,é\n")
+        assert site.load("id,v\n1,é\n2,ü\n", day=2).unchanged == 1
+        site.sql("set client_encoding = 'UTF8'")
+        assert site.rows() == [("1", "é"), ("2", "ü")]
+
+
+def test_a_table_of_the_most_columns_loads_and_updates(site):
+    names = [f"c{number}" for number in range(1600)]
+    site.define(", ".join(f"{name} smallint" for name in names) + ", primary key (c0)")
+    site.load(",".join(names) + "\n" + ",".join("1" * 1600) + "\n")
+    assert site.load(",".join(names) + "\n1," + ",".join("2" * 1599) + "\n", day=2).updated == 1

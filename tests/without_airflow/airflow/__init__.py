@@ -1,0 +1,1 @@
+raise ImportError("these tests must pass without Airflow")
