@@ -36,3 +36,7 @@ class TemporaryError(IngestError):
     """The same load may succeed later."""
 
     exit_code = 75
+
+
+class FileGoneError(TemporaryError):
+    """The file left its place under the load, as when another watcher has put it away."""

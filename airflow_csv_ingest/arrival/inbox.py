@@ -105,6 +105,12 @@ class Inbox:
         """`day` is for a name that gives none, and is otherwise today."""
         store, place = self.store, found.place
         manifest = companion_of(self.source, place) if self.source.ready == "manifest" and found.companion else None
+
+        def unchanged() -> bool:
+            if (now := store.state(place)) is None:
+                raise FileNotFoundError(place)
+            return now.stamp == found.state.stamp
+
         with store.fetched(place, self.source.max_size) as open_file:
             yield Delivery(
                 name=without_compression(found.path),
@@ -114,7 +120,7 @@ class Inbox:
                 size=found.state.size,
                 stamp=found.stamp,
                 open=open_file,
-                unchanged=lambda: (now := store.state(place)) is not None and now.stamp == found.state.stamp,
+                unchanged=unchanged,
                 fields=found.match.fields,
                 manifest=lambda: readiness.read_manifest(store, manifest) if manifest else None,
                 seen_before=bool(found.moved_to or found.verdict),

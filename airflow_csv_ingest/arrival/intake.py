@@ -7,7 +7,7 @@ from datetime import date
 
 from airflow_csv_ingest.arrival.inbox import Found, Inbox
 from airflow_csv_ingest.arrival.shelves import put_away, put_away_shared_markers
-from airflow_csv_ingest.errors import IngestError, ValidationError
+from airflow_csv_ingest.errors import FileGoneError, IngestError, ValidationError
 from airflow_csv_ingest.orders_loader import LoadResult
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
@@ -73,7 +73,9 @@ def put_away_settled(inbox: Inbox, files: Iterable[Found], conn: Connection) -> 
 
 def _log(inbox: Inbox, result: LoadResult, error: IngestError | None) -> None:
     name = inbox.feed.name
-    if error:
+    if isinstance(error, FileGoneError):
+        log.info("%s: %s", name, error)
+    elif error:
         log.error("%s: %s: %s", name, result.status, error)
     else:
         log.info("%s: %s", name, "; ".join([result.summary(), *result.notes]))

@@ -14,7 +14,7 @@ from airflow_csv_ingest.arrival.inbox import Inbox
 from airflow_csv_ingest.arrival.intake import put_away_settled, take_in
 from airflow_csv_ingest.arrival.memory import LedgerMemory
 from airflow_csv_ingest.arrival.store import Store
-from airflow_csv_ingest.errors import FeedError, IngestError, TemporaryError, ValidationError
+from airflow_csv_ingest.errors import FeedError, FileGoneError, IngestError, TemporaryError, ValidationError
 from airflow_csv_ingest.feed import Feed, read_feeds
 from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.orders_loader.database import Connection
@@ -52,7 +52,8 @@ class Loading:
         look = inbox.look()
         done = Pass(next_due=look.next_due)
         for taken in take_in(inbox, (found for found in look.new if not stop.is_set()), conn):
-            done.exit_code = max(done.exit_code, taken.error.exit_code if taken.error else 0)
+            if taken.error and not isinstance(taken.error, FileGoneError):
+                done.exit_code = max(done.exit_code, taken.error.exit_code)
         put_away_settled(inbox, look.files, conn)
         return done
 

@@ -13,7 +13,7 @@ from airflow_csv_ingest.drafting.names import naming_of, snake_case
 from airflow_csv_ingest.drafting.profiles import Profile
 from airflow_csv_ingest.drafting.samples import Sample, open_sample
 from airflow_csv_ingest.errors import IngestError, TemporaryError
-from airflow_csv_ingest.feed import FilePattern
+from airflow_csv_ingest.feed import FilePattern, Format
 from airflow_csv_ingest.reading import arrays, comparable
 from airflow_csv_ingest.reading.fingerprints import fingerprints
 
@@ -44,7 +44,10 @@ def draft_feed(files: Sequence[Path], encoding: str = "utf-8") -> str:
             if not other_order
             else [f"  # file: {_scalar(it)}  # TODO: keep the line with the right order" for it in naming.patterns]
         ),
-        *_section("format", [*_dialect(samples, encoding), *_conventions(profiles, samples[0])]),
+        *_section(
+            "format",
+            [*_dialect(samples, encoding), *_sums(samples, profiles, encoding), *_conventions(profiles, samples[0])],
+        ),
         *_section("target", [f"table: public.{naming.feed_name}", *_key(key_candidates(profiles, prints), pattern)]),
         *_section("columns", [_column(profile, len(files)) for profile in profiles]),
     ]
@@ -85,6 +88,16 @@ def _dialect(samples: list[Sample], encoding: str) -> Iterator[str]:
             yield f"footer: {footer}  # a file without it is refused as cut short"
         else:
             yield f"# footer: {footer}  # TODO: only some samples end so; use `footer: false` if that line is data"
+
+
+def _sums(samples: list[Sample], profiles: list[Profile], encoding: str) -> Iterator[str]:
+    numbers = [profile.header for profile in profiles if profile.type in ("bigint", "numeric")]
+    for sample in samples if numbers else ():
+        format = Format(encoding=encoding, header=sample.has_header, delimiter=sample.reader.header.dialect.delimiter)
+        if not sample.footer and (line := sample.line_of_sums(format, numbers)):
+            yield f"# footer: false  # TODO: line {line} of {_scalar(sample.path.name)} sums the rows above it."
+            yield "# Keep `false` if it is data; if it is a total, give a pattern that matches it, such as '^,'"
+            return
 
 
 def _conventions(profiles: list[Profile], sample: Sample) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Reading a sample with no feed to go by: its header, its rows and its footer."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Format, Source
 from airflow_csv_ingest.reading import ColumnType, Content, Reader, Wanted, arrays
+from airflow_csv_ingest.reading.columns import Kind
 from airflow_csv_ingest.reading.footer import TOTAL_LABEL
 from airflow_csv_ingest.reading.header import TopRow, top_rows
 from airflow_csv_ingest.reading.reader import top_of
@@ -23,6 +24,7 @@ class Sample:
     path: Path
     reader: Reader
     has_header: bool
+    content: Content
     footer: list[str]
     """A pattern for each closing line. Known once `rows` is exhausted."""
 
@@ -41,6 +43,17 @@ class Sample:
             self.footer = [_footer_pattern(text, count - len(closing)) for text in closing]
             yield held[held.counts >= width]
 
+    def line_of_sums(self, format: Format, numbers: list[str]) -> int | None:
+        """The last line, if the loader would take it for a row of totals. `numbers` are headers."""
+        names = self.reader.header.names
+        kinds: dict[str, Kind] = {name: "numeric" if name in numbers else "text" for name in filter(None, names)}
+        reader = Reader(self.content, None, format, [Wanted(name, ColumnType(it, it)) for name, it in kinds.items()])
+        try:
+            deque(reader.batches(), maxlen=0)
+        except ValidationError as error:
+            return error.line if "format.footer" in error.cause else None
+        return None
+
 
 def open_sample(path: Path, encoding: str) -> Sample:
     content = Content.of(lambda: path.open("rb"), path.name, Source(root=".", file="*"))
@@ -51,7 +64,7 @@ def open_sample(path: Path, encoding: str) -> Sample:
     names = list(filter(None, row.names)) if has_header else [f"column_{n + 1}" for n in range(len(row.fields))]
     format = Format(encoding=encoding, delimiter=row.dialect.delimiter, header=has_header)
     columns = [Wanted(name, ColumnType("text", "text")) for name in dict.fromkeys(names)]
-    return Sample(path, Reader(content, None, format, columns), has_header, [])
+    return Sample(path, Reader(content, None, format, columns), has_header, content, [])
 
 
 def _likely_header(top: bytes) -> TopRow:

@@ -8,7 +8,7 @@ from airflow_csv_ingest.errors import TemporaryError
 from airflow_csv_ingest.orders_loader import checks, table
 from airflow_csv_ingest.orders_loader.database import Connection, run
 from airflow_csv_ingest.orders_loader.decision import Decision, decide, rank_of
-from airflow_csv_ingest.orders_loader.frontier import find_frontier, is_empty
+from airflow_csv_ingest.orders_loader.frontier import Frontier, find_frontier
 from airflow_csv_ingest.orders_loader.job import Job
 from airflow_csv_ingest.orders_loader.layout import Layout, extra_columns
 from airflow_csv_ingest.orders_loader.ledger.entry import (
@@ -21,7 +21,7 @@ from airflow_csv_ingest.orders_loader.ledger.entry import (
 )
 from airflow_csv_ingest.orders_loader.ledger.history import History, original_name, read_history
 from airflow_csv_ingest.orders_loader.transaction import Transaction
-from airflow_csv_ingest.orders_loader.write import finish_new_table, remove_appended, write
+from airflow_csv_ingest.orders_loader.write import finish_new_table, make_room_to_append, write
 from airflow_csv_ingest.reading import Content, Reader
 
 
@@ -52,13 +52,9 @@ class Attempt:
         self._require_unchanged()
         layout = self._layout()
         history = self._history(layout)
-        empty = is_empty(self.conn, layout.table)
-        if (
-            empty
-            and history.last_write
-            and history.last_write.held
-            and history.last_write.id >= self.ledger.emptied_before
-        ):
+        frontier = find_frontier(self.conn, layout)
+        last = history.last_write
+        if frontier.nothing_to_meet and last and last.held and last.id >= self.ledger.emptied_before:
             self.ledger, self.found_emptied = mark_emptied(self.ledger, self.load_id), True
         decision = decide(self.entry, history, self.feed.today())
         self.result.status = decision.status
@@ -74,7 +70,7 @@ class Attempt:
         elif self._add_columns(job):
             return False
         else:
-            self._write(job, decision, empty)
+            self._write(job, decision, frontier)
         self._record()
         return True
 
@@ -122,7 +118,7 @@ class Attempt:
             accept_alarms(self.ledger, [verdict.id, past.id] if decision.rerun else [verdict.id])
         result.load_id, result.seconds = verdict.id, self.entry.elapsed()
         result.alarms = [] if verdict.accepted or self.entry.accept else verdict.alarms
-        return remember_file(self.ledger, self.feed, self.entry.delivery, verdict.id)
+        return remember_file(self.ledger, self.entry)
 
     def _reader(self, layout: Layout, history: History) -> Reader:
         supplied_before = {name for load in (history.own, history.previous) if load for name in load.columns}
@@ -150,14 +146,14 @@ class Attempt:
             self.transaction.keep_so_far()
         return True
 
-    def _write(self, job: Job, decision: Decision, empty: bool) -> None:
+    def _write(self, job: Job, decision: Decision, frontier: Frontier) -> None:
         result, corrects = self.result, decision.because_of
         self.entry.columns = [column.name for column in job.columns]
         self.entry.corrects = corrects.id if corrects else None
         if corrects and corrects.sha256 != result.sha256:
             result.notes.append(f"corrects {corrects}")
-        removed = remove_appended(job, corrects) if corrects and job.mode == "append" else 0
-        outcome = write(job, find_frontier(job, empty))
+        removed = make_room_to_append(job, corrects) if job.mode == "append" else 0
+        outcome = write(job, frontier.for_job(job))
         outcome.count_into(result)
         result.deleted += removed
         result.notes += job.reader.notes
@@ -173,7 +169,6 @@ class Attempt:
         self._require_unchanged()
         result.seconds = self.entry.elapsed()
         record(self.ledger, self.entry)
-        remember_file(self.ledger, self.feed, self.entry.delivery, self.load_id)
         if self.entry.accept:
             result.notes += [f"accepted: {alarm}" for alarm in result.alarms]
             result.alarms = []

@@ -37,6 +37,8 @@ def rank_of(delivery: Delivery, load_id: int) -> str:
 def decide(entry: Entry, history: History, today: date) -> Decision:
     delivery, mode, several = entry.delivery, entry.feed.target.mode, entry.feed.source.several
     own, twin, sibling = history.own, history.twin, history.sibling
+    if sibling and delivery.dated and sibling.file == delivery.name:
+        sibling = None
     same = own is not None and own.sha256 == entry.result.sha256
     if own and same and not entry.reload:
         return Decision("already_loaded" if own.status == "loaded" else "superseded", own, rerun=True)

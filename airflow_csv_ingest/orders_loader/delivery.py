@@ -56,7 +56,8 @@ class Delivery:
     open: Callable[[], BinaryIO]
     """The bytes as sent, seekable. Called several times."""
     unchanged: Callable[[], bool]
-    """Whether the source still holds this version. Asked under the lock, and again before commit."""
+    """Whether the source still holds this version. Asked under the lock, and again before commit.
+    Raises FileNotFoundError if it holds none."""
     fields: Mapping[str, str] = field(default_factory=dict)
     manifest: Callable[[], Manifest | None] = lambda: None
     seen_before: bool = False
@@ -81,7 +82,7 @@ class Delivery:
             size=found.st_size,
             stamp=local_stamp(found),
             open=lambda: file.open("rb"),
-            unchanged=lambda: file.exists() and local_stamp(file.stat()) == local_stamp(found),
+            unchanged=lambda: local_stamp(file.stat()) == local_stamp(found),
             fields=match.fields if match else {},
             manifest=lambda: _manifest_beside(feed, file),
         )

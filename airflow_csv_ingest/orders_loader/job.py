@@ -52,6 +52,10 @@ class Job:
     def key_columns(self) -> list[TableColumn]:
         return [self.table.columns[name] for name in self.key]
 
+    @property
+    def unique_key(self) -> bool:
+        return any(index.unique and set(index.columns) <= set(self.key) for index in self.table.indexes)
+
     @cached_property
     def plain_key(self) -> bool:
         """Whether we can tell equal keys without the server."""

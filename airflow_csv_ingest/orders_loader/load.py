@@ -9,12 +9,12 @@ from pathlib import Path
 
 import psycopg
 
-from airflow_csv_ingest.errors import IngestError, TemporaryError, ValidationError
+from airflow_csv_ingest.errors import FileGoneError, IngestError, TemporaryError, ValidationError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.orders_loader.attempt import Attempt
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.delivery import Delivery
-from airflow_csv_ingest.orders_loader.ledger.entry import Entry, record, register, remember_file
+from airflow_csv_ingest.orders_loader.ledger.entry import Entry, record, register
 from airflow_csv_ingest.orders_loader.result import LoadResult
 from airflow_csv_ingest.orders_loader.transaction import Transaction
 
@@ -68,20 +68,23 @@ def load_delivery(
         with translated():
             Attempt(entry, conn, dry_run, progress).run()
     except (OSError, IngestError) as problem:
-        if isinstance(problem, ValidationError | OSError) and _changed(delivery):
-            problem = TemporaryError("changed while it was being loaded")
+        problem = _change_under_the_load(delivery) or problem
         entry.result.seconds = entry.elapsed()
         error = _with_result(problem, entry.result)
-        if not dry_run:
+        if not dry_run and not isinstance(error, FileGoneError):
             _record_failure(conn, entry)
         raise error from None
     return entry.result
 
 
-def _changed(delivery: Delivery) -> bool:
-    with suppress(OSError):
-        return not delivery.unchanged()
-    return True
+def _change_under_the_load(delivery: Delivery) -> TemporaryError | None:
+    """Whatever went wrong, it is no verdict on a file that has changed since."""
+    try:
+        return None if delivery.unchanged() else TemporaryError("changed while it was being loaded")
+    except FileNotFoundError:
+        return FileGoneError("was moved or deleted while it was being loaded")
+    except (OSError, IngestError):
+        return None
 
 
 def _with_result(problem: OSError | IngestError, result: LoadResult) -> IngestError:
@@ -107,6 +110,4 @@ def _record_failure(conn: Connection, entry: Entry) -> None:
             nothing_kept = LoadResult(entry.result.status, entry.feed.name, entry.result.file, entry.result.day)
             kept = {name: getattr(entry.result, name) for name in ("sha256", "notes", "error", "seconds")}
             record(ledger, replace(entry, result=replace(nothing_kept, load_id=load_id, **kept), corrects=None))
-            if entry.result.status == "refused":
-                remember_file(ledger, entry.feed, entry.delivery, load_id, refused=True)
         entry.result.load_id = load_id

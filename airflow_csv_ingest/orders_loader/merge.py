@@ -30,14 +30,14 @@ class Changes:
     swallowed: int = 0
     """Changes that the table's triggers or rules dropped, or sent elsewhere."""
 
-    def count(self, job: Job, tally: Tally) -> None:
-        [(self.to_insert, self.to_update, gone)] = run(
-            job.conn,
-            f"""select count(*) filter (where line > 0 and old_row is null) as new,
-                       count(distinct line) filter (where line > 0 and old_row is not null) as changed,
-                       count(*) filter (where line is null) as gone
-                from {self.source} s""",
-        )
+    def count(self, job: Job, tally: Tally, after: str = "") -> None:
+        """`after` is a statement to send first, in the same round trip."""
+        query = f"""select count(*) filter (where line > 0 and old_row is null) as new,
+                           count({"" if job.unique_key else "distinct"} line) filter (
+                               where line > 0 and old_row is not null) as changed,
+                           count(*) filter (where line is null) as gone
+                    from {self.source} s"""
+        [(self.to_insert, self.to_update, gone)] = run(job.conn, f"{after}; {query}").set_result(-1)
         self.to_delete, self.spared = (0, gone) if job.key and tally.unknown_keys else (gone, 0)
 
 
@@ -61,8 +61,7 @@ def find_changes(job: Job, tally: Tally, frontier: Frontier) -> Changes:
         from {ours} s {"full" if job.deletes else "left"} join ({theirs}) t on {match}
         where s.line is null or s.line > 0 and (t.old_row is null or {differs})"""
     require_stage(job, tally)
-    if run(job.conn, statement).rowcount:
-        changes.count(job, tally)
+    changes.count(job, tally, after=statement)
     return changes
 
 
@@ -123,10 +122,9 @@ def statements(job: Job, changes: Changes, only: str = "s.line > 0") -> list[tup
 
 
 def apply(job: Job, changes: Changes) -> None:
-    table, changes.swallowed = job.table, 0
-    for expected, statement in statements(job, changes):
-        if expected:
-            changes.swallowed += max(expected - run(job.conn, statement).rowcount, 0)
+    table, due = job.table, [(expected, statement) for expected, statement in statements(job, changes) if expected]
+    touched = [it.rowcount for it in run(job.conn, "; ".join(text for _, text in due)).results()] if due else []
+    changes.swallowed = sum(max(expected - count, 0) for (expected, _), count in zip(due, touched, strict=True))
     if changes.swallowed and table.row_security and not table.intercepts:
         raise FeedError(f"row-level security keeps this role from changing {changes.swallowed:,} rows of {table}")
     if changes.swallowed and not table.intercepts:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.orders_loader import wire
 from airflow_csv_ingest.orders_loader.copying import Copier, Destination
 from airflow_csv_ingest.orders_loader.database import quoted, run
@@ -20,6 +21,7 @@ from airflow_csv_ingest.reading.bad_rows import FAULT_FIELDS, first_of_each_row
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 STAGE = temporary("stage")
+MOST_STAGED_COLUMNS = 1597  # PostgreSQL's 1,600, less three of our own
 Piece = tuple[Destination, memoryview]
 
 
@@ -50,6 +52,8 @@ def can_go_direct(job: Job) -> bool:
 
 def _stage(columns: list[TableColumn]) -> Destination:
     """A negative `line` marks a bad row, which is there only so that its key is not deleted."""
+    if len(columns) > MOST_STAGED_COLUMNS:
+        raise FeedError(f"rows can be compared in at most {MOST_STAGED_COLUMNS:,} columns; list fewer under `columns`")
     slots = ", ".join(f"{slot(column)} {staged_type(column)}" for column in columns)
     return Destination(STAGE, f"create temp table {STAGE} ({slots}, line bigint) on commit drop")
 

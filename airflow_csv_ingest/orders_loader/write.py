@@ -144,10 +144,10 @@ def _lines(job: Job, deletion: str, *values: object) -> Ints:
     return np.array(lines, np.int64)
 
 
-def remove_appended(job: Job, load: PastLoad) -> int:
-    """Take out the rows of the load that this one corrects."""
-    column = job.layout.load_id_column
-    if not load.held or load.id < job.ledger.emptied_before:
+def make_room_to_append(job: Job, corrects: PastLoad | None) -> int:
+    """Take out the rows of the load that this one corrects. A reload of a repeat must at least be undoable."""
+    column, load = job.layout.load_id_column, corrects or job.history.twin
+    if not load or not load.held or load.id < job.ledger.emptied_before or (column and not corrects):
         return 0
     if not column or column not in load.columns:
         raise ValidationError(

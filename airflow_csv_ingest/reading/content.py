@@ -68,7 +68,7 @@ class Content:
             self._check_size(packed_size, packed_size)
             for block in _unpack(packed, self.name):
                 size += len(block)
-                self._check_size(size, packed_size)
+                self._check_size(size, packed_size if packed.closed else packed.tell())
                 if sha256:
                     digest.update(block)
                 yield block

@@ -207,6 +207,9 @@ class Decimals(Numbers):
         some = lengths(exact.digits) > 0
         if scale is not None and not self.column.options.round:
             faults.append((some & (exact.decimals > scale), self.would_round()))
+        if precision and self.column.options.round:
+            carries = unwrap(pc.match_substring_regex(exact.digits, f"^9{{{precision}}}[5-9]"))
+            faults.append((carries & (exact.point == whole_digits), self.too_large()))
         faults.append(((some & (exact.point > whole_digits)) | (exact.scale > MAX_SCALE), self.too_large()))
         return Converted(exact.to_array(), faults, _roughly(exact))
 

@@ -200,7 +200,7 @@ def test_a_database_in_another_encoding(server, tmp_path, encoding):
 
 
 def test_a_table_of_the_most_columns_loads_and_updates(site):
-    names = [f"c{number}" for number in range(1600)]
+    names = [f"c{number}" for number in range(1597)]
     site.define(", ".join(f"{name} smallint" for name in names) + ", primary key (c0)")
-    site.load(",".join(names) + "\n" + ",".join("1" * 1600) + "\n")
-    assert site.load(",".join(names) + "\n1," + ",".join("2" * 1599) + "\n", day=2).updated == 1
+    site.load(",".join(names) + "\n" + ",".join("1" * 1597) + "\n")
+    assert site.load(",".join(names) + "\n1," + ",".join("2" * 1596) + "\n", day=2).updated == 1

@@ -131,7 +131,7 @@ REFUSED = [
     ("numeric", {"format": {"decimal": ".", "thousands": ""}}, "1,500", "not a number"),
     ("numeric(5,2)", {}, "0.001", "round"),
     ("numeric(5,2)", {}, "1000", "out of range"),
-    ("numeric(5,2)", column(round=True), "999.999", "overflow"),
+    ("numeric(5,2)", column(round=True), "999.999", "out of range"),
     ("money", {}, "1.0051", "round"),
     ("real", {}, "16777217", "round"),
     ("float8", {}, "9007199254740993", "round"),

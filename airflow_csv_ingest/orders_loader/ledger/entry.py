@@ -67,23 +67,27 @@ def record(ledger: Ledger, entry: Entry) -> None:
         **{name: getattr(result, name) for name in COUNTS},
     }
     places = {name: f"${number}" for number, name in enumerate(row, 1)}
-    ledger.query(
-        f"""with replaced as (update {{ledger}}.loads set replaced_by = $1 where id = {places["corrects"]})
-            insert into {{ledger}}.loads ({", ".join(row)}, accepted_at)
-            values ({", ".join(places.values())}, {"now()" if entry.accept and not result.error else "null"})""",
-        *row.values(),
-    )
+    with ledger.conn.pipeline():
+        ledger.query(
+            f"""with replaced as (update {{ledger}}.loads set replaced_by = $1 where id = {places["corrects"]})
+                insert into {{ledger}}.loads ({", ".join(row)}, accepted_at)
+                values ({", ".join(places.values())}, {"now()" if entry.accept and not result.error else "null"})""",
+            *row.values(),
+        )
+        if result.status != "failed":
+            remember_file(ledger, entry)
 
 
-def remember_file(ledger: Ledger, feed: Feed, delivery: Delivery, load_id: int, refused: bool = False) -> None:
+def remember_file(ledger: Ledger, entry: Entry) -> None:
     """Settle this version of the path, so that polls pass over it."""
+    delivery, refused_by = entry.delivery, entry.feed.definition if entry.result.status == "refused" else None
     if not os.path.isabs(delivery.path):
         ledger.query(
             """with settled as (delete from {ledger}.sightings where feed_id = {feed_id} and path = $1)
                insert into {ledger}.files as f values ({feed_id}, $1, $2, $3, $4, $5)
                on conflict (feed_id, path) do update set size = $2, stamp = $3, refused_by = $4, load_id = $5
                where (f.stamp, f.refused_by, f.load_id) is distinct from ($3, $4, $5)""",
-            *(delivery.path, delivery.size, delivery.stamp, feed.definition if refused else None, load_id),
+            *(delivery.path, delivery.size, delivery.stamp, refused_by, entry.result.load_id),
         )
 
 

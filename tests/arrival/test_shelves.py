@@ -1,0 +1,130 @@
+"""Putting files away, and finding the files of a day."""
+
+from datetime import date
+
+import pytest
+
+from airflow_csv_ingest import load_file
+from airflow_csv_ingest.arrival.intake import take_in
+from airflow_csv_ingest.arrival.search import locate, search_day
+from airflow_csv_ingest.arrival.shelves import put_away
+from tests.site import ID_AND_V
+
+SHELVES = {"ready": "rename", "archive": "archive/{date:%Y/%m}", "failed": "failed"}
+NAME, DAY = "t-2026-10-01.csv", date(2026, 10, 1)
+
+
+def tree(site):
+    return {path.relative_to(site.root).as_posix(): path.read_text() for path in site.root.rglob("*") if path.is_file()}
+
+
+def test_versions_are_archived_with_their_markers_and_never_overwritten(site, poll, inbox):
+    site.define(ID_AND_V, source=SHELVES | {"ready": "marker"})
+    for value in "ab":
+        site.write(f"id,v\n1,{value}\n")
+        site.write(value, name="t-2026-10-01.done")
+        poll()
+    assert tree(site) == {
+        "archive/2026/10/t-2026-10-01.csv": "id,v\n1,a\n",
+        "archive/2026/10/t-2026-10-01.done": "a",
+        "archive/2026/10/t-2026-10-01~2.csv": "id,v\n1,b\n",
+        "archive/2026/10/t-2026-10-01~2.done": "b",
+    }
+    site.sql("update t set v = 'spoiled'")
+    list(take_in(inbox(), search_day(inbox(), site.conn, DAY).finished, site.conn, reload=True))
+    assert site.rows() == [("1", "b")] and len(tree(site)) == 4
+
+
+def test_a_refused_file_goes_to_failed_with_its_reason_until_accepted(site, poll, inbox):
+    site.define(ID_AND_V, source=SHELVES).write("id,v\n")
+    poll()
+    assert "min_rows" in tree(site)[f"failed/{NAME}.reason.txt"] and len(tree(site)) == 2
+    search = search_day(inbox(), site.conn, DAY)
+    assert search.finished == [] and "was refused" in search.account
+    files, _ = locate(inbox(), site.conn, [NAME], DAY, again=True)
+    assert [taken.result.status for taken in take_in(inbox(), files, site.conn, accept=True)] == ["loaded"]
+    assert list(tree(site)) == [f"archive/2026/10/{NAME}"]
+
+
+@pytest.mark.parametrize(("content", "shelved"), [("id,v\n1,a\n", 1), ("id,v\nx,a\n", 2)])
+def test_a_crash_between_commit_and_move_is_made_good(site, poll, content, shelved):
+    site.define(ID_AND_V, source={"ready": "rename"}).write(content)
+    poll()
+    site.define(source=SHELVES)
+    assert poll() == [] and NAME not in tree(site) and len(tree(site)) == shelved
+
+
+@pytest.mark.parametrize("at_the_last_moment", [False, True])
+def test_a_newer_upload_is_not_moved_in_place_of_the_loaded_one(site, inbox, at_the_last_moment):
+    site.define(source=SHELVES).write("old")
+    box = inbox()
+    [found] = box.look().files
+    if at_the_last_moment:
+        rename = box.store._rename
+        box.store._rename = lambda *move: site.write("newer") and rename(*move)
+    else:
+        site.write("newer")
+    assert put_away(box, found, DAY) is None and tree(site) == {NAME: "newer"}
+
+
+def test_a_folders_marker_follows_its_last_file(site, poll):
+    site.define(ID_AND_V, source=SHELVES | {"file": "{date}/*.csv", "ready": "marker", "marker": "_SUCCESS"})
+    for number, name in enumerate(["a.csv", "b.csv", "_SUCCESS"]):
+        site.write(f"id,v\n{number},a\n", name=f"2026-10-01/{name}")
+    assert len(poll()) == 2
+    assert all(path.startswith("archive/2026/10/2026-10-01/") for path in tree(site)) and len(tree(site)) == 3
+
+
+@pytest.mark.parametrize("source", [SHELVES, {"ready": "rename"}])
+def test_a_stale_copy_never_undoes_a_correction_made_by_hand(site, poll, inbox, source):
+    site.define(ID_AND_V, source=source).write("id,v\n1,wrong\n")
+    poll()
+    (mended := site.folder / NAME).write_text("id,v\n1,right\n")
+    load_file(site.feed, mended, site.conn)
+    for reload, status in ((False, "already_loaded"), (True, "refused")):
+        [taken] = take_in(inbox(), search_day(inbox(), site.conn, DAY).finished, site.conn, reload=reload)
+        assert taken.result.status == status
+    assert site.rows() == [("1", "right")]
+
+
+def test_looking_back_brings_late_and_corrected_files_only(site, inbox):
+    site.define(ID_AND_V, source={"ready": "rename", "lookback": "4d"})
+    site.load("id,v\n1,a\n", day=6)
+    site.load("id,v\n1,b\n", day=7)
+    site.refusal("id,v\nx,a\n", day=9)
+    for day in (5, 7, 8, 10, 11):
+        site.write(f"id,v\n{day},new\n", day)
+    search = search_day(inbox(), site.conn, date(2026, 10, 10), look_back=True)
+    assert [found.match.day.day for found in search.brought_along + search.finished] == [7, 8, 10]
+
+
+@pytest.mark.parametrize("source", [{"ready": "rename"}, SHELVES])
+def test_yesterdays_file_under_a_fixed_name_does_not_pass_for_todays(site, inbox, source):
+    def finished(day):
+        return search_day(inbox(), site.conn, date(2026, 10, day)).finished
+
+    site.define(ID_AND_V, source=source | {"file": "stock.csv"}).write("id,v\n1,a\n", name="stock.csv")
+    list(take_in(inbox(), finished(1), site.conn, DAY))
+    assert finished(1) and not finished(2)
+    site.write("id,v\n1,a\n", name="stock.csv")
+    assert not finished(2)
+    site.write("id,v\n1,b\n", name="stock.csv")
+    assert [found.place for found in finished(2)] == ["stock.csv"]
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "said"),
+    [
+        ({}, "T_2026-10-01.csv", "'T_2026-10-01.csv' is close"),
+        ({}, f"{NAME}.part", f"'{NAME}.part' is close"),
+        ({}, NAME, "still growing: 4 bytes"),
+        ({"ready": "marker"}, NAME, "has no marker t-2026-10-01.done"),
+        ({"root": "elsewhere"}, NAME, "is not there"),
+    ],
+)
+def test_a_search_says_what_it_looked_for_and_saw(site, inbox, source, name, said):
+    site.define(source=source).write("id,v", name=name)
+    search = search_day(inbox(), site.conn, DAY)
+    assert (
+        not search.finished and NAME in search.account and str(site.folder) in search.account and said in search.account
+    )

@@ -1,0 +1,119 @@
+"""S3 and SFTP, on servers of our own."""
+
+import os
+import time
+import uuid
+from datetime import date
+
+import pytest
+
+from airflow_csv_ingest import FeedError, TemporaryError
+from airflow_csv_ingest.arrival.search import search_day
+from devtools.stores import s3_client, s3_server, sftp_server
+from tests.site import ID_AND_V, numbered
+
+NAME = "t-2026-10-01.csv"
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    log = tmp_path_factory.mktemp("s3") / "log"
+    with s3_server(log) as url:
+        yield url, log
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3[0])
+    name, client = uuid.uuid4().hex, s3_client(s3[0])
+    client.create_bucket(Bucket=name)
+
+    class Bucket:
+        root = f"s3://{name}/drop"
+
+        def put(self, key, text):
+            client.put_object(Bucket=name, Key=f"drop/{key}", Body=text.encode())
+
+        def contents(self):
+            return [item["Key"].removeprefix("drop/") for item in client.list_objects_v2(Bucket=name)["Contents"]]
+
+        def requests(self, method, key=""):
+            return s3[1].read_text().count(f"{method} /{name}/drop/{key}")
+
+    return Bucket()
+
+
+def test_an_object_is_finished_when_it_appears_and_is_downloaded_once(site, poll, bucket):
+    site.define(ID_AND_V, source={"root": bucket.root})
+    bucket.put(NAME, "id,v\n1,a\n1,a\n")
+    assert poll() == [(NAME, "loaded")] and poll() == []
+    assert (bucket.requests("GET", NAME), bucket.requests("PUT"), bucket.requests("DELETE")) == (1, 1, 0)
+    bucket.put(NAME, "id,v\n1,b\n1,b\n")
+    assert poll() == [(NAME, "loaded")] and site.rows() == [("1", "b")]
+
+
+def test_objects_in_dated_folders_are_put_away_and_found_again(site, poll, inbox, bucket):
+    source = {"root": bucket.root, "file": "{date:%Y/%m}/t-{date}.csv", "ready": "manifest"}
+    site.define(ID_AND_V, source=source | {"archive": "archive", "failed": "failed"})
+    for day, rows in ((1, 1), (2, 5)):
+        bucket.put(f"2026/10/t-2026-10-0{day}.csv", "id,v\n1,a\n")
+        assert poll() == []
+        bucket.put(f"2026/10/t-2026-10-0{day}.manifest.json", f'{{"rows": {rows}}}')
+        poll()
+    assert bucket.contents() == [
+        *(f"archive/2026/10/t-2026-10-01.{end}" for end in ("csv", "manifest.json")),
+        *(f"failed/2026/10/t-2026-10-02.{end}" for end in ("csv", "csv.reason.txt", "manifest.json")),
+    ]
+    assert [found.place for found in search_day(inbox(), site.conn, date(2026, 10, 1)).finished] == [
+        f"archive/2026/10/{NAME}"
+    ]
+
+
+@pytest.fixture
+def sftp(site, monkeypatch):
+    monkeypatch.setenv("HOME", str(site.folder))
+    with sftp_server(site.folder) as server:
+        server.root = f"sftp://vendor:{server.password}@127.0.0.1:{server.port}/in"
+        yield server
+
+
+def test_over_sftp_an_old_modification_time_proves_nothing(site, poll, sftp):
+    site.define(ID_AND_V, source={"root": sftp.root, "stable_for": "1s", "archive": "done"})
+    content = "id,v\n" + numbered(1, 1000)
+    for day in (1, 2):
+        os.utime(site.write(content + "\n" * day, day), (1e9, 1e9))
+    assert poll() == []
+    time.sleep(1)
+    assert len(poll()) == 2 and sftp.bytes_read == 2 * len(content) + 3
+    assert sorted(path.name for path in (site.root / "done").iterdir()) == [NAME, "t-2026-10-02.csv"]
+
+
+def test_the_first_run_of_a_backfill_starts_the_window_for_all(site, inbox, sftp):
+    site.define(ID_AND_V, source={"root": sftp.root, "stable_for": "500ms"})
+    site.write("id,v\n1,a\n", day=1)
+    site.write("id,v\n1,a\n", day=20)
+    assert search_day(inbox(), site.conn, date(2026, 10, 1)).unfinished
+    time.sleep(0.5)
+    assert search_day(inbox(), site.conn, date(2026, 10, 20)).finished
+
+
+def test_a_changed_host_key_is_refused_and_no_message_shows_the_password(site, poll, monkeypatch):
+    monkeypatch.setenv("HOME", str(site.folder))
+    with sftp_server(site.folder) as first:
+        site.define(ID_AND_V, source={"root": f"sftp://vendor:{first.password}@127.0.0.1:{first.port}/in"})
+        assert poll() == []
+    with sftp_server(site.folder, first.port), pytest.raises(TemporaryError, match="Host key") as failure:
+        poll()
+    assert first.password not in str(failure.value) + site.feed.shown_yaml()
+
+
+def test_any_fsspec_url_will_do(site, poll):
+    import fsspec
+
+    root = f"memory://{uuid.uuid4().hex}"
+    fsspec.filesystem("memory").pipe_file(f"{root}/{NAME}", b"id,v\n1,a\n")
+    site.define(ID_AND_V, source={"root": root, "ready": "rename"})
+    assert poll() == [(NAME, "loaded")]
+    site.define(source={"root": "nonesuch://x"})
+    with pytest.raises(FeedError):
+        poll()

@@ -1,0 +1,103 @@
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+
+from airflow_csv_ingest.reporting.overview import last_days, overview
+from devtools.processes import free_port
+from tests.site import CSV_INGEST, ID_AND_V, csv_ingest, numbered
+
+FIELDS = "status feed file day sha256 load_id rows inserted updated unchanged superseded duplicates rejected deleted"
+
+
+def test_load_gives_one_json_object_a_file_and_goes_on_after_a_refusal(site):
+    files = site.define(ID_AND_V).write("id,v\nx,a\n"), site.write("id,v\n1,a\n", day=2)
+    done = csv_ingest("load", site.feed_file, *files, "--json", env=os.environ | {"CSV_INGEST_DSN": site.dsn})
+    refused, loaded = map(json.loads, done.stdout.splitlines())
+    assert done.returncode == 65 and list(loaded) == [*FIELDS.split(), "alarms", "notes", "error", "seconds"]
+    assert (refused["status"], loaded["status"], loaded["day"]) == ("refused", "loaded", "2026-10-02")
+    assert refused["error"] in done.stderr
+
+
+def test_load_prints_a_summary_and_sends_alarms_to_standard_error(site):
+    files = site.define(ID_AND_V).write("id,v\n1,a\n"), site.write("id,v\n1,a\n", day=2)
+    done = csv_ingest("load", site.feed_file, *files, "--dsn", site.dsn)
+    assert done.returncode == 0 and "1 inserted" in done.stdout and done.stderr.startswith("alarm: ")
+
+
+def test_exit_codes(site):
+    def code(*arguments):
+        done = csv_ingest("load", *arguments)
+        assert "hunter2" not in done.stdout + done.stderr
+        return done.returncode
+
+    feed, file = site.feed_file, site.write("id,v\n1,a\n")
+    assert code(feed, file, "--day", "yesterday") == 2
+    assert code(feed, file, "--dsn", f"postgresql://u:hunter2@127.0.0.1:{free_port()}/db") == 75
+    assert code(feed, site.root / "absent.csv", "--dsn", site.dsn) == 75
+    assert code(feed, file, "--dsn", site.dsn) == 78
+    assert code(feed, file, "--dsn", "postgres//u:hunter2@nowhere") == 78
+    assert code(feed, file) == 78
+    assert code(site.folder / "absent.yaml", file, "--dsn", site.dsn) == 78
+
+
+def test_a_terminal_gets_a_progress_bar(site):
+    file = site.define(ID_AND_V).write("id,v\n" + numbered(1, 1000))
+    ours, theirs = pty.openpty()
+    command = [CSV_INGEST, "load", site.feed_file, file, "--dsn", site.dsn]
+    subprocess.run(command, stderr=theirs, check=True, env=os.environ | {"TERM": "xterm"})
+    assert b"100%" in os.read(ours, 1 << 16)
+
+
+def test_rejects_are_safe_in_a_spreadsheet(site):
+    site.define("id int primary key, n int", checks={"max_bad_rows": 5})
+    site.load('id,n\n1,1\n2,=cmd|x\n@3,"a;+1"\n')
+    site.load("id,n\n1,1\n2,other day\n", day=2)
+    done = csv_ingest("rejects", site.feed_file, "--dsn", site.dsn, "--day", "2026-10-01")
+    rows = [(row["line"], row["value"], row["raw"]) for row in csv.DictReader(io.StringIO(done.stdout))]
+    assert rows == [("3", "'=cmd|x", "2,=cmd|x"), ("4", "'@3", "'@3,\"a;'+1\"")]
+
+
+def test_status_shows_each_state_and_why(site):
+    site.define(ID_AND_V, source={"ready": "marker"}).load("id,v\n1,a\n", day=1)
+    site.load("id,v\n1,b\n", day=2)
+    site.load("id,v\n1,c\n", day=2)
+    site.load("id,v\n1,c\n", day=3)
+    site.refusal("id,v\nx,a\n", day=4)
+    site.write("id,v\n1,d\n", day=5)
+    status = ["status", site.feed_file, "--dsn", site.dsn, "--until"]
+    done = csv_ingest(*status, "2026-10-05", "--days", 6, "--json")
+    days = json.loads(done.stdout)["days"]
+    assert [day["state"] for day in days] == ["none", "loaded", "corrected", "alarm", "refused", "missing"]
+    assert done.returncode == 1 and "line 2" in days[4]["why"] and "has no marker" in days[5]["why"]
+    assert "2026-10-04 refused" in csv_ingest(*status, "2026-10-05").stdout
+    assert csv_ingest(*status, "2026-10-02").returncode == 0
+    site.sql("truncate t")
+    assert "is empty" in csv_ingest(*status, "2026-10-02").stdout
+
+
+@pytest.mark.parametrize(
+    ("keys", "hour", "states"),
+    [
+        ({"schedule": "0 6 * * 1-5"}, 5, "none none none"),
+        ({"schedule": "0 6 * * 1-5"}, 7, "none none late"),
+        ({"schedule": "0 6 * * 1-5", "timezone": "Asia/Tokyo"}, 0, "none none missing"),
+        ({"source": {"day_offset": -1}}, 7, "missing late none"),
+        ({"source": {"optional": True}}, 23, "none none none"),
+        ({"schedule": "on_arrival"}, 23, "none none none"),
+        ({"schedule": "on_arrival"}, 27, "none none missing"),
+        ({"schedule": "on_arrival", "source": {"expected": "0 9 * * 6"}}, 23, "missing none none"),
+    ],
+)
+def test_when_a_file_is_due_after_two_working_weeks(site, keys, hour, states):
+    site.define(ID_AND_V, **keys)
+    for day in (1, 2, 5, 6, 7, 8, 9):
+        site.load(f"id,v\n1,{day}\n", day)
+    monday = datetime(2026, 10, 12, tzinfo=UTC) + timedelta(hours=hour)
+    report = overview(site.conn, site.feed, last_days(3, date(2026, 10, 12)), now=monday)
+    assert [day.state for day in report.days] == states.split()

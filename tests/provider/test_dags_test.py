@@ -1,0 +1,115 @@
+"""`airflow dags test`, on real Airflow."""
+
+import json
+import socket
+
+import psycopg
+import pytest
+
+from devtools.postgres import as_url
+from devtools.processes import free_port
+from devtools.stores import sftp_server
+from tests.site import csv_ingest
+
+
+def dags_test(deployment, feed, *arguments, **env):
+    """Gives the run's output, and each task's state and tries."""
+    done = deployment.airflow.run("dags", "test", f"load_{feed}", *arguments, check=False, env=env)
+    query = """select task_id, state || ' ' || try_number from task_instance where (dag_id, run_id) = (
+                   select dag_id, run_id from dag_run where dag_id = %s order by id desc limit 1)"""
+    tasks = dict(metadata(deployment, query, f"load_{feed}"))
+    assert (done.returncode == 0) == (not any(state.startswith("failed") for state in tasks.values())), done.stdout
+    return done.stdout, [tasks[name] for name in ("find_file", "load", "check")]
+
+
+def metadata(deployment, query, *values):
+    with psycopg.connect(deployment.airflow.metadata) as conn:
+        return conn.execute(query, values).fetchall()
+
+
+def published(deployment, feed):
+    query = "select e.extra from asset_event e join asset a on a.id = asset_id where a.name = %s order by e.id"
+    return [extra for (extra,) in metadata(deployment, query, f"postgres_default/{feed}")]
+
+
+def test_the_provider_is_listed(deployment):
+    assert "airflow-csv-ingest" in deployment.airflow.run("providers", "list", "-o", "plain").stdout
+
+
+def test_a_day_loads_and_is_published_once_and_reports_metrics(deployment):
+    deployment.feed("york", "timezone: America/New_York", "ready: rename, archive: done")
+    deployment.drop("york", "2026-10-02.csv", "1,secret-value\n")
+    with socket.socket(type=socket.SOCK_DGRAM) as statsd:
+        statsd.bind(("127.0.0.1", 0))
+        metrics = {"STATSD_ON": "True", "STATSD_HOST": "127.0.0.1", "STATSD_PORT": str(statsd.getsockname()[1])}
+        env = {f"AIRFLOW__METRICS__{key}": value for key, value in metrics.items()}
+        assert dags_test(deployment, "york", "2026-10-02", **env)[1] == ["success 1"] * 3
+        statsd.settimeout(1)
+        while b"csv_ingest.inserted:1|c" not in statsd.recv(4096):
+            pass
+    assert "secret-value" not in str(metadata(deployment, "select value from xcom"))
+    assert dags_test(deployment, "york", "2026-10-02")[1] == ["success 1", "success 1", "skipped 1"]
+    [event] = published(deployment, "york")
+    assert (event["days"], event["inserted"]) == (["2026-10-02"], 1)
+
+
+def test_a_bad_file_fails_on_its_first_try_and_a_missing_one_at_once(deployment):
+    deployment.feed("bad")
+    deployment.drop("bad", "2026-10-02.csv", "x,a\n")
+    output, tasks = dags_test(deployment, "bad", "2026-10-02")
+    assert tasks[1] == "failed 1" and "line 2: column id" in output
+    output, tasks = dags_test(deployment, "bad", "2026-10-03")
+    assert tasks[0] == "failed 1" and "Looked for 2026-10-03.csv" in output
+
+
+def test_an_unreachable_database_is_retried_and_its_password_not_logged(deployment):
+    deployment.feed("down", "retries: 1")
+    down = f"postgres://user:hunter2pw@127.0.0.1:{free_port()}/db"
+    output, tasks = dags_test(deployment, "down", "2026-10-02", AIRFLOW_CONN_POSTGRES_DEFAULT=down)
+    assert tasks[0] == "failed 2" and "hunter2pw" not in output
+
+
+def test_an_alarm_fails_check_until_it_is_accepted(deployment):
+    deployment.feed("alarm")
+    for day in (1, 2):
+        deployment.drop("alarm", f"2026-10-0{day}.csv", "1,a\n")
+    feed = deployment.airflow.dags / "feeds" / "alarm.yaml"
+    csv_ingest("load", feed, deployment.site.root / "alarm/2026-10-01.csv", "--dsn", deployment.site.dsn, check=True)
+    output, tasks = dags_test(deployment, "alarm", "2026-10-02")
+    assert tasks[2] == "failed 1" and "same bytes" in output and published(deployment, "alarm") == []
+    assert dags_test(deployment, "alarm", "--conf", '{"day": "2026-10-02", "accept": true}')[1][2] == "success 1"
+    assert len(published(deployment, "alarm")) == 1
+
+
+@pytest.mark.parametrize("deferred", [False, True])
+def test_find_file_waits_for_a_file_and_keeps_its_own_deadline(deployment, deferred):
+    name, env = f"wait_{deferred}".lower(), {"AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE": str(deferred)}
+    deployment.feed(name, source="stable_for: 14s", file="stock.csv")
+    deployment.drop(name, "stock.csv", "1,a\n")
+    output, tasks = dags_test(deployment, name, **env)
+    assert tasks == ["success 1"] * 3 and ("DayTrigger" in output) == deferred and "still growing" in output
+    if deferred:
+        deployment.feed(name, source="optional: true, wait: 12s", file="never.csv")
+        assert dags_test(deployment, name, **env)[1][0] == "skipped 1"
+
+
+def test_connections_stored_in_airflow_serve_the_dag_and_the_command(deployment):
+    airflow, site = deployment.airflow, deployment.site
+    with sftp_server(site.folder) as sftp:
+        vendor = {"conn_type": "sftp", "host": "127.0.0.1", "port": sftp.port, "login": "vendor"}
+        vendor |= {"password": sftp.password, "extra": {"host_key": sftp.host_key}}
+        stored = site.folder / "connections.json"
+        stored.write_text(json.dumps({"vendor": vendor, "warehouse": as_url(site.dsn, "postgres")}))
+        airflow.run("connections", "import", stored)
+        feed = airflow.dags / "feeds" / "remote.yaml"
+        feed.write_text(
+            "name: remote\nsource: {root: 'sftp:///in/remote', conn_id: vendor, file: '{date}.csv', ready: rename}\n"
+            "target: {table: remote, key: id, conn_id: warehouse}\ncolumns: {id: int, v: text}"
+        )
+        deployment.drop("remote", "2026-10-01.csv", "1,a\n")
+        output, tasks = dags_test(deployment, "remote", "2026-10-01")
+        assert tasks == ["success 1"] * 3 and sftp.password not in output
+        deployment.drop("remote", "2026-10-02.csv", "2,a\n")
+        csv_ingest("watch", feed, "--once", env=airflow.env, check=True)
+    done = csv_ingest("load", feed, site.root / "remote/2026-10-02.csv", "--json", env=airflow.env)
+    assert json.loads(done.stdout)["status"] == "already_loaded"

@@ -1,0 +1,111 @@
+"""DAGs as they are parsed, and the day that a run stands for."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from datetime import date, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+os.environ["AIRFLOW_HOME"] = (_home := tempfile.TemporaryDirectory()).name
+
+from airflow.sdk import CronTriggerTimetable
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_csv_ingest import Feed, build_dags
+from airflow_csv_ingest.provider.runs import request_of
+from airflow_csv_ingest.provider.sensor import FindFileSensor
+
+FEED = "name: {0}\nsource: {{root: '{1}', file: '{{date}}.csv'}}\ntarget: {{table: t}}\n"
+
+
+def write(folder, name, more="", root="."):
+    (folder / f"{name}.yaml").write_text(FEED.format(name, root) + more)
+
+
+def test_each_feed_gets_three_tasks_and_a_broken_one_costs_only_itself(tmp_path):
+    write(
+        tmp_path, "good", "timezone: Asia/Tokyo\nretries: 4\nairflow: {tags: [sales], default_args: {retry_delay: 90s}}"
+    )
+    write(tmp_path, "typo", "scedule: x")
+    write(tmp_path, "refused", "airflow: {no_such_option: 1}")
+    dags = {dag.dag_id: dag for dag in build_dags(tmp_path, on_failure_callback=print, default_args={"owner": "data"})}
+    good = dags.pop("load_good")
+    assert [(task.task_id, *task.downstream_task_ids) for task in good.tasks] == [
+        ("find_file", "load"),
+        ("load", "check"),
+        ("check",),
+    ]
+    assert (good.max_active_runs, good.tags, list(good.params)) == (
+        1,
+        {"csv-ingest", "sales"},
+        ["day", "reload", "accept"],
+    )
+    assert {(task.retries, task.retry_delay, task.owner) for task in good.tasks} == {(4, timedelta(seconds=90), "data")}
+    assert isinstance(good.timetable, CronTriggerTimetable) and good.on_failure_callback is print
+    assert "typo.yaml, line 4: scedule: unknown key; the nearest is 'schedule'" in dags["broken_feed_typo"].doc_md
+    with pytest.raises(AirflowFailException, match=r"refused\.yaml, line 4.*no_such_option"):
+        dags["broken_feed_refused"].tasks[0].execute({})
+
+
+def test_a_dag_shows_its_feed_and_no_secret(tmp_path):
+    write(tmp_path, "a", "schedule: on_arrival\nairflow: {params: {token: hunter2}}", root="sftp://me:hunter2@host/in")
+    [dag] = build_dags(tmp_path)
+    [asset] = dag.timetable.asset_condition.objects
+    assert "sftp://me:***@host/in" in dag.doc_md
+    assert "hunter2" not in dag.doc_md + json.dumps(asset.watchers[0].trigger.serialize())
+
+
+def test_a_task_builds_only_its_own_dag_and_parsing_imports_no_data_library(tmp_path):
+    for name in ("a", "ab"):
+        write(tmp_path, name)
+    code = f"""import sys, airflow_csv_ingest as it
+print([dag.dag_id for dag in it.build_dags({str(tmp_path)!r})], {{'pyarrow', 'numpy', 'pandas'}} & set(sys.modules))"""
+    environment = os.environ | {"_AIRFLOW_PARSING_CONTEXT_DAG_ID": "load_a"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).endswith(
+        "['load_a'] set()\n"
+    )
+
+
+def context(kind, logical=None, run_after="2026-12-31T20:00Z", **conf):
+    run = SimpleNamespace(run_type=kind, run_after=datetime.fromisoformat(run_after), start_date=None, conf=conf)
+    return {"dag_run": run} | ({"logical_date": datetime.fromisoformat(logical)} if logical else {})
+
+
+def feed(zone="UTC", **source):
+    source = {"root": ".", "file": "{date}.csv"} | source
+    return Feed.model_validate({"name": "a", "timezone": zone, "source": source, "target": {"table": "t"}})
+
+
+@pytest.mark.parametrize(
+    ("feed", "context", "day"),
+    [
+        (feed("Asia/Tokyo"), context("scheduled", "2026-10-01T21:00Z"), "2026-10-02"),
+        (feed("America/New_York"), context("scheduled", "2026-10-03T02:00Z"), "2026-10-02"),
+        (feed("America/New_York"), context("backfill", "2026-10-03T00:00Z"), "2026-10-02"),
+        (feed("America/New_York"), context("manual", "2026-10-02T00:00Z"), "2026-10-02"),
+        (feed("Asia/Tokyo"), context("manual"), "2027-01-01"),
+        (feed(day_offset=-1), context("scheduled", "2026-10-03T06:00Z"), "2026-10-02"),
+        (feed(day_offset=-1), context("manual", day="2026-10-02"), "2026-10-02"),
+        (feed(file="{date:%Y%m}.csv"), context("scheduled", "2026-10-05T06:00Z"), "2026-10-01"),
+    ],
+)
+def test_the_day_of_a_run(feed, context, day):
+    assert request_of(feed, context).day == date.fromisoformat(day)
+
+
+@pytest.mark.parametrize(
+    ("feed", "context", "cause"),
+    [
+        (feed(), context("manual", files=["../2026-10-01.csv"]), "not a path under"),
+        (feed(), context("manual", files="2026-10-01.csv"), "list of paths"),
+        (feed(), context("manual", day="tomorrow"), "not a date"),
+        (feed(file="stock.csv"), context("backfill", "2026-10-01T06:00Z"), "cannot be backfilled"),
+    ],
+)
+def test_a_run_that_asks_for_the_impossible_fails_for_good(feed, context, cause):
+    with pytest.raises(AirflowFailException, match=cause):
+        FindFileSensor(task_id="find_file", feed=feed).poke(context)

@@ -1,0 +1,97 @@
+"""A live scheduler, triggerer and API server, with LocalExecutor."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from airflow_csv_ingest.arrival.announcing import FILES_PER_RUN
+from devtools.processes import running, wait_for
+from tests.site import CSV_INGEST, csv_ingest
+
+NOW = datetime.now(UTC)
+TICK = NOW - timedelta(hours=1)
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    events = tmp_path_factory.mktemp("lineage") / "events.json"
+    transport = {"type": "file", "log_file_path": str(events), "append": True}
+    return {
+        "openlineage__disabled": False,
+        "openlineage__transport": json.dumps(transport),
+        "api_auth__jwt_expiration_time": 5,
+        "api_auth__jwt_leeway": 1,
+    }
+
+
+@pytest.fixture(scope="module")
+def live(deployment):
+    deployment.feed("daily", f'schedule: "0 {TICK.hour} * * *"')
+    deployment.feed("events", "schedule: on_arrival", file="{date}*.csv")
+    deployment.feed("agent", "schedule: on_request")
+    deployment.airflow.start("api-server", "scheduler", "dag-processor")
+    return deployment
+
+
+def test_a_backfill_beside_a_scheduled_run_that_looks_back(live, settings):
+    airflow, today = live.airflow, TICK.date()
+    days = [today - timedelta(back) for back in (22, 21, 20, 3, 0)]
+    for day in days:
+        live.drop("daily", f"{day}.csv", f"0,{day}\n{day.toordinal()},x\n")
+    airflow.unpause("load_daily")
+    dates = ["--from-date", f"{days[0]}T00:00:00+00:00", "--to-date", f"{days[2]}T23:59:59+00:00"]
+    airflow.run("backfill", "create", "--dag-id", "load_daily", *dates, "--run-backwards")
+    assert [run["state"] for run in airflow.finished_runs("load_daily", 4)] == ["success"] * 4
+    assert sorted(live.loads("daily")) == [(f"{day}.csv", "loaded") for day in days]
+    assert live.site.sql("select v from daily where id = 0") == [(str(today),)]
+
+    with open(json.loads(settings["openlineage__transport"])["log_file_path"]) as log:
+        events = [event for event in map(json.loads, log) if event["job"]["name"] == "load_daily.load"]
+    assert str(live.site.root / "daily" / f"{today}.csv") in {it["name"] for event in events for it in event["inputs"]}
+    assert {it["name"].split(".", 1)[1] for event in events for it in event["outputs"]} == {"public.daily"}
+
+
+def test_on_arrival(live):
+    airflow, burst = live.airflow, FILES_PER_RUN + 20
+    for number in range(burst):
+        live.drop("events", f"2026-10-01-{number}.csv", f"{number if number != 7 else 'bad'},a\n")
+    airflow.unpause("load_events")
+    with airflow.component("triggerer"):
+        assert sorted(run["state"] for run in airflow.finished_runs("load_events", 2)) == ["failed", "success"]
+        assert live.site.value("select count(*) from events") == burst - 1
+    with airflow.component("triggerer"):
+        live.drop("events", "2026-10-01-8.csv", "8,corrected\n")
+        assert len(airflow.finished_runs("load_events", 3)) == 3
+        assert live.loads("events")[burst:] == [("2026-10-01-8.csv", "loaded")]
+    assert live.site.value("select count(*) from csv_ingest.loads where feed = 'events' and published_at is null") == 1
+
+    live.drop("events", "2026-10-02.csv", "1000,a\n")
+    airflow.api("POST", "dags/load_events/dagRuns", json={"logical_date": None, "conf": {"day": "2026-10-02"}})
+    assert airflow.finished_runs("load_events", 4)[-1]["state"] == "success"
+    assert live.loads("events")[-1] == ("2026-10-02.csv", "loaded")
+
+
+def test_two_agents_start_one_run_and_renew_their_token(live):
+    airflow = live.airflow
+    command = ["watch", airflow.dags / "feeds" / "agent.yaml", "--airflow", airflow.url]
+    env = os.environ | {
+        "CSV_INGEST_AIRFLOW_USERNAME": "admin",
+        "CSV_INGEST_AIRFLOW_PASSWORD": airflow.passwords["admin"],
+    }
+    airflow.unpause("load_agent")
+    live.drop("agent", "2026-10-01.csv", "1,a\n")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: csv_ingest(*command, "--once", env=env, check=True), range(2)))
+    assert [run["state"] for run in airflow.finished_runs("load_agent", 1)] == ["success"]
+
+    log, expired = live.site.folder / "agent.log", airflow.login()
+    wrong = os.environ | {"CSV_INGEST_AIRFLOW_TOKEN": expired}
+    wait_for(lambda: csv_ingest(*command, "--once", env=wrong).returncode == 78, "the token to expire")
+    with running([CSV_INGEST, *command], log, env=env | wrong):
+        live.drop("agent", "2026-10-02.csv", "2,a\n")
+        runs = airflow.finished_runs("load_agent", 2)
+    assert [run["conf"]["files"] for run in runs] == [["2026-10-01.csv"], ["2026-10-02.csv"]]
+    assert len(live.loads("agent")) == 2 and expired not in log.read_text()
