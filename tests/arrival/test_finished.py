@@ -81,7 +81,8 @@ def test_an_overwrite_during_the_load_commits_nothing_and_moves_nothing(site, in
     upload.write("".join(upload.parts))
     upload.finish()
     site.sql(
-        """create function slow() returns trigger language plpgsql as $$ begin perform pg_sleep(0.6); return null; end $$;
+        """create function slow() returns trigger language plpgsql as
+               $$ begin perform pg_sleep(0.6); return null; end $$;
            create trigger slow after insert on t execute function slow()"""
     )
     found = inbox().look().new

@@ -81,7 +81,8 @@ def test_validate_reports_every_broken_file(tmp_path):
 
 def test_the_json_schema_takes_a_feed_and_refuses_a_wrong_key():
     schema = json.loads(csv_ingest("schema").stdout)
-    more = "  key: id\ncolumns: {id: int, v: {from: [V], optional: true}}\nchecks: {max_bad_rows: 1%}\nformat: {footer: false}"
+    more = "  key: id\ncolumns: {id: int, v: {from: [V], optional: true}}\n"
+    more += "checks: {max_bad_rows: 1%}\nformat: {footer: false}"
     jsonschema.validate(yaml.safe_load(MINIMAL + more), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(MINIMAL + "  mod: append"), schema)

@@ -13,7 +13,8 @@ class Deployment:
 
     def feed(self, name, more="", source="", file="{date}.csv"):
         (self.airflow.dags / "feeds" / f"{name}.yaml").write_text(
-            f'name: {name}\nsource: {{root: {self.site.root / name}, file: "{file}", poll: 1s, {source or "ready: rename"}}}\n'
+            f"name: {name}\n"
+            f'source: {{root: {self.site.root / name}, file: "{file}", poll: 1s, {source or "ready: rename"}}}\n'
             f"target: {{table: {name}, key: id}}\ncolumns: {{id: int, v: text}}\n{more}\n"
         )
 

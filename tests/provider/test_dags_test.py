@@ -2,12 +2,13 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
 from devtools.postgres import as_url
-from devtools.processes import free_port
+from devtools.processes import free_port, wait_for
 from devtools.stores import sftp_server
 from tests.site import csv_ingest
 
@@ -16,7 +17,8 @@ def dags_test(deployment, feed, *arguments, **env):
     """Gives the run's output, and each task's state and tries."""
     done = deployment.airflow.run("dags", "test", f"load_{feed}", *arguments, check=False, env=env)
     query = """select task_id, state || ' ' || try_number from task_instance where (dag_id, run_id) = (
-                   select dag_id, run_id from dag_run where dag_id = %s order by id desc limit 1)"""
+                   select dag_id, run_id from dag_run where dag_id = %s order by id desc limit 1)
+               order by try_number"""
     tasks = dict(metadata(deployment, query, f"load_{feed}"))
     assert (done.returncode == 0) == (not any(state.startswith("failed") for state in tasks.values())), done.stdout
     return done.stdout, [tasks[name] for name in ("find_file", "load", "check")]
@@ -47,7 +49,7 @@ def test_a_day_loads_and_is_published_once_and_reports_metrics(deployment):
         statsd.settimeout(1)
         while b"csv_ingest.inserted:1|c" not in statsd.recv(4096):
             pass
-    assert "secret-value" not in str(metadata(deployment, "select value from xcom"))
+    assert "secret-value" not in str(metadata(deployment, "select value from xcom_v2"))
     assert dags_test(deployment, "york", "2026-10-02")[1] == ["success 1", "success 1", "skipped 1"]
     [event] = published(deployment, "york")
     assert (event["days"], event["inserted"]) == (["2026-10-02"], 1)
@@ -84,10 +86,18 @@ def test_an_alarm_fails_check_until_it_is_accepted(deployment):
 @pytest.mark.parametrize("deferred", [False, True])
 def test_find_file_waits_for_a_file_and_keeps_its_own_deadline(deployment, deferred):
     name, env = f"wait_{deferred}".lower(), {"AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE": str(deferred)}
-    deployment.feed(name, source="stable_for: 14s", file="stock.csv")
-    deployment.drop(name, "stock.csv", "1,a\n")
-    output, tasks = dags_test(deployment, name, **env)
-    assert tasks == ["success 1"] * 3 and ("DayTrigger" in output) == deferred and "still growing" in output
+    deployment.feed(name, source="stable_for: 3s", file="stock.csv")
+    query = "select state from task_instance where dag_id = %s and state in ('deferred', 'up_for_reschedule')"
+
+    def upload_until_the_sensor_waits():
+        deployment.drop(name, "stock.csv", "1,a\n")
+        return metadata(deployment, query, f"load_{name}")
+
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(wait_for, upload_until_the_sensor_waits, "the sensor to wait", 120)
+        output, tasks = dags_test(deployment, name, **env)
+    assert waiting.result() == [("deferred" if deferred else "up_for_reschedule",)]
+    assert tasks == ["success 1"] * 3 and "still growing" in output
     if deferred:
         deployment.feed(name, source="optional: true, wait: 12s", file="never.csv")
         assert dags_test(deployment, name, **env)[1][0] == "skipped 1"

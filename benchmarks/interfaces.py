@@ -1,0 +1,217 @@
+"""The other things that a user waits for: the command, the DAG file, the watcher, and a long history."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+import psycopg
+
+from airflow_csv_ingest import Feed, load_file
+from airflow_csv_ingest.arrival import Inbox, LedgerMemory, Store
+from benchmarks.data import Orders
+from benchmarks.throughput import create_orders
+from devtools.airflow import Airflow
+from devtools.postgres import fresh_database
+from devtools.processes import running, wait_for
+from devtools.proxy import proxy_to
+
+CSV_INGEST = Path(sys.executable).with_name("csv-ingest")
+FEED = (
+    "name: {name}\nsource: {{root: {root}, file: 'orders-{{date}}*.csv', ready: rename}}\ntarget: {{table: orders}}\n"
+)
+
+
+@dataclass
+class Bench:
+    server: str
+    dsn: str
+    conn: psycopg.Connection
+    folder: Path
+    orders: Orders
+    rows: int
+
+    def __post_init__(self):
+        self.root, self.feed_file = self.folder / "in", self.folder / "orders.yaml"
+        self.root.mkdir()
+        self.feed_file.write_text(FEED.format(name="orders", root=self.root))
+        self.feed = Feed.from_yaml(self.feed_file)
+        create_orders(self.conn, self.orders)
+
+    def write(self, day, first, count, part="", **options):
+        name = f"orders-{date(2020, 1, 1) + timedelta(day)}{part}.csv"
+        return self.orders.write(self.folder / "upload", first, count, **options).rename(self.root / name)
+
+    def load(self, file):
+        return timed(load_file, self.feed, file, self.conn)
+
+    def command(self, *arguments):
+        """Gives its seconds, its peak memory in MB and its output."""
+        started, env = time.perf_counter(), os.environ | {"CSV_INGEST_DSN": self.dsn}
+        # A child's peak starts from its parent's size, so a small process stands between.
+        measuring = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+        measuring += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+        command = [sys.executable, "-S", "-c", measuring, CSV_INGEST, *arguments]
+        *output, peak = subprocess.run(command, env=env, capture_output=True, check=True).stdout.splitlines()
+        return time.perf_counter() - started, int(peak) * 1024 / 1e6, output
+
+    def value(self, query):
+        return self.conn.execute(query).fetchone()[0]
+
+
+def run(benchmark, server, seed, rows):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        fresh_database(server) as dsn,
+        psycopg.connect(dsn, autocommit=True) as conn,
+    ):
+        yield from benchmark(Bench(server, dsn, conn, Path(folder), Orders(seed), rows))
+
+
+def timed(function, *arguments, **options):
+    started = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - started
+
+
+def milliseconds(times):
+    return f"{statistics.median(times) * 1000:,.0f} ms"
+
+
+def ten_times_the_rows(bench):
+    def twice(day, rows):
+        """Into an empty table, and then with 2% changed."""
+        bench.conn.execute("truncate orders")
+        for offset, options in enumerate([{}, {"changed": lambda numbers: numbers % 50 == 7}]):
+            file = bench.write(day + offset, 0, rows, **options)
+            bench.conn.execute("vacuum analyze orders")
+            bench.conn.execute("checkpoint")
+            _, peak, [result] = bench.command("load", bench.feed_file, file, "--json")
+            file.unlink()
+            yield json.loads(result)["seconds"], peak
+
+    rows = bench.rows
+    usual, large = list(twice(0, rows)), list(twice(2, 10 * rows))
+    for name, (short, low), (long, high) in zip(["empty table", "2% changed"], usual, large, strict=True):
+        figures = f"{long:.1f} s, {long / short:.1f} times as long; {high:.0f} MB of memory, against {low:.0f} MB"
+        yield f"{10 * rows:,} rows against {rows:,}, {name}", figures
+
+    bench.conn.execute("vacuum analyze orders")
+    scans = "select seq_scan from pg_stat_xact_user_tables where relname = 'orders'"
+    files = [bench.write(day, 10 * rows - 500 + 500 * (day - 4), 1000, changed=lambda n: n > 0) for day in range(4, 14)]
+    times = list(map(bench.load, files[1:]))
+    with bench.conn.transaction():
+        bench.load(files[0])
+        yield f"1,000 rows into {10 * rows:,}, half of them new", f"{milliseconds(times)}, {bench.value(scans)} scans"
+
+
+def rerun(bench):
+    bench.load(file := bench.write(0, 0, bench.rows))
+    yield (
+        f"A rerun of a loaded {file.stat().st_size / 1e6:.0f} MB file",
+        milliseconds(bench.load(file) for _ in range(9)),
+    )
+
+
+def commands(bench):
+    yield "`csv-ingest --help`", milliseconds(bench.command("--help")[0] for _ in range(9))
+    files = [bench.write(day, 50 * day, 100) for day in range(9)]
+    yield "`csv-ingest load` of 100 rows", milliseconds(bench.command("load", bench.feed_file, it)[0] for it in files)
+
+
+def round_trips(bench):
+    bench.load(bench.write(0, 0, 100))
+    with proxy_to(bench.dsn) as proxy, psycopg.connect(proxy.dsn, autocommit=True) as conn:
+        proxy.delay, proxy.round_trips = 0.02, 0
+        seconds = timed(load_file, bench.feed, bench.write(1, 50, 100, changed=lambda n: n % 2), conn)
+        yield "100 rows, new and changed, 20 ms away", f"{proxy.round_trips} round trips, {seconds:.2f} s"
+
+
+def long_history(bench):
+    times = [bench.load(bench.write(day, 500 * day, 1000)) for day in range(1005)]
+    yield "The 1,000th daily load, and the 10th", f"{milliseconds(times[-11:])}, and {milliseconds(times[5:16])}"
+
+
+def key_history(bench):
+    size = "select sum(length(parquet)) / 1e6 from csv_ingest.keys"
+    for kind in ("rising", "text", "uuid"):
+        bench.conn.execute("drop table orders; drop schema csv_ingest cascade")
+        bench.orders, sizes = bench.orders.but(key_kind=kind), []
+        create_orders(bench.conn, bench.orders)
+        for day in range(5):
+            bench.load(file := bench.write(day, day * bench.rows // 100, bench.rows))
+            sizes.append(bench.value(size))
+            file.unlink()
+        yield (
+            f"Key history of {bench.rows:,} {kind} keys a day, 1% new",
+            f"{sizes[0]:.3f} MB; {sizes[-1]:.3f} MB on day 5",
+        )
+
+
+def many_feeds(bench):
+    (feeds := bench.folder / "feeds").mkdir()
+    columns = "".join(f'  {name}: "{type}"\n' for name, type in bench.orders.columns.items())
+    for number in range(500):
+        (feeds / f"{number}.yaml").write_text(FEED.format(name=f"feed_{number}x", root=number) + f"columns:\n{columns}")
+    program = f"""import time; from airflow.sdk import DAG; started = time.perf_counter()
+from airflow_csv_ingest import build_dags; print(len(build_dags({str(feeds)!r})), time.perf_counter() - started)"""
+    in_a_task = {"_AIRFLOW_PARSING_CONTEXT_DAG_ID": "load_feed_7x"}
+    for name, count, env in (("Parsing 500 feeds", 500, {}), ("The same in a task", 1, in_a_task)):
+        env = os.environ | env | {"AIRFLOW_HOME": str(bench.folder)}
+        runs = [subprocess.check_output([sys.executable, "-c", program], env=env).split()[-2:] for _ in range(5)]
+        assert {int(built) for built, _ in runs} == {count}
+        yield f"{name}, after importing Airflow", milliseconds(float(seconds) for _, seconds in runs)
+
+
+def dag_run(bench):
+    with Airflow(bench.folder / "airflow", bench.server, bench.dsn) as airflow:
+        (airflow.dags / "feeds" / "orders.yaml").write_text(bench.feed_file.read_text())
+        for day, (first, rows) in enumerate([(0, 100), (100, bench.rows)]):
+            file = bench.write(day, first, rows)
+            seconds = timed(airflow.run, "dags", "test", "load_orders", file.stem.removeprefix("orders-"))
+            load = bench.value("select seconds from csv_ingest.loads order by id desc")
+            yield f"`airflow dags test`, {rows:,} rows", f"{seconds:.1f} s, of which the load is {load:.2f} s"
+
+
+def watcher(bench):
+    def latency(day):
+        time.sleep(0.5)
+        bench.write(day, 100 * day, 100)
+        return timed(wait_for, lambda: bench.value("select count(*) from orders") > 100 * day, "the rows", pause=0.005)
+
+    log = bench.folder / "log"
+    with running([CSV_INGEST, "watch", bench.feed_file, "--dsn", bench.dsn], log):
+        wait_for(lambda: "watching" in log.read_text(), "the watcher")
+        times = list(map(latency, range(9)))
+    yield "From a rename to rows in the table, under `watch`", f"{milliseconds(times)}, at worst {max(times):.2f} s"
+    for number in range(2000):
+        bench.write(9, 1000 + 10 * number, 10, part=f"-{number}")
+    seconds = bench.command("watch", bench.feed_file, "--once")[0]
+    assert bench.value("select count(*) from orders") == 20_900
+    yield "2,000 files of 10 rows, under `watch --once`", f"{2000 / seconds:.0f} files a second"
+
+
+def idle_poll(bench):
+    """The ledger is told of the files directly, as loading them all would take half an hour."""
+    bench.load(bench.write(0, 0, 1))
+    for number in range(1, 100_000):
+        (bench.root / f"orders-{date(2020, 1, 1) + timedelta(number % 1000)}-{number}.csv").write_text("x")
+    inbox = Inbox(bench.feed, Store.of(bench.feed), LedgerMemory(bench.conn, bench.feed))
+    with bench.conn.cursor().copy("copy csv_ingest.files from stdin") as copy:
+        for path, state in inbox.store.list("").files.items():
+            if path != "orders-2020-01-01.csv":
+                copy.write_row([1, path, state.size, state.stamp, None, 1])
+    look = inbox.look()
+    assert len(look.files) == 100_000 and not look.new
+    del look
+    yield "An idle poll of 100,000 loaded files", milliseconds(timed(inbox.look) for _ in range(5))
+
+
+ALL = [ten_times_the_rows, rerun, commands, round_trips, long_history, key_history, many_feeds, dag_run, watcher]
+ALL += [idle_poll]
