@@ -82,7 +82,8 @@ def dlt(case, file, conn):
         "file": str(file),
         "key": case.orders.key,
     }
-    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "DLT_DATA_DIR": str(file.parent / "dlt")}
+    environment = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "RUNTIME__LOG_LEVEL": "ERROR"}
+    environment["DLT_DATA_DIR"] = str(file.parent / "dlt")
     done = subprocess.run(
         [dlt_python(), HERE / "dlt_load.py", json.dumps(job)], env=environment, check=True, stdout=subprocess.PIPE
     )
