@@ -129,7 +129,7 @@ def round_trips(bench):
     bench.load(bench.write(0, 0, 100))
     with proxy_to(bench.dsn) as proxy, psycopg.connect(proxy.dsn, autocommit=True) as conn:
         proxy.delay, proxy.round_trips = 0.02, 0
-        seconds = timed(load_file, bench.feed, bench.write(1, 50, 100, changed=lambda n: n % 2), conn)
+        seconds = timed(load_file, bench.feed, bench.write(1, 50, 100, changed=lambda n: n % 2 == 1), conn)
         yield "100 rows, new and changed, 20 ms away", f"{proxy.round_trips} round trips, {seconds:.2f} s"
 
 
