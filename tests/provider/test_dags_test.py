@@ -87,7 +87,9 @@ def test_an_alarm_fails_check_until_it_is_accepted(deployment):
 def test_find_file_waits_for_a_file_and_keeps_its_own_deadline(deployment, deferred):
     name, env = f"wait_{deferred}".lower(), {"AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE": str(deferred)}
     deployment.feed(name, source="stable_for: 3s", file="stock.csv")
-    query = "select state from task_instance where dag_id = %s and state in ('deferred', 'up_for_reschedule')"
+    # `dags test` runs a trigger in line, so a deferral shows only in the method that the task will resume with.
+    query = """select next_method is not null from task_instance
+               where dag_id = %s and (next_method is not null or state = 'up_for_reschedule')"""
 
     def upload_until_the_sensor_waits():
         deployment.drop(name, "stock.csv", "1,a\n")
@@ -96,7 +98,7 @@ def test_find_file_waits_for_a_file_and_keeps_its_own_deadline(deployment, defer
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(wait_for, upload_until_the_sensor_waits, "the sensor to wait", 120)
         output, tasks = dags_test(deployment, name, **env)
-    assert waiting.result() == [("deferred" if deferred else "up_for_reschedule",)]
+    assert waiting.result() == [(deferred,)]
     assert tasks == ["success 1"] * 3 and "still growing" in output
     if deferred:
         deployment.feed(name, source="optional: true, wait: 12s", file="never.csv")
