@@ -64,7 +64,7 @@ class Attempt:
         if self.manifest:
             checks.verify_bytes(self.manifest, self.content, self.checksums)
         layout = replace(layout, delivery=self.entry.delivery)
-        job = Job(self.entry, self.ledger, history, layout, self._reader(layout, history))
+        job = Job(self.entry, self.ledger, history, layout, self._reader(layout, history), self.checksums.size)
         if decision.status == "superseded":
             self._count_only(job, decision)
         elif self._add_columns(job):

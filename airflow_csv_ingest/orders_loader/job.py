@@ -19,6 +19,8 @@ class Job:
     history: History
     layout: Layout
     reader: Reader
+    file_size: int
+    """Unpacked."""
 
     @property
     def conn(self) -> Connection:

@@ -13,6 +13,7 @@ from airflow_csv_ingest.orders_loader.table import TableColumn
 from airflow_csv_ingest.orders_loader.transaction import temporary
 
 CHANGES = temporary("changes")
+FEW_ROWS = 10_000
 
 
 @dataclass
@@ -44,11 +45,22 @@ class Changes:
 def find_changes(job: Job, tally: Tally, frontier: Frontier) -> Changes:
     if frontier.nothing_to_meet or not (tally.staged or job.deletes):
         return Changes(f"(select *, null::tid as old_row from {STAGE})", to_insert=tally.staged)
-    changes, key = Changes(CHANGES, near=_near(job, tally, frontier)), job.key_columns
-    slots = ", ".join(f"s.{slot(column)}" for column in job.columns)
+    changes = Changes(CHANGES, near=_near(job, tally, frontier, tally.staged_range))
+    require_stage(job, tally)
+    changes.count(job, tally, after=_comparison(job, tally, _near(job, tally, frontier, tally.unsifted_range)))
+    return changes
+
+
+def sift(job: Job, tally: Tally, frontier: Frontier, between: list[int]) -> None:
+    """Compare what is staged so far with its stretch of the table, while the reader goes on."""
+    run(job.conn, f"{_comparison(job, tally, _near(job, tally, frontier, between))}; truncate {STAGE}")
+
+
+def _comparison(job: Job, tally: Tally, near: str) -> str:
+    key, slots = job.key_columns, ", ".join(f"s.{slot(column)}" for column in job.columns)
     theirs = f"""select t.ctid as old_row, t.tableoid as old_table,
                         {", ".join(f"t.{quoted(c.name)}::{c.base_sql} as {slot(c)}" for c in job.compared)}
-                 from {job.table.sql} t where {job.within_bounds} and {changes.near}"""
+                 from {job.table.sql} t where {job.within_bounds} and {near}"""
     if key:
         ours, match = STAGE, " and ".join(f"{staged(column)} = t.{slot(column)}" for column in key)
         differs = _differs([c for c in job.compared if c not in key or not _same_if_equal(c)])
@@ -56,18 +68,19 @@ def find_changes(job: Job, tally: Tally, frontier: Frontier) -> Changes:
         ours = f"({_numbered(STAGE, listed(job.compared), 'line > 0')})"
         theirs = _numbered(f"({theirs})", ", ".join(map(slot, job.compared)), "true")
         match, differs = "s.image = t.image and s.copy = t.copy", "false"
-    statement = f"""create temp table {CHANGES} on commit drop as
+    into = f"insert into {CHANGES}" if tally.has_changes else f"create temp table {CHANGES} on commit drop as"
+    tally.has_changes = True
+    # Without figures for the stage, the planner takes its keys to repeat, and hashes the table however large it is.
+    analyze = f"analyze {STAGE} ({', '.join([*map(slot, key), 'line'])});" if tally.staged > FEW_ROWS else ""
+    return f"""{analyze} {into}
         select {slots}, s.line, t.old_row, t.old_table
         from {ours} s {"full" if job.deletes else "left"} join ({theirs}) t on {match}
         where s.line is null or s.line > 0 and (t.old_row is null or {differs})"""
-    require_stage(job, tally)
-    changes.count(job, tally, after=statement)
-    return changes
 
 
-def _near(job: Job, tally: Tally, frontier: Frontier) -> str:
+def _near(job: Job, tally: Tally, frontier: Frontier, between: list[int]) -> str:
     """Leaves out the rows that went straight in and, where nothing is deleted, all that cannot match."""
-    if frontier.column is None or not (tally.direct if job.deletes else tally.staged_range):
+    if frontier.column is None or not (tally.direct if job.deletes else between):
         return "true"
     name, kind = f"t.{quoted(frontier.column)}", job.table.columns[frontier.column].type.kind
 
@@ -78,7 +91,7 @@ def _near(job: Job, tally: Tally, frontier: Frontier) -> str:
 
     if job.deletes:
         return f"({name} > {value(frontier.highest)}) is not true"
-    return f"{name} between {value(tally.staged_range[0])} and {value(tally.staged_range[1])}"
+    return f"{name} between {value(between[0])} and {value(between[1])}"
 
 
 def _same_if_equal(column: TableColumn) -> bool:
@@ -116,9 +129,15 @@ def statements(job: Job, changes: Changes, only: str = "s.line > 0") -> list[tup
                  where {only} and s.old_row is not null and {same_key(job)} and {changes.near}"""
     # In key order an index is filled page by page. Generated ids, though, should follow the file.
     by_key = job.key and not any(c.fills_itself and c not in job.columns for c in job.table.columns.values())
+    order = ", ".join(map(_quick_to_sort, job.key_columns)) if by_key else "s.line"
     insert = f"""insert into {table} ({names}) select {listed(job.columns)} from {source} s
-                 where {only} and s.old_row is null order by {listed(job.key_columns) if by_key else "s.line"}"""
+                 where {only} and s.old_row is null order by {order}"""
     return [(changes.to_delete, delete), (changes.to_update, update), (changes.to_insert, insert)]
+
+
+def _quick_to_sort(column: TableColumn) -> str:
+    """By its bytes, a text sorts several times as fast as by a language's rules, and nearly alike."""
+    return f's.{slot(column)}::text collate "C"' if column.type.kind == "text" else staged(column)
 
 
 def apply(job: Job, changes: Changes) -> None:

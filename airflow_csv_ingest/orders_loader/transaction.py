@@ -15,6 +15,7 @@ from airflow_csv_ingest.orders_loader.ledger.schema import FORMAT_VERSION, migra
 TEMPORARY_TABLES = ("stage", "changes", "faults", "held")
 _SETTINGS = {
     "client_encoding": "'UTF8'",
+    "default_statistics_target": "'5'",  # for the stage
     "extra_float_digits": "'3'",  # rows are compared by their text where they have no key
     "jit": "'off'",
     "random_page_cost": "'1.1'",

@@ -39,6 +39,12 @@ def encode(columns: Sequence[pa.Array], jsonb: Collection[int] = ()) -> memoryvi
     return arrays.to_bytes(arrays.joined(*pieces) if len(pieces) > 1 else pieces[0])[0].data
 
 
+def end_to_end(columns: Sequence[pa.Array]) -> pa.Array:
+    """Each row's values in their binary form, with nothing between them. Not for nulls."""
+    parts = [_as_binary(it) if isinstance(it, np.ndarray) else it for it in map(_payload, columns)]
+    return arrays.joined(*parts) if len(parts) > 1 else parts[0]
+
+
 def _payload(values: pa.Array) -> Any:
     """A NumPy array where all values have one width, and otherwise an Arrow one."""
     type = values.type

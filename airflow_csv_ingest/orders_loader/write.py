@@ -24,8 +24,9 @@ from airflow_csv_ingest.orders_loader.key_sets import NO_LINES, KeySet, keys_of
 from airflow_csv_ingest.orders_loader.ledger.history import PastLoad
 from airflow_csv_ingest.orders_loader.merge import Changes
 from airflow_csv_ingest.orders_loader.result import LoadResult
+from airflow_csv_ingest.orders_loader.routing import Router
 from airflow_csv_ingest.orders_loader.scouting import scout
-from airflow_csv_ingest.orders_loader.stage import STAGE, Router, Tally, can_go_direct, require_stage, send
+from airflow_csv_ingest.orders_loader.stage import STAGE, Tally, require_stage, send
 from airflow_csv_ingest.orders_loader.transaction import temporary
 from airflow_csv_ingest.reading.arrays import Ints
 
@@ -72,7 +73,7 @@ def _quick(job: Job, frontier: Frontier, held: Ints, foreseen: pa.Table | None) 
     run(job.conn, "savepoint csv_ingest_quick")
     tally = Tally()
     try:
-        send(job, Router(job, tally, frontier, can_go_direct(job), held).pieces(foreseen))
+        send(job, Router(job, tally, frontier, quick=True, skip_lines=held).pieces(foreseen))
         if not tally.may_repeat_a_key:
             changes = merge.find_changes(job, tally, frontier)
             merge.apply(job, changes)
@@ -88,7 +89,7 @@ def _careful(
     job: Job, frontier: Frontier, held: Ints, foreseen: pa.Table | None, ask_server_about: LaterKeys | None
 ) -> Outcome:
     tally, dropped, conflicts = Tally(), NO_LINES, 0
-    send(job, Router(job, tally, frontier, direct=False, skip_lines=NO_LINES).pieces(foreseen))
+    send(job, Router(job, tally, frontier, quick=False).pieces(foreseen))
     require_stage(job, tally)
     run(job.conn, screening.CREATE_FAULTS)
     screening.screen_types(job, tally)

@@ -27,6 +27,7 @@ class Reader:
         self.header = find_header(top_of(content, format), format, columns)
         self.columns = [c for c in columns if c.name in self.header.positions or c.constant is not None]
         self.notes: list[str] = []
+        self.bytes_read = 0
         self.on_bytes: Callable[[int], None] = lambda count: None
 
     def batches(
@@ -64,9 +65,10 @@ class Reader:
                 return
 
     def _verified_blocks(self) -> Iterator[bytes]:
-        size = 0
+        self.bytes_read = 0
         for block in self._content.blocks(self._sha256):
-            self.on_bytes(size := size + len(block))
+            self.bytes_read += len(block)
+            self.on_bytes(self.bytes_read)
             yield block
 
 
