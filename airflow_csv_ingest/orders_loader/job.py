@@ -65,6 +65,11 @@ class Job:
         return not rounded and all(column.equal_only_if_same for column in self.key_columns)
 
     @cached_property
+    def inserts_by_key(self) -> bool:
+        """In key order an index is filled page by page. Generated ids, though, should follow the file."""
+        return bool(self.key) and not any(c.fills_itself and c not in self.columns for c in self.table.columns.values())
+
+    @cached_property
     def within_bounds(self) -> str:
         """True of the rows of the table `t` that this file stands for."""
         bounds = self.layout.bounds.items() if self.deletes else ()

@@ -8,12 +8,11 @@ from airflow_csv_ingest.errors import FeedError, TemporaryError
 from airflow_csv_ingest.orders_loader.database import literal, quoted, run
 from airflow_csv_ingest.orders_loader.frontier import Frontier
 from airflow_csv_ingest.orders_loader.job import Job, listed, slot, staged
-from airflow_csv_ingest.orders_loader.stage import STAGE, Tally, require_stage
+from airflow_csv_ingest.orders_loader.stage import FEW_ROWS, STAGE, Tally, require_stage
 from airflow_csv_ingest.orders_loader.table import TableColumn
 from airflow_csv_ingest.orders_loader.transaction import temporary
 
 CHANGES = temporary("changes")
-FEW_ROWS = 10_000
 
 
 @dataclass
@@ -127,9 +126,7 @@ def statements(job: Job, changes: Changes, only: str = "s.line > 0") -> list[tup
                  where s.line is null and t.ctid = s.old_row and t.tableoid = s.old_table"""
     update = f"""update {table} t set {settings} from {source} s
                  where {only} and s.old_row is not null and {same_key(job)} and {changes.near}"""
-    # In key order an index is filled page by page. Generated ids, though, should follow the file.
-    by_key = job.key and not any(c.fills_itself and c not in job.columns for c in job.table.columns.values())
-    order = ", ".join(map(_quick_to_sort, job.key_columns)) if by_key else "s.line"
+    order = ", ".join(map(_quick_to_sort, job.key_columns)) if job.inserts_by_key else "s.line"
     insert = f"""insert into {table} ({names}) select {listed(job.columns)} from {source} s
                  where {only} and s.old_row is null order by {order}"""
     return [(changes.to_delete, delete), (changes.to_update, update), (changes.to_insert, insert)]

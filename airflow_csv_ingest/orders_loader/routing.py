@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from airflow_csv_ingest.orders_loader import merge, wire
 from airflow_csv_ingest.orders_loader.census import Census
@@ -13,11 +14,11 @@ from airflow_csv_ingest.orders_loader.database import quoted
 from airflow_csv_ingest.orders_loader.frontier import Frontier
 from airflow_csv_ingest.orders_loader.job import Job, staged_type
 from airflow_csv_ingest.orders_loader.key_sets import NO_LINES, RepeatWatch, keys_of
-from airflow_csv_ingest.orders_loader.stage import Pause, Piece, Tally, set_aside, staged_rows
+from airflow_csv_ingest.orders_loader.stage import FEW_ROWS, Pause, Piece, Tally, set_aside, staged_rows
 from airflow_csv_ingest.reading import Batch, Rows
 from airflow_csv_ingest.reading.arrays import Ints, unwrap
 
-PAUSE_AFTER_BYTES = int(__import__("os").environ.get("PB", 8)) << 20
+PAUSE_AFTER_BYTES = 8 << 20
 
 
 class Router:
@@ -59,9 +60,15 @@ class Router:
         new = (self._frontier.beyond(rows) | self._census.lacks(rows)) & self._direct
         if new.any():
             tally.direct += int(new.sum())
-            yield self._table, wire.encode(list(rows.where(new).values.values()), self._jsonb)
+            yield self._table, self._new(rows.where(new))
         if not new.all():
             yield from self._to_compare(rows.where(~new))
+
+    def _new(self, rows: Rows) -> memoryview:
+        job, order = self._job, None
+        if len(rows) > FEW_ROWS and job.inserts_by_key and job.table.indexes:
+            order = _key_order([rows.values[name] for name in job.key])
+        return wire.encode(list(rows.values.values()), self._jsonb, order)
 
     def _to_compare(self, rows: Rows) -> Iterator[Piece | Pause]:
         tally, in_key_order = self._tally, False
@@ -97,6 +104,14 @@ class Router:
     def _staged(self, values: list[pa.Array], lines: Ints) -> Piece:
         self._tally.has_stage = True
         return staged_rows(self._job.columns, values, lines)
+
+
+def _key_order(parts: list[pa.Array]) -> pa.Array | None:
+    """None for rows that are in order already."""
+    first = parts[0]
+    if pa.types.is_struct(first.type) or pc.all(pc.less(first[:-1], first[1:])).as_py():
+        return None
+    return pc.sort_indices(wire.end_to_end(parts))
 
 
 def _can_go_direct(job: Job) -> bool:

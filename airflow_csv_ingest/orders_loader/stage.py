@@ -21,6 +21,7 @@ from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 STAGE = temporary("stage")
 MOST_STAGED_COLUMNS = 1597  # PostgreSQL's 1,600, less three of our own
+FEW_ROWS = 4000  # not worth sorting or analysing
 Piece = tuple[Destination, memoryview]
 Pause = Callable[[], None]
 """Work for the connection, once all pieces before it have arrived."""

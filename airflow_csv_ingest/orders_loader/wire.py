@@ -15,7 +15,7 @@ _DAYS_TO_2000 = 10957
 _ZEROS = arrays.texts_of("", "0", "00", "000")
 
 
-def encode(columns: Sequence[pa.Array], jsonb: Collection[int] = ()) -> memoryview:
+def encode(columns: Sequence[pa.Array], jsonb: Collection[int] = (), order: pa.Array | None = None) -> memoryview:
     """Each row is a count, then a length and a value for each field. Fixed-width parts are laid side by side."""
     count = len(columns[0])
     pieces: list[pa.Array] = []
@@ -36,7 +36,8 @@ def encode(columns: Sequence[pa.Array], jsonb: Collection[int] = ()) -> memoryvi
         fixed = []
     if fixed:
         pieces.append(_side_by_side(fixed, count))
-    return arrays.to_bytes(arrays.joined(*pieces) if len(pieces) > 1 else pieces[0])[0].data
+    rows = arrays.joined(*pieces) if len(pieces) > 1 else pieces[0]
+    return arrays.to_bytes(rows if order is None else rows.take(order))[0].data
 
 
 def end_to_end(columns: Sequence[pa.Array]) -> pa.Array:

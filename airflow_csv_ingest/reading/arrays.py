@@ -67,7 +67,8 @@ def unwrap(values: pa.Array, dtype: Any = None) -> NDArray[Any]:
 def trimmed(texts: pa.Array) -> pa.Array:
     data, offsets = to_bytes(texts)
     edges = np.concatenate([offsets[:-1], offsets[1:] - 1])
-    return pc.utf8_trim(texts, SPACES) if data.size and _EDGE_OF_A_SPACE[data.take(edges, mode="clip")].any() else texts
+    padded = data.size and _EDGE_OF_A_SPACE.take(data.take(edges, mode="clip")).any()
+    return pc.utf8_trim(texts, SPACES) if padded else texts
 
 
 def shapes(texts: pa.Array, table: bytes = DIGITS_AS_NINES) -> tuple[list[bytes], Ints]:
