@@ -37,6 +37,7 @@ def _row_type(names: tuple[str, ...]) -> Any:
     return namedtuple("Row", names, rename=True)
 
 
+@lru_cache(maxsize=4096)
 def quoted(*names: str) -> str:
     return sql.Identifier(*names).as_string()
 

@@ -58,7 +58,7 @@ def build_dags(feeds: str | os.PathLike[str], **dag_options: Any) -> list[DAG]:
 def feed_dag(feed: Feed, **dag_options: Any) -> DAG:
     if taken := [key for key in _SET_BY_THE_FEED if key in feed.airflow]:
         raise ValueError(f"{taken[0]} belongs at the top of the feed file")
-    own: dict[str, Any] = {"max_active_runs": 1, "default_args": {"retries": feed.retries}, "params": _params()}
+    own: dict[str, Any] = {"max_active_runs": 1, "default_args": {"retries": feed.retries}}
     own["description"] = f"{feed.source.file} into {feed.target.table} ({feed.target.mode})"
     options = merged(merged(own, dag_options), _with_durations(feed.airflow))
     if "retries" in feed.model_fields_set:
@@ -70,6 +70,8 @@ def feed_dag(feed: Feed, **dag_options: Any) -> DAG:
     find_file = FindFileSensor(task_id="find_file", feed=feed, dag=dag)
     load = LoadFilesOperator(task_id="load", feed=feed, files=find_file.output, dag=dag)
     CheckLoadsOperator(task_id="check", feed=feed, loads=load.output, dag=dag)
+    # Added last, as Airflow would check each constant schema and copy it for each task, which doubles the parsing.
+    dag.params.update({name: param for name, param in _params().items() if name not in dag.params})
     return dag
 
 

@@ -1,0 +1,76 @@
+"""The shortcuts that only a long file takes must leave the table that a short one would."""
+
+import hashlib
+from datetime import date, timedelta
+
+import pytest
+
+from airflow_csv_ingest.orders_loader import merge, routing, write
+from airflow_csv_ingest.orders_loader.census import Census
+from airflow_csv_ingest.reading import reader
+from tests.site import counts
+
+PAD = "x" * 200
+KEYS = {
+    "k uuid": lambda n: hashlib.sha1(b"%d" % n).hexdigest()[:32],
+    "k varchar(20)": lambda n: f"é{n * 7919 % 100_003}",
+    "k int": lambda n: n * 7919 % 100_003 - 50_000,
+    "k date, j smallint": lambda n: f"{date(1999, 1, 1) + timedelta(n % 997)},{n // 997}",
+    "k timestamptz, j text": lambda n: f"1999-12-31T23:59:{n % 60:02}.5Z,{n // 60 or ''}",
+}
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Makes a file of a few megabytes a long one, and lists the shortcuts and detours taken."""
+    monkeypatch.setattr(routing, "PAUSE_AFTER_BYTES", 3 << 19)
+    monkeypatch.setattr(reader, "BATCH_BYTES", 1 << 20)
+    seen = set()
+
+    def watch(owner, name):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments: seen.add(name) or real(*arguments))
+
+    watch(Census, "_read")
+    watch(merge, "sift")
+    watch(write, "_careful")
+    return seen
+
+
+def text(header, key, numbers, changed=()):
+    return f"{header},n,v,pad\n" + "".join(f"{key(n)},{n},{int(n in changed)},{PAD}\n" for n in numbers)
+
+
+def changed_rows(site):
+    return [n for (n,) in site.sql("select n from t where v = 1 order by n")]
+
+
+@pytest.mark.parametrize("partitioned", [False, True])
+@pytest.mark.parametrize("columns", KEYS)
+def test_new_keys_that_do_not_rise_among_old_ones(site, calls, columns, partitioned):
+    key, names = KEYS[columns], "k,j" if "," in columns else "k"
+    definition = f"create table t ({columns}, n int, v int, pad text, primary key ({names}))"
+    site.sql(definition + " partition by hash (k)" * partitioned)
+    for part in range(2 * partitioned):
+        site.sql(f"create table t{part} partition of t for values with (modulus 2, remainder {part})")
+    site.load(text(names, key, range(0, 60_000, 10)))
+    result = site.load(text(names, key, range(60_000), range(0, 60_000, 20)), day=2)
+    assert counts(result) == {"inserted": 54_000, "updated": 3000, "unchanged": 3000}
+    assert site.value("select count(distinct n) from t") == 60_000 and changed_rows(site) == [*range(0, 60_000, 20)]
+    assert "_read" in calls and "_careful" not in calls
+
+
+@pytest.mark.parametrize("order", [range(40_000), range(39_999, -1, -1), [*range(0, 40_000, 2), *range(1, 40_000, 2)]])
+def test_rising_keys_are_compared_a_stretch_at_a_time(site, calls, order):
+    site.define("k int primary key, n int, v int, pad text").load(text("k", int, range(40_000)))
+    site.sql("delete from t where k % 1000 = 1")
+    result = site.load(text("k", int, order, range(0, 40_000, 7)), day=2)
+    updated = sum(n % 1000 != 1 for n in range(0, 40_000, 7))
+    assert counts(result) == {"inserted": 40, "updated": updated, "unchanged": 39_960 - updated}
+    assert changed_rows(site) == [*range(0, 40_000, 7)] and calls == {"sift"}
+
+
+def test_a_key_that_repeats_after_its_stretch_was_compared(site, calls):
+    site.define("k int primary key, n int, v int, pad text").load(text("k", int, range(40_000)))
+    assert "lines 7 and 40002" in site.refusal(text("k", int, range(40_000)) + "5,5,1,y\n", day=2)
+    assert "sift" in calls
