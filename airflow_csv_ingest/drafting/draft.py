@@ -49,7 +49,7 @@ def draft_feed(files: Sequence[Path], encoding: str = "utf-8") -> str:
             [*_dialect(samples, encoding), *_sums(samples, profiles, encoding), *_conventions(profiles, samples[0])],
         ),
         *_section("target", [f"table: public.{naming.feed_name}", *_key(key_candidates(profiles, prints), pattern)]),
-        *_section("columns", [_column(profile, len(files)) for profile in profiles]),
+        *_section("columns", [_column(profile, profiles, len(files)) for profile in profiles]),
     ]
     return "\n".join(lines) + "\n"
 
@@ -81,22 +81,27 @@ def _dialect(samples: list[Sample], encoding: str) -> Iterator[str]:
         yield f"delimiter: {_scalar(delimiters.pop())}"
     if not samples[0].has_header:
         yield "header: false  # TODO: the first line looks like data, so name the columns below"
+    elif doubtful := next((sample.reader.header for sample in samples if sample.doubtful_header), None):
+        names = _scalar(", ".join(doubtful.names)[:60])
+        yield f"# TODO: confirm that line {doubtful.line}, {names}, is the header, and that no row is above it."
     if patterns := list(dict.fromkeys(pattern for sample in samples for pattern in sample.footer)):
         first, *others = sorted(patterns, key=lambda pattern: "<rows>" not in pattern)
         footer = _scalar("|".join([first, *(other.replace("?P<rows>", "") for other in others)]))
         if all(sample.footer for sample in samples):
-            yield f"footer: {footer}  # a file without it is refused as cut short"
+            doubt = "" if "<rows>" in first else "TODO: confirm that it is not data; "
+            yield f"footer: {footer}  # {doubt}a file without it is refused as cut short"
         else:
             yield f"# footer: {footer}  # TODO: only some samples end so; use `footer: false` if that line is data"
 
 
 def _sums(samples: list[Sample], profiles: list[Profile], encoding: str) -> Iterator[str]:
     numbers = [profile.header for profile in profiles if profile.type in ("bigint", "numeric")]
-    for sample in samples if numbers else ():
-        format = Format(encoding=encoding, header=sample.has_header, delimiter=sample.reader.header.dialect.delimiter)
+    for sample in samples:
+        delimiter = sample.reader.header.dialect.delimiter
+        format = Format(encoding=encoding, header=sample.has_header, delimiter=delimiter, title=True)
         if not sample.footer and (line := sample.line_of_sums(format, numbers)):
-            yield f"# footer: false  # TODO: line {line} of {_scalar(sample.path.name)} sums the rows above it."
-            yield "# Keep `false` if it is data; if it is a total, give a pattern that matches it, such as '^,'"
+            yield f"# footer: false  # TODO: line {line} of {_scalar(sample.path.name)} looks like a total."
+            yield "# Keep `false` if it is data; if it is a total, give a pattern that matches it, such as '^Total'"
             return
 
 
@@ -111,13 +116,14 @@ def _conventions(profiles: list[Profile], sample: Sample) -> Iterator[str]:
         if key == "date_order":
             doubted = [profile for profile in doubted if "." not in (profile.doubt or "")[:3]]
         if len(possible) == 1:
-            yield f"{key}: {_scalar(possible.pop())}"
+            odd = possible == {","} == {sample.reader.header.dialect.delimiter}
+            yield f"{key}: {_scalar(possible.pop())}" + "  # TODO: confirm that these are numbers, not lists" * odd
         elif possible and doubted:
             example = f"{json.dumps(doubted[0].doubt)} in {doubted[0].name}"
             yield from (f"# {key}: {_scalar(it)}  # TODO: keep one; {example} reads both ways" for it in both)
     styles = [choices for profile in profiles if None not in (choices := profile.choices("negative")) and choices]
     if styles:
-        yield f"negative: {min(map(str, styles[0]))}"
+        yield f"negative: {min(map(str, styles[0]))}  # TODO: confirm that these are negative numbers, not codes"
     if mixed := [profile.name for profile in profiles if profile.choices("timezone") == {"UTC"}]:
         yield f"# timezone: Europe/Berlin  # TODO: the zone of the times in {', '.join(mixed)} that have no offset"
     elif naive := [profile.name for profile in profiles if profile.type == "timestamp"]:
@@ -140,12 +146,10 @@ def _key(candidates: list[list[str]], pattern: str) -> Iterator[str]:
     )
 
 
-def _column(profile: Profile, files: int) -> str:
-    keys = []
-    if (
-        comparable(profile.header) != comparable(profile.name)
-        or profile.name[-1].isdigit() != profile.header[-1].isdigit()
-    ):
+def _column(profile: Profile, profiles: list[Profile], files: int) -> str:
+    keys, header = [], comparable(profile.header)
+    has_a_twin = any(it is not profile and comparable(it.header) == header for it in profiles)
+    if header != comparable(profile.name) or profile.name[-1].isdigit() != profile.header[-1].isdigit() or has_a_twin:
         keys.append(f"from: {_scalar(profile.header)}")
     if profile.files < files:
         keys.append("optional: true")

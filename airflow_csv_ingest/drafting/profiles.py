@@ -12,14 +12,18 @@ from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.reading import ColumnType, Wanted, arrays
 from airflow_csv_ingest.reading.columns import Kind
 from airflow_csv_ingest.reading.conversion import Context
-from airflow_csv_ingest.reading.converters import converter_for
+from airflow_csv_ingest.reading.converters import FALSE, TRUE, converter_for
+from airflow_csv_ingest.reading.numbers import CUT_BY_A_SPREADSHEET
 
 NULL_WORDS = ("NA", "N/A", "n/a", "NULL", "null", "None", "#N/A", "-", "\\N")
 _CODE_NAMES = re.compile(
     r"(?i)(^|_)(zip|post_?code|postal|plz|phone|tel|fax|mobile|ean|upc|gtin|isbn|sku|code|iban)(_|$)"
 )
-_CODE_VALUE = r"^[+-]?0\d|^\+\d{7}|^\d{19,}$|^\d+[eE]\d+$|^\d+ \d{3} \d{3}$"
+_CODE_VALUE = r"^[+-]?0\d|^\+\d{7}|^\d{19,}$|^\d+[eE]\d+$|^\d+ \d{3} \d{3}$|^\d{1,3}(\.\d{1,3}){3}$"
+_CODE_VALUE += f"|{CUT_BY_A_SPREADSHEET}"
 _PLAIN_INTEGER = r"^-?\d{1,18}$"
+# ON alone may be Ontario, F a sex and NO Norway.
+_CLEARLY_BOOLEAN = [*map(set, zip(TRUE, FALSE, strict=True)), {"true"}, {"false"}, {"yes"}]
 _ORDERS: list[dict[str, Any]] = [{"date_order": "dmy"}, {"date_order": "mdy"}]
 _MARKS: list[dict[str, Any]] = [
     {"decimal": mark} | ({"negative": style} if style else {})
@@ -50,6 +54,7 @@ class Profile:
     doubt: str | None = None
     """A value that the remaining settings read differently."""
     _whole: bool = True
+    _words: set[str] = field(default_factory=set)
     _candidates: list[tuple[Kind, list[dict[str, Any]]]] = field(default_factory=lambda: list(_CANDIDATES))
 
     def add(self, texts: pa.Array) -> None:
@@ -60,6 +65,7 @@ class Profile:
         if not len(distinct := distinct.filter(pc.invert(nulls))):
             return
         self.values += len(distinct)
+        self._words |= set(pc.ascii_lower(distinct[:20]).to_pylist()) if len(self._words) < 3 else set()
         self._whole &= pc.all(pc.match_substring_regex(distinct, _PLAIN_INTEGER)).as_py()
         digits_only = pc.any(pc.ascii_is_decimal(distinct)).as_py()
         code = pc.any(pc.match_substring_regex(distinct, _CODE_VALUE)).as_py() or (
@@ -95,6 +101,8 @@ class Profile:
     def type(self) -> str:
         """With room to grow: no lengths, no scales, and the widest integer."""
         kind = self._candidates[0][0] if self._candidates and self.values else "text"
+        if kind == "boolean" and self._words not in _CLEARLY_BOOLEAN:
+            return "text"
         return "bigint" if kind == "numeric" and self._whole else kind
 
     def choices(self, key: str) -> set[str | None]:

@@ -10,12 +10,11 @@ from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Format, Source
 from airflow_csv_ingest.reading import ColumnType, Content, Reader, Wanted, arrays
 from airflow_csv_ingest.reading.columns import Kind
-from airflow_csv_ingest.reading.footer import TOTAL_LABEL
 from airflow_csv_ingest.reading.header import TopRow, top_rows
 from airflow_csv_ingest.reading.reader import top_of
-from airflow_csv_ingest.reading.records import Records
+from airflow_csv_ingest.reading.records import Dialect, Records
+from airflow_csv_ingest.reading.totals import CLOSING_ROWS, is_label
 
-MOST_FOOTER_LINES = 3
 _LOOKS_LIKE_DATA = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 
 
@@ -37,11 +36,16 @@ class Sample:
             count, held = count + len(records), records
         if held is not None:
             closing: list[str] = []
-            while len(closing) < MOST_FOOTER_LINES and len(held) > 1 and _closes(held[-1:], width):
+            while len(closing) < CLOSING_ROWS and len(held) > 1 and _closes(held, width):
                 closing.append(held[-1:].raw()[0].as_py())
                 held = held[:-1]
             self.footer = [_footer_pattern(text, count - len(closing)) for text in closing]
             yield held[held.counts >= width]
+
+    @property
+    def doubtful_header(self) -> bool:
+        header = self.reader.header
+        return self.has_header and (header.line > 1 or any(map(_LOOKS_LIKE_DATA.fullmatch, header.names)))
 
     def line_of_sums(self, format: Format, numbers: list[str]) -> int | None:
         """The last line, if the loader would take it for a row of totals. `numbers` are headers."""
@@ -62,7 +66,7 @@ def open_sample(path: Path, encoding: str) -> Sample:
         row.line > 1 or not _LOOKS_LIKE_DATA.fullmatch(row.names[0])
     )
     names = list(filter(None, row.names)) if has_header else [f"column_{n + 1}" for n in range(len(row.fields))]
-    format = Format(encoding=encoding, delimiter=row.dialect.delimiter, header=has_header)
+    format = Format(encoding=encoding, delimiter=row.dialect.delimiter, header=has_header, title=True)
     columns = [Wanted(name, ColumnType("text", "text")) for name in dict.fromkeys(names)]
     return Sample(path, Reader(content, None, format, columns), has_header, content, [])
 
@@ -75,22 +79,32 @@ def _likely_header(top: bytes) -> TopRow:
     widths = Counter((row.dialect, len(row.fields)) for row in rows if len(row.fields) > 1)
     lines = len({row.line for row in rows})
 
-    def fit(shape: tuple[object, int]) -> tuple[int, bool, int]:
+    def fit(shape: tuple[Dialect, int]) -> tuple[int, bool, bool, int]:
         first = next(row for row in rows if (row.dialect, len(row.fields)) == shape)
-        return widths[first.dialect, shape[1]], not any(map(_LOOKS_LIKE_DATA.fullmatch, first.fields)), shape[1]
+        return widths[shape], not _holds_data(first), shape[0].delimiter != ",", shape[1]  # a comma may be text
 
     shape = max(widths, key=fit, default=None)
     if shape is None or 3 * widths[shape] < lines:
         return rows[0]
-    filled = [row for row in rows if row.dialect == shape[0]]
-    usual = Counter(len(row.names) for row in filled if len(row.fields) == shape[1]).most_common(1)[0][0]
-    return next(row for row in filled if len(row.names) >= usual and 2 * sum(map(bool, row.names)) >= usual)
+    split = [row for row in rows if row.dialect == shape[0]]
+    usual = Counter(len(row.names) for row in split if len(row.fields) == shape[1]).most_common(1)[0][0]
+    wide = [row for row in split if 2 * sum(map(bool, row.names)) >= usual + (len(row.names) < usual)]
+    wide = [row for row in wide if len(row.fields) >= usual] or split
+    taken = {row.line for row in rows}
+    after_a_gap = (row for row in wide if row.line - 1 not in taken and not _holds_data(row))
+    return next(after_a_gap, wide[0]) if _holds_data(wide[0]) else wide[0]
 
 
-def _closes(record: Records, width: int) -> bool:
-    fields = arrays.trimmed(record.fields()).to_pylist()
-    short = len(fields) < width and not fields[0][:1].isdigit()
-    return short or any(len(text) < 80 and TOTAL_LABEL.fullmatch(text) for text in fields)
+def _holds_data(row: TopRow) -> bool:
+    return any(map(_LOOKS_LIKE_DATA.fullmatch, row.fields))
+
+
+def _closes(records: Records, width: int) -> bool:
+    """Whether the last record is short or labelled, and begins as none before it does."""
+    fields, (*others, text) = arrays.trimmed(records[-1:].fields()).to_pylist(), records[-200:].raw().to_pylist()
+    pattern = _footer_pattern(text, rows=-1)
+    apart = pattern != "^" and not any(re.match(pattern, other) for other in others)
+    return apart and (len(fields) < width or is_label(next(filter(None, fields), "")))
 
 
 def _footer_pattern(text: str, rows: int) -> str:

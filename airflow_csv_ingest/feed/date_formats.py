@@ -30,7 +30,9 @@ def format_pattern(format: str) -> re.Pattern[str]:
             return re.escape(token[0])
         if token[0][1:] not in _DIRECTIVES:
             raise ValueError(f"{token[0]} is not one of {' '.join('%' + known for known in _DIRECTIVES)}")
-        return _DIRECTIVES[token[0][1:]]
+        before, after = format[: token.start()], format[token.end() :]
+        touches = re.search(r"%[YymdHIMS]$", before) or re.match(r"%[YymdHIMS]", after)  # then 112 could be 1 and 12
+        return _DIRECTIVES[token[0][1:]].replace(r"\d\d?", r"\d\d" if touches and token[0] != "%z" else r"\d\d?")
 
     if re.search(r"\d", format):
         raise ValueError(f"{format!r} holds a digit; write it with directives such as %d.%m.%Y")

@@ -125,6 +125,8 @@ class Format(Section):
     """Makes a following quote, delimiter, line end or escape plain text. A doubled quote always works."""
     header: bool = True
     """With `false`, fields come in the order of `columns`."""
+    title: bool = False
+    """`true` says that all above the header is a title, even a line that could be a row."""
     footer: Annotated[str | Literal[False] | None, BeforeValidator(_false_or_text)] = None
     """A regular expression for closing lines, which must be there. Its groups `rows` and `sum_<column>` are
     checked. `false` says that the last row is data even if it looks like a total."""
@@ -156,6 +158,8 @@ class Format(Section):
             groups = re.compile(footer or "").groupindex
         except re.error as error:
             raise ValueError(f"not a regular expression: {error}") from None
+        if isinstance(footer, str) and (footer.lower() == "true" or re.search(footer, "")):
+            raise ValueError("give a pattern that matches only the closing lines, such as ^Total, or false")
         if unknown := [group for group in groups if group != "rows" and not group.startswith("sum_")]:
             raise ValueError(f"the group {unknown[0]!r} would check nothing; name it rows or sum_<column>")
         return footer

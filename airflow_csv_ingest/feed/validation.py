@@ -47,6 +47,8 @@ def _locate(fault: ErrorDetails, documents: Sequence[Document]) -> FeedError:
     raised = fault.get("ctx", {}).get("error")
     at = (*fault["loc"], *getattr(raised, "at", ()))
     plain = {"missing": "this key is required", "model_type": "keys and values belong here"}
+    plain |= dict.fromkeys(["date_parsing", "date_from_datetime_parsing"], "write a date such as 2026-10-02")
+    plain["string_pattern_mismatch"] = "use only letters, digits, _ . and -"
     return located(at, str(raised or plain.get(fault["type"], fault["msg"])), documents)
 
 

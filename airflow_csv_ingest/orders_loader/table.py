@@ -145,7 +145,7 @@ def _column(column: dict[str, Any], types: dict[str, Any], money_scale: int) -> 
         type=_column_type(types, base, typmod, base_sql, money_scale),
         sql=column["sql"],
         base_sql=base_sql,
-        bare_sql=base["bare_sql"],
+        bare_sql="text" if base["name"] in ("name", "char") else base["bare_sql"],  # their length is built in
         not_null=any(part["not_null"] for part in (column, *domains)),
         fills_itself=bool(column["identity"]) or any(part["has_default"] for part in (column, *domains)),
         always_generated=column["generated"] or column["identity"] == "a",

@@ -12,12 +12,14 @@ from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
 from airflow_csv_ingest.reading.bad_rows import fault_table, with_raw_text
-from airflow_csv_ingest.reading.columns import Wanted, comparable
-from airflow_csv_ingest.reading.conversion import Context
+from airflow_csv_ingest.reading.columns import Wanted
+from airflow_csv_ingest.reading.conversion import Context, require_agreement
 from airflow_csv_ingest.reading.converters import as_text, converter_for
-from airflow_csv_ingest.reading.footer import Footer, TotalWatch
+from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import Header
 from airflow_csv_ingest.reading.records import Records
+from airflow_csv_ingest.reading.row_shapes import by_shape
+from airflow_csv_ingest.reading.totals import CLOSING_ROWS, TotalWatch
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,8 @@ class Checker:
         count = len(records)
         self._count += count
         if self._totals:
-            self._totals.last = records[-1:]
-        records, ragged, headers = self._well_formed(records)
+            self._totals.closing = records[-CLOSING_ROWS:]
+        records, ragged, headers = by_shape(records, self._header.names)
         faults = self._shape_faults(ragged, headers)
         bad, bad_key = np.zeros(len(records), bool), np.zeros(len(records), bool)
         if foreseen is not None and len(records):
@@ -114,29 +116,11 @@ class Checker:
         )
 
     def verify_end(self) -> None:
+        require_agreement([it.convention for it in self.converters.values() if it.convention])
         if self.footer:
             self.footer.verify(self._count, self.converters, self._unreadable)
         if self._totals:
             self._totals.verify()
-
-    def _well_formed(self, records: Records) -> tuple[Records, Records, Records]:
-        """The records to read, those with a wrong number of fields, and those that repeat the header."""
-        width = len(self._header.names)
-        fits, long = records.counts >= width, np.flatnonzero(records.counts > width)
-        if long.size:
-            fits[long] = records[long].filled() <= width
-        whole = records if fits.all() else records[fits]
-        initial, initials = self._header.names[0].encode()[:1], whole.initials()
-        # The first letter rules out nearly all. A space, or a byte order mark, may come before it.
-        repeats = (
-            (initials | 32 == initial[0] | 32) | (initials == 32) | (initials == 0xEF) if initial else initials < 256
-        )
-        for position, name in enumerate(self._header.names):
-            if not repeats.any():
-                return whole, records[~fits], whole[:0]
-            bare = pc.utf8_lower(pc.utf8_trim(whole[repeats].column(position), '\ufeff" '))
-            repeats[repeats] = unwrap(pc.is_in(bare, arrays.texts_of(name.lower(), comparable(name))))
-        return whole[~repeats], records[~fits], whole[repeats]
 
     def _shape_faults(self, ragged: Records, headers: Records) -> list[pa.Table]:
         faults = []
@@ -205,7 +189,7 @@ class Checker:
         """One extra pass serves every column that needs it."""
         whole_file, self._whole_file = self._whole_file, None
         for records in whole_file() if whole_file else ():
-            records = self._well_formed(records)[0]
+            records = by_shape(records, self._header.names)[0]
             for converter in self.converters.values():
                 if converter.undecided():
                     texts = self._texts(converter.column, records)

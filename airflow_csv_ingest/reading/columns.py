@@ -1,6 +1,7 @@
 """What the reader is told about the columns that it should find."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -47,4 +48,4 @@ class Wanted:
 
 
 def comparable(name: str) -> str:
-    return re.sub(r"[\s_.\ufeff-]", "", name).casefold() or name.strip()
+    return re.sub(r"[\s_.\ufeff-]", "", unicodedata.normalize("NFC", name)).casefold() or name.strip()

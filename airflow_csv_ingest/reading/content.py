@@ -108,6 +108,9 @@ _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, Ru
 def _unpack(packed: BinaryIO, name: str) -> Iterator[bytes]:
     suffix = name.rpartition(".")[2].lower()
     if suffix not in _UNPACKERS:
+        if packed.read(4).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+            raise ValidationError("is a workbook or a packed file. Save it as CSV, or end its name in .zip or .gz")
+        packed.seek(0)
         yield from iter(lambda: packed.read(BLOCK_BYTES), b"")
         return
     try:
@@ -129,6 +132,8 @@ def as_utf8(blocks: Callable[[], Iterator[bytes]], encoding: str) -> Iterator[by
 
     try:
         for index, text in enumerate(decoded("strict")):
+            if not index and text.startswith("ï»¿"):
+                raise ValidationError(f"begins with the mark of UTF-8, but format.encoding is {encoding}", line=1)
             yield (text if index else text.lstrip("\ufeff")).encode()
     except UnicodeError as error:
         found = f"the byte 0x{error.object[error.start]:02X}" if isinstance(error, UnicodeDecodeError) else "the text"

@@ -13,6 +13,8 @@ from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.reading.arrays import Ints, Mask
 from airflow_csv_ingest.reading.columns import Wanted
 
+NULL_ADVICE = "; if it stands for no value, add it to null_values"
+
 
 @dataclass
 class Converted:
@@ -38,6 +40,8 @@ class Convention:
     def __init__(self, column: str, declared: str | None, key: str, survey: Callable[[], None]) -> None:
         self.column, self.declared, self.key, self._survey = column, declared, key, survey
         self.choice = declared
+        self.assumed: str | None = None
+        """The reading that was taken by custom alone."""
         self.doubt: tuple[int, str] | None = None
         self._proofs: dict[str, tuple[int, str]] = {}
 
@@ -67,6 +71,15 @@ class Convention:
             raise self.refusal(self.doubt, f"{both} disagree about which is meant")
 
 
+def require_agreement(conventions: list[Convention]) -> None:
+    """Custom is no guide in a file of which another column has shown the opposite."""
+    for one in conventions:
+        if one.doubt and one.assumed:
+            for other in conventions:
+                if other.key == one.key and other.choice not in (None, one.assumed):
+                    raise one.refusal(one.doubt, f"column {other.column} shows the less usual one")
+
+
 def example(among: Mask, texts: pa.Array, lines: Ints) -> tuple[int, str]:
     first = int(among.argmax())
     return int(lines[first]), texts[first].as_py()
@@ -74,6 +87,8 @@ def example(among: Mask, texts: pa.Array, lines: Ints) -> tuple[int, str]:
 
 class Converter:
     """Reads one column of one file, batch by batch. It is given no nulls and no empty batch."""
+
+    convention: Convention | None = None
 
     def __init__(self, column: Wanted, context: Context) -> None:
         self.column, self.type, self.context, self.format = column, column.type, context, context.format

@@ -17,6 +17,7 @@ from airflow_csv_ingest.reading.times import Times
 
 TRUE, FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
 _HEX_AS_NINES = bytes.maketrans(b"0123456789abcdefABCDEF", b"9" * 22)
+_UNDER_A_MICROSECOND = r"(?i)\.\d{6}0*[1-9]\d* *(s|$)"
 _UUID = re.compile(rb"(\{)?9999(?:-?9999){7}(?(1)\})")
 
 
@@ -63,6 +64,9 @@ class ForTheServer(Converter):
         if self.type.name.startswith("time"):
             zoned = unwrap(pc.match_substring_regex(texts, r"(?i)\d ?(z|utc|[+-]\d\d?(:?\d\d)?)$"))
             return Converted(texts, [(~zoned, "has no offset")])
+        if self.type.name.startswith("interval") and not self.column.options.round:
+            too_fine = unwrap(pc.match_substring_regex(texts, _UNDER_A_MICROSECOND))
+            return Converted(texts, [(too_fine, self.would_round())])
         element = self.type.element
         if element is None or element.kind not in _AS_THE_SERVER_READS:
             return Converted(texts)

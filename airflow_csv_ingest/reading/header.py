@@ -3,15 +3,20 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
+
+import numpy as np
 
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.feed.models import MAX_COLUMNS
-from airflow_csv_ingest.reading.arrays import SPACES
+from airflow_csv_ingest.reading.arrays import SPACES, texts_of
 from airflow_csv_ingest.reading.columns import Wanted, comparable
+from airflow_csv_ingest.reading.conversion import Context
+from airflow_csv_ingest.reading.converters import converter_for
 from airflow_csv_ingest.reading.records import Dialect
 
 DELIMITERS = ",;\t|"
@@ -41,6 +46,8 @@ class Header:
     positions: dict[str, int]
     data_line: int
     data_offset: int
+    line: int = 1
+    note: str | None = None
 
     @property
     def extras(self) -> dict[int, str]:
@@ -77,13 +84,17 @@ def find_header(top: bytes, format: Format, columns: Sequence[Wanted]) -> Header
     columns = [column for column in columns if column.from_file]
     if not top.strip():
         raise ValidationError("the file is empty", line=1)
+    if b"\0" in top[:4]:
+        raise ValidationError("this is not text, or it is UTF-16. Set format.encoding, such as utf-16-le", line=1)
     if not format.header:
         return _by_position(top, format, [column for column in columns if column.constant is None])
     spellings = [{comparable(header) for header in column.headers} for column in columns]
     best, best_score = None, (False, 0, 0, 0)
+    above = []
     for row in top_rows(top, format):
         if best and best_score[0] and row.line > best.line:
             break
+        above.append(row)
         found = {comparable(name) for name in row.fields[: 2 * MAX_COLUMNS]}
         hits = [bool(names & found) for names in spellings]
         complete = any(hits) and all(hit for hit, column in zip(hits, columns, strict=True) if column.expected)
@@ -95,7 +106,32 @@ def find_header(top: bytes, format: Format, columns: Sequence[Wanted]) -> Header
     if best is None or not best_score[0]:
         raise _not_found(top, best, columns)
     offset = sum(map(len, top.splitlines(keepends=True)[: best.next_line - 1]))
-    return Header(best.dialect, best.names, _positions(best, columns), best.next_line, offset)
+    header = Header(best.dialect, best.names, _positions(best, columns), best.next_line, offset, best.line)
+    if not format.title and (titles := [it for it in above if it.dialect == best.dialect and it.line < best.line]):
+        if titles[-1].next_line == best.line and _could_be_a_row(titles[-1], header, columns, format):
+            raise ValidationError(
+                f"the header is on line {best.line}, but this line above it could be a row. Was the header sorted in "
+                "with the rows, or were two files joined? If all above it is a title, set format.title: true",
+                line=titles[-1].line,
+            )
+        return replace(header, note=f"skipped all above the header on line {best.line}")
+    return header
+
+
+def _could_be_a_row(row: TopRow, header: Header, columns: Sequence[Wanted], format: Format) -> bool:
+    width = len(header.names)
+    if not len(row.names) <= width <= len(row.fields):
+        return False
+    typed = [it for it in columns if it.name in header.positions and it.type.kind not in ("text", "other")]
+    values = [(it, text) for it in typed if (text := row.fields[header.positions[it.name]]) not in format.null_values]
+    if not typed:
+        return width > 2 and all(row.fields[:width])
+    for column, text in values:
+        with suppress(ValidationError):  # it reads in two ways, so it reads
+            converted = converter_for(column, Context(format)).convert(texts_of(text), np.zeros(1, np.int64))
+            if any(rows.any() for rows, _ in converted.faults) and not text[:1].isdigit():
+                return False
+    return bool(values) and len(row.names) >= min(width, 2)
 
 
 def _positions(row: TopRow, columns: Sequence[Wanted]) -> dict[str, int]:
@@ -133,9 +169,6 @@ def _by_position(top: bytes, format: Format, columns: Sequence[Wanted]) -> Heade
 
 
 def _not_found(top: bytes, row: TopRow | None, columns: Sequence[Wanted]) -> ValidationError:
-    if top.startswith(b"PK\x03\x04") or b"\0" in top[:100]:
-        cause = "no header: this is not text, or it is UTF-16, which needs format.encoding (such as utf-16-le)"
-        return ValidationError(cause, line=1)
     names = row.names if row else []
     found = {comparable(name) for name in names}
     unknown = {comparable(name): name for name in names}

@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, lengths, unwrap, wrap
 from airflow_csv_ingest.reading.columns import Wanted
-from airflow_csv_ingest.reading.conversion import Context, Convention, Converted, Converter, example
+from airflow_csv_ingest.reading.conversion import NULL_ADVICE, Context, Convention, Converted, Converter, example
 from airflow_csv_ingest.reading.number_spellings import Spelling, spelling
 
 MAX_SCALE, MAX_WHOLE_DIGITS = 16383, 131072  # PostgreSQL's limits for numeric
 EXACT_TYPE = pa.struct({"negative": pa.bool_(), "digits": pa.string(), "point": pa.int32(), "scale": pa.int32()})
+CUT_BY_A_SPREADSHEET = r"^\d[.,]\d+E\+1[1-9]$"
 _OTHER_MARK = {".": ",", ",": "."}
 _NOT_FINITE = r"(?i)^[+-]?(nan|inf|infinity)$"
 
@@ -106,6 +107,7 @@ class Numbers(Converter):
         super().__init__(column, context)
         declared = self.format.decimal or _OTHER_MARK.get(self.format.thousands or "")
         self.mark = Convention(column.name, declared, 'format.decimal to "." or ","', context.survey)
+        self.convention = self.mark
         self._had_to_prove = False
 
     @property
@@ -155,6 +157,7 @@ class Numbers(Converter):
         if unproved.any() and (self.type.kind == "integer" or not self.mark.choice):
             raise self.mark.refusal(example(unproved, texts, lines), "the column does not show which is meant")
         self._had_to_prove |= bool(unproved.any() or shapes.doubtful(b",").any())
+        self.mark.assumed = None if self.mark.choice else "."
         return self.mark.choice or "."
 
     def _why_not(self, shape: bytes, mark: str) -> str:
@@ -166,7 +169,7 @@ class Numbers(Converter):
         for style in ("parentheses", "trailing"):
             if style != negative and (read := spelling(shape, False, mark, thousands, style)) and read.negative:
                 return f"is not a number, unless format.negative is {style}" if shape[:1] != b"-" else "is not a number"
-        return "is not a number"
+        return "is not a number" + NULL_ADVICE * (b"9" not in shape)
 
     def too_large(self) -> str:
         return f"is out of range for {self.type.name}"
@@ -190,6 +193,9 @@ class Integers(Numbers):
         inexact = exact.decimals > 0
         if not self.column.options.round:
             faults.append((inexact, self.would_round()))
+            if b"E+" in arrays.to_bytes(texts)[0].tobytes():
+                cut = unwrap(pc.match_substring_regex(texts, CUT_BY_A_SPREADSHEET)) & (exact.decimals < 0)
+                faults.append((cut, "has lost its last digits, as in a spreadsheet; `round: true` takes them as zeros"))
         elif inexact.any():
             size += inexact & (exact.point >= 0) & (data.take(offsets[:-1] + kept, mode="clip") >= ord("5"))
         largest = np.uint64(np.iinfo(dtype).max) + exact.negative

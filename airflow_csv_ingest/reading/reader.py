@@ -1,5 +1,6 @@
 """Passes over a file: its header, its records, and its checked batches."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain
 
@@ -42,6 +43,7 @@ class Reader:
         if only is None:
             checker.verify_end()
             self.notes = [note for converter in checker.converters.values() if (note := converter.note())]
+            self.notes += filter(None, [self.header.note])
 
     def records(self, footer: Footer | None = None, verified: bool = False) -> Iterator[Records]:
         """Never empty ones. `verified` hashes the bytes on the way."""
@@ -51,9 +53,9 @@ class Reader:
         blocks = _text(self._verified_blocks if verified else self._content.blocks, self._format)
         top = _at_least(header.data_offset, blocks)
         yield from filter(len, splitter.feed(chain([top[header.data_offset :]], blocks)))
-        splitter.rest = splitter.rest.removesuffix(b"\x1a")  # the end-of-file mark of DOS
+        splitter.rest = re.sub(rb"\x1a[\r\n]{0,2}\Z", b"", splitter.rest)  # the end-of-file mark of DOS
         if isinstance(self._format.footer, str):
-            (footer or Footer(self._format.footer)).take_from(splitter)
+            (footer or Footer(self._format.footer)).take_from(splitter, len(header.names))
         if len(last := splitter.finish()):
             yield last
 

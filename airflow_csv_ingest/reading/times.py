@@ -11,7 +11,7 @@ import pyarrow as pa
 from airflow_csv_ingest.reading import arrays, zones
 from airflow_csv_ingest.reading.arrays import Ints, Mask, wrap
 from airflow_csv_ingest.reading.columns import Wanted
-from airflow_csv_ingest.reading.conversion import Context, Convention, Converted, Converter, example
+from airflow_csv_ingest.reading.conversion import NULL_ADVICE, Context, Convention, Converted, Converter, example
 from airflow_csv_ingest.reading.time_spellings import MONTHS, time_spellings
 
 MICROS = 1_000_000
@@ -82,7 +82,8 @@ class Times(Converter):
     def __init__(self, column: Wanted, context: Context) -> None:
         super().__init__(column, context)
         self.order = Convention(column.name, self.format.date_order, "format.date_order to dmy or mdy", context.survey)
-        self._had_to_prove = False
+        self.convention = self.order
+        self._had_to_prove = self._proved = False
 
     @property
     def arrow_type(self) -> pa.DataType:
@@ -144,6 +145,8 @@ class Times(Converter):
                 only_dmy[group.rows], only_mdy[group.rows] = dmy & (dotted | ~mdy), mdy & ~dmy
                 doubtful[group.rows] = dmy & mdy & (day_first != month_first)
                 self._had_to_prove |= not dotted
+                self._proved |= bool((dmy != mdy).any())
+        self.order.assumed = None if self._proved else "dmy"
         self.order.vote({"dmy": only_dmy, "mdy": only_mdy}, texts, lines)
         return doubtful
 
@@ -192,4 +195,5 @@ class Times(Converter):
         if formats := self.column.options.format:
             return f"is not a real {what} in the column's format {' or '.join(formats)}"
         order = f" (read as {self.order.choice}, see format.date_order)" if self.order.choice else ""
-        return f"is not a real {what}{order}; another spelling, such as a two-digit year, needs the column's `format`"
+        advice = "another spelling, such as a two-digit year, needs the column's `format`"
+        return f"is not a real {what}{order}; {advice}{NULL_ADVICE}"

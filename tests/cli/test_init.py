@@ -70,6 +70,34 @@ def test_a_last_row_of_sums_is_left_to_the_user(site):
 
 
 @pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("id,ip,state,ean\n1,192.168.100.200,ON,4.00638E+12\n", [("1", "192.168.100.200", "ON", "4.00638E+12")]),
+        ("name;price, EUR\na;1,5\nb;2,5\n", [("a", "1.5"), ("b", "2.5")]),
+        ("Account,123\n\nname,n\na,1\n", [("a", "1")]),
+        ("id,a b,a_b,AB\n1,x,y,z\n", [("1", "x", "y", "z")]),
+        ("id,kind\n1,Truck\n2,Trailer\n", [("1", "Truck"), ("2", "Trailer")]),
+    ],
+)
+def test_a_draft_loses_no_row_and_changes_no_value(site, content, rows):
+    drafted(site, site.write(content), edit=lambda text: text.replace("# footer: false", "footer: false"))
+    assert site.rows() == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "doubt"),
+    [
+        ("A1,ann,12\nA2,bob,13\n", "is the header"),
+        ("name\nSmith, John\nDoe, Jane\n", "is the header"),
+        ("kind,n\nTruck,1\nTrailer,9\n", "it is not data"),
+        ("id,area\n1,(212)\n", "not codes"),
+    ],
+)
+def test_a_guess_that_could_cost_a_row_or_a_value_is_marked(site, content, doubt):
+    assert any("TODO" in line and doubt in line for line in draft_feed([site.write(content)]).splitlines())
+
+
+@pytest.mark.parametrize(
     ("names", "patterns"),
     [
         (["a_north_2026-10-01.csv.gz", "a_south_2026-10-02.csv"], ["a_*_{date}.csv"]),

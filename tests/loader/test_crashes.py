@@ -60,7 +60,7 @@ def ids_of(day):
 
 
 def prepare(site, mode):
-    site.define(target={"mode": mode, **MODES[mode]}, columns={"id": "int", "v": "int"})
+    site.define(target={"mode": mode, **MODES[mode]}, columns={"id": "int", "v": "int"}, checks={"max_delete": "50%"})
     for day in DAYS:
         site.write("id,v\n" + "".join(f"{id},{day}\n" for id in ids_of(day)), day)
 

@@ -33,6 +33,9 @@ def zipped(members):
         ("sep=;\nid;v\n1;pear\n2;kiwi\n", {}),
         ('Export, "draft\n\nas of today;\n "I D" | v.\n1 | pear\n2 |  "kiwi" \n', {}),
         ('id,v,,\n,,,\n1,pear,,\n\n \t\n"",""\n2,kiwi\n,\n', {}),
+        ("Printed,today\nid,v\n1,pear\n2,kiwi\n\x1a\r\n", {}),
+        ("2026,October\nid,v\n1,pear\n2,kiwi\n", {"title": True}),
+        ("id,v\n1,pear\n2,kiwi\nTotal,2\nAverage,1\n", {"footer": "^(Total|Average),"}),
         (",id,v\n0,1,pear\n1,2,kiwi\n", {}),
         ('"id","v"\n"1","pear"\n"2","kiwi"\n', {}),
         ("id,v\n'1','pear'\n2,'kiwi'\n", {"quote": "'"}),
@@ -75,6 +78,10 @@ def test_quotes_and_escapes(site, field, format, stored):
         ('id,v\n1,"a\n2,"b"\n', ["line 2", "closing quote on line 3"]),
         ('Title\r\nid,v\r\n1,"a\r\nb"\r\n\r\n2\r\n3,a,b\r\n', ["line 6", "has 1", "line 7", "has 3"]),
         ("id,v\n1,a\n\ufeffID,V\n2,b\n", ["line 3", "repeats the header"]),
+        ("id,v\n1,a\nv,id\nb,2\n", ["line 3", "repeats the header"]),
+        ("1,a\n2,b\nid,v\n3,c\n", ["line 2", "could be a row", "format.title"]),
+        ("id,v\n1,a\nTotal,1\nPrinted today,\n", ["line 3", "format.footer"]),
+        (zipped({"xl/workbook.xml": "é" * 99}), ["workbook"]),
         ("id,v\n,a\n", ["line 2", "key"]),
         ("id,v\n1,a\n2,crème\n".encode("cp1252"), ["line 3", "format.encoding"]),
         (f"id,v\r\n{numbered(1, 200_000)}0,é\n".encode("cp1252"), ["line 200002", "format.encoding"]),
@@ -97,6 +104,36 @@ def test_a_last_row_that_sums_the_others_needs_a_word_from_the_feed(site):
 
 def test_a_name_that_begins_like_a_total_is_data(site):
     assert site.define(ID_AND_V).load("id,v\n1,Total Recall\n").inserted == 1
+
+
+def test_a_short_sum_under_a_label_that_speaks_of_a_total(site):
+    site.define("k text primary key, n int")
+    assert "line 4" in site.refusal("k,n\na,1\nb,2\nTotal for October,3\n")
+    assert site.load("k,n\na,1\nb,2\nTotal Recall,4\n").inserted == 3
+
+
+def test_a_loose_footer_takes_no_row_with_it(site):
+    site.define("k text primary key, n int", format={"footer": "^Total"})
+    assert "line 3: format.footer" in site.refusal("k,n\na,1\nTotalEnergies,2\nTotal,3\n")
+    for footer in ("^", "true"):
+        with pytest.raises(FeedError, match="only the closing lines"):
+            site.define(format={"footer": footer})
+
+
+def test_an_unquoted_delimiter_does_not_push_values_into_an_empty_last_column(site):
+    site.define("id int primary key, amount numeric, note text")
+    assert "line 2: the row does not have 3" in site.refusal("id,amount,note\n1,1,234.50,\n2,7.25,\n3,8,x\n")
+    assert site.load("id,amount,note\n1,1,x,\n2,7.25,,\n3,8,,,\n").inserted == 3
+
+
+def test_a_byte_order_mark_that_contradicts_the_encoding(site):
+    site.define(ID_AND_V, format={"encoding": "cp1252"})
+    assert "mark of UTF-8" in site.refusal("\ufeffx,id,v\n0,1,Müller\n")
+
+
+def test_a_header_in_decomposed_unicode(site):
+    site.define("id int primary key, gr\u00f6sse int").load("id,Gro\u0308sse\n1,2\n")
+    assert site.rows() == [("1", "2")]
 
 
 def test_footer_sums_are_exact(site):

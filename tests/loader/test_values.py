@@ -116,7 +116,12 @@ REFUSED = [
     ("int", {}, "NaN", "not a number"),
     ("int", {}, "0x1F", "not a number"),
     ("int", {}, "1_000", "not a number"),
-    ("int", {}, "-", "not a number"),
+    ("int", {}, "-", "null_values"),
+    ("bigint", {}, "4.00638E+12", "lost its last digits"),
+    ("date", column(format="%m%d%Y"), "1122026", "not a real date"),
+    ("interval", {}, "1.23456789 s", "round"),
+    ("name", {}, "x" * 64, "unchanged"),
+    ('"char"', {}, "abc", "unchanged"),
     ("int", {}, "2147483648", "out of range"),
     ("int", {}, "1.000", "format.decimal"),
     ("bigint", {}, "9223372036854775808", "out of range"),
@@ -209,6 +214,15 @@ def test_a_column_that_proves_both_readings_is_never_guessed(site, type, values)
     site.define(f"id int primary key, v {type}", checks={"max_bad_rows": 5})
     message = site.refusal(file_of(values))
     assert "line 2" in message and "line 3" in message and "line 4" in message
+
+
+@pytest.mark.parametrize(
+    ("type", "proof", "doubtful", "key"),
+    [("numeric", "7,25", "1.260", "decimal"), ("date", "10.25.2026", "10.02.2026", "date_order")],
+)
+def test_custom_does_not_decide_where_another_column_goes_against_it(site, type, proof, doubtful, key):
+    message = site.define(f"id int primary key, a {type}, b {type}").refusal(f"id|a|b\n1|{proof}|{doubtful}\n")
+    assert "column b" in message and "column a" in message and f"format.{key}" in message
 
 
 def test_session_settings_change_nothing(site):
