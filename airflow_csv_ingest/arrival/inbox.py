@@ -16,6 +16,8 @@ from airflow_csv_ingest.orders_loader import Delivery
 from airflow_csv_ingest.orders_loader.decision import name_rank
 from airflow_csv_ingest.orders_loader.ledger.files import Verdict
 
+REASON_SUFFIX = ".reason.txt"
+
 
 @dataclass(slots=True)
 class Found:
@@ -30,6 +32,8 @@ class Found:
     waiting: Waiting | None = None
     verdict: Verdict | None = None
     """The ledger's, on this very version."""
+    touched: bool = False
+    """It has had a verdict, and only its change time has moved since, as after a chmod."""
 
     @property
     def place(self) -> str:
@@ -75,6 +79,7 @@ class Inbox:
     def look(self, days: Collection[date] | None = None) -> Look:
         """With `days`, only dated files of those days are returned."""
         look, pattern = Look(), self.source.pattern
+        self._take_back_what_has_grown()
         for folder, listing in listings(self.store, "", pattern.text, days, self.exclusions):
             prefix = f"{folder}/" if folder else ""
             companions = {companion_of(self.source, name) for name in listing.files} if self.has_companions else ()
@@ -123,12 +128,19 @@ class Inbox:
                 unchanged=unchanged,
                 fields=found.match.fields,
                 manifest=lambda: readiness.read_manifest(store, manifest) if manifest else None,
-                seen_before=bool(found.moved_to or found.verdict),
+                seen_before=bool(found.moved_to or found.verdict or found.touched),
             )
 
     @property
     def has_companions(self) -> bool:
         return self.source.ready in ("marker", "manifest")
+
+    def _take_back_what_has_grown(self) -> None:
+        """A stalled upload keeps its file open, and so goes on writing to it in `archive` or `failed`."""
+        for move in self.memory.recent_moves() if self.source.archive or self.source.failed else ():
+            state = self.store.state(move.moved_to)
+            if state and state.size > move.size and self.store.move(move.moved_to, move.path, state.stamp):
+                self.store.remove(move.moved_to + REASON_SUFFIX)
 
     def _companion(self, path: str, listed: Mapping[str, State] | None = None) -> State | None:
         """`listed` is the file's folder, where that has just been read."""
@@ -146,6 +158,8 @@ class Inbox:
             if earlier and readiness.settles(earlier, found.state, found.companion):
                 found.verdict = earlier
                 continue
+            if earlier:
+                found.touched = readiness.stamps_of(earlier, self.store)[0] == self.store.of_content(found.state.stamp)
             found.waiting = readiness.judge(self.source, self.store, found.path, found.state, found.companion, earlier)
             if found.waiting is NEEDS_STABILITY:
                 unsure.append(found)

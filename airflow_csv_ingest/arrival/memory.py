@@ -6,7 +6,14 @@ from collections.abc import Collection, Mapping
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
-from airflow_csv_ingest.orders_loader.ledger.files import Verdict, note_sightings, read_verdicts
+from airflow_csv_ingest.orders_loader.ledger.files import (
+    Move,
+    Verdict,
+    note_move,
+    note_sightings,
+    read_moves,
+    read_verdicts,
+)
 from airflow_csv_ingest.orders_loader.transaction import registered_ledger
 
 
@@ -28,6 +35,12 @@ class Memory:
                 known[path] = stamp, now
         return {path: now - known[path][1] for path in stamps}
 
+    def note_move(self, move: Move) -> None:
+        pass
+
+    def recent_moves(self) -> list[Move]:
+        return []
+
 
 class LedgerMemory(Memory):
     """Shared by all who look: a rescheduled sensor, the runs of a backfill, a watcher started by cron."""
@@ -46,3 +59,12 @@ class LedgerMemory(Memory):
             return super().ages(stamps)
         with translated():
             return note_sightings(registered_ledger(self.conn, self._feed), stamps) if stamps else {}
+
+    def note_move(self, move: Move) -> None:
+        with translated():
+            note_move(registered_ledger(self.conn, self._feed), move)
+
+    def recent_moves(self) -> list[Move]:
+        with translated():
+            ledger = None if self._read_only else Ledger.find(self.conn, self._feed)
+            return read_moves(ledger) if ledger else []

@@ -45,6 +45,11 @@ def settles(verdict: Verdict, file: State, companion: State | None) -> bool:
     return file_stamp == file.stamp and (not verdict.refused or not companion or companion_stamp == companion.stamp)
 
 
+def stamps_of(verdict: Verdict, store: Store) -> list[str]:
+    """Of the content of its file, and of its marker or manifest."""
+    return list(map(store.of_content, verdict.stamp.split(STAMP_JOINT)))
+
+
 def judge(
     source: Source, store: Store, path: str, file: State, companion: State | None, earlier: Verdict | None
 ) -> Waiting | None:
@@ -54,12 +59,18 @@ def judge(
         return None if source.ready == "rename" else _unless_long_there(source, store, file)
     if companion is None:
         return Waiting(f"has no {source.ready} {beside}")
-    stale = Waiting(f"is newer than its {source.ready} {beside}, which vouches only for an earlier version")
-    if earlier and earlier.stamp.endswith(STAMP_JOINT + companion.stamp) and not earlier.refused:
-        return stale
+    stale = Waiting(f"is newer than its {source.ready} {beside}, which may be that of an earlier version")
+    used = stamps_of(earlier, store) if earlier and not earlier.refused else []
+    if earlier and used[1:] == [store.of_content(companion.stamp)]:
+        both_only_touched = used[0] == store.of_content(file.stamp) and not earlier.stamp.endswith(companion.stamp)
+        return None if both_only_touched else stale
     written_last = companion.changed >= file.changed
+    if not written_last and file.modified and companion.modified and companion.modified >= file.modified:
+        stale_or_touched = _unless_long_there(source, store, file)  # a chmod or a move may have come after both
+    else:
+        stale_or_touched = stale
     if source.ready == "marker":
-        return None if written_last else stale
+        return None if written_last else stale_or_touched
     try:
         manifest = read_manifest(store, beside)
     except (ValidationError, FileNotFoundError):  # half written, or else the load will say what is wrong with it
@@ -69,7 +80,7 @@ def judge(
     if manifest.bytes is not None and file.size < manifest.bytes and without_compression(path) == path:
         return Waiting(f"has {file.size:,} of the {manifest.bytes:,} bytes that its manifest promises")
     proves_its_file = manifest.sha256 or manifest.md5 or (manifest.bytes is not None and not earlier)
-    return _unless_long_there(source, store, file) if proves_its_file else stale
+    return _unless_long_there(source, store, file) if proves_its_file else stale_or_touched
 
 
 def _unless_long_there(source: Source, store: Store, file: State) -> Waiting | None:

@@ -16,7 +16,7 @@ from airflow_csv_ingest.feed import without_compression
 from airflow_csv_ingest.feed.pattern import fill
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
-from airflow_csv_ingest.orders_loader.ledger.files import read_outcome
+from airflow_csv_ingest.orders_loader.ledger.files import latest_day, read_outcome, versions_on
 
 
 @dataclass
@@ -42,16 +42,15 @@ def search_day(inbox: Inbox, conn: Connection, day: date, look_back: bool = Fals
             search.brought_along += [found] if not found.waiting and (not found.verdict or shelf) else []
         elif found.waiting:
             search.unfinished.append(found)
-        elif found.match.day is None and not again and (earlier := _had_on(inbox, conn, found)) not in (day, None):
-            found.waiting = Waiting(f"is the version that {earlier} has had")
+        elif found.match.day is None and (reason := _why_not_of(inbox, conn, found, day, again)):
+            found.waiting = Waiting(reason)
         else:
             search.finished.append(found)
     in_root = {without_compression(found.path) for found in search.finished + search.unfinished}
-    for found in put_away_on(inbox, day, failed_too=again):
-        if without_compression(found.path) not in in_root and (found.match.day or _is_of(inbox, conn, found, day)):
-            search.finished.append(found)
+    shelved = [it for it in _shelved(inbox, conn, day, again) if without_compression(it.path) not in in_root]
+    search.finished += shelved
     search.finished, search.brought_along = in_order(search.finished), in_order(search.brought_along)
-    search.account = account(inbox, look, day)
+    search.account = account(inbox, conn, Look(look.files + shelved, look.others), day)
     return search
 
 
@@ -60,12 +59,15 @@ def locate(
 ) -> tuple[list[Found], list[IngestError]]:
     """The files that a search gave, where they are now, and an error for each that is not fit to load."""
     in_root = {found.path: found for found in inbox.inspect(paths)}
-    shelved = cache(lambda day, failed_too: {found.path: found for found in put_away_on(inbox, day, failed_too)})
+    shelved = cache(lambda day, failed_too: {found.path: found for found in _shelved(inbox, conn, day, failed_too)})
     files: list[Found] = []
     errors: list[IngestError] = []
     for path in paths:
         its_day = require_own(inbox.source, path).day or day
-        found = in_root.get(path) or shelved(its_day, again).get(path) or shelved(its_day, True).get(path)
+        found = in_root.get(path)
+        if found and not found.match.day and _is_past(inbox, conn, found, day, again):
+            found = shelved(day, again).get(path) or found
+        found = found or shelved(its_day, again).get(path) or shelved(its_day, True).get(path)
         if found is None:
             errors.append(ValidationError(f"is no longer in {inbox.store.shown}", file=path))
         elif found.waiting:
@@ -73,6 +75,22 @@ def locate(
         else:
             files.append(found)
     return in_order(files), errors
+
+
+def _why_not_of(inbox: Inbox, conn: Connection, found: Found, day: date, again: bool) -> str | None:
+    """For an undated name in the root."""
+    had_on, past = _had_on(inbox, conn, found), _is_past(inbox, conn, found, day, again)
+    if had_on not in (day, None) and (past or not again):
+        return f"is the version that {had_on} has had"
+    return f"is a new version, which came after {day}" if past and had_on is None else None
+
+
+def _is_past(inbox: Inbox, conn: Connection, found: Found, day: date, again: bool) -> bool:
+    """Whether the name has moved on from that day, or a person is going back to a day that has had its version."""
+    with translated():
+        ledger = Ledger.find(conn, inbox.feed)
+        latest = ledger and latest_day(ledger, without_compression(found.path))
+    return bool(latest and (latest > day or (again and latest == day < inbox.feed.today())))
 
 
 def _had_on(inbox: Inbox, conn: Connection, found: Found) -> date | None:
@@ -86,13 +104,18 @@ def _had_on(inbox: Inbox, conn: Connection, found: Found) -> date | None:
     return outcome.day if outcome.size == found.state.size and _sha256(inbox, found) == outcome.sha256 else None
 
 
-def _is_of(inbox: Inbox, conn: Connection, found: Found, day: date) -> bool:
-    """Whether an undated file on a shelf is this day's."""
-    with translated():
-        ledger = Ledger.find(conn, inbox.feed)
-        query = "select sha256 from {ledger}.loads where feed_id = {feed_id} and file = $1 and day = $2"
-        known = {row.sha256 for row in ledger.query(query, without_compression(found.path), day)} if ledger else set()
-    return bool(known) and _sha256(inbox, found) in known
+def _shelved(inbox: Inbox, conn: Connection, day: date, failed_too: bool) -> list[Found]:
+    @cache
+    def versions() -> set[tuple[str, int, str | None]]:
+        with translated():
+            ledger = Ledger.find(conn, inbox.feed)
+            return versions_on(ledger, day) if ledger else set()
+
+    def is_of_the_day(found: Found) -> bool:
+        known = {sha256 for *it, sha256 in versions() if it == [without_compression(found.path), found.state.size]}
+        return bool(known) and _sha256(inbox, found) in known
+
+    return put_away_on(inbox, day, failed_too, is_of_the_day)
 
 
 def _sha256(inbox: Inbox, found: Found) -> str | None:
@@ -105,14 +128,14 @@ def _sha256(inbox: Inbox, found: Found) -> str | None:
             return None
 
 
-def account(inbox: Inbox, look: Look, day: date) -> str:
+def account(inbox: Inbox, conn: Connection, look: Look, day: date) -> str:
     source = inbox.source
     wanted = fill(source.file, day, {})
     places = inbox.store.shown + (f" and its {fill(source.archive, day, {})}" if source.archive else "")
     own = [found for found in look.files if found.match.day in (day, None)]
-    seen = [f"{found.path} {found.waiting.reason if found.waiting else 'is there'}" for found in own[:10]]
+    seen = [f"{found.place} {found.waiting.reason if found.waiting else 'is there'}" for found in own[:10]]
     if source.failed and not own:
-        refused = [found.place for found in put_away_on(inbox, day, failed_too=True)]
+        refused = [found.place for found in _shelved(inbox, conn, day, failed_too=True)]
         seen += [f"{place} was refused; run with accept or reload to try it again" for place in refused[:10]]
     if not seen:
         names = {posixpath.basename(path).lower(): path for path in look.others[:5000]}

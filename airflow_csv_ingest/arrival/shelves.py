@@ -1,24 +1,21 @@
 """`archive` and `failed`: putting files away, and finding them again. A second version of `a.csv` is `a~2.csv`."""
 
 import posixpath
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 
-from airflow_csv_ingest.arrival.inbox import Found, Inbox
+from airflow_csv_ingest.arrival.inbox import REASON_SUFFIX, Found, Inbox
 from airflow_csv_ingest.arrival.listing import listings
 from airflow_csv_ingest.arrival.readiness import companion_of
 from airflow_csv_ingest.feed import without_compression
-from airflow_csv_ingest.feed.pattern import fill
-
-REASON_SUFFIX = ".reason.txt"
-_VERSION = re.compile(r"~(\d+)(?=(\.\w+){0,2}$)")
+from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION, fill
+from airflow_csv_ingest.orders_loader.ledger.files import Move
 
 
 def _versioned(path: str, version: int) -> str:
     plain = without_compression(path)
     stem, extension = posixpath.splitext(plain)
-    return f"{stem}~{version}{extension}{path[len(plain) :]}" if version > 1 or _VERSION.search(path) else path
+    return f"{stem}~{version}{extension}{path[len(plain) :]}" if version > 1 or ARCHIVED_VERSION.search(path) else path
 
 
 def put_away(inbox: Inbox, found: Found, day: date, reason: str | None = None) -> str | None:
@@ -28,13 +25,15 @@ def put_away(inbox: Inbox, found: Found, day: date, reason: str | None = None) -
     if not shelf:
         return None
     target = posixpath.join(fill(shelf, day, found.match.fields), found.path)
-    if found.moved_to and _VERSION.sub("", found.moved_to) == _VERSION.sub("", target):
+    if found.moved_to and ARCHIVED_VERSION.sub("", found.moved_to) == ARCHIVED_VERSION.sub("", target):
         return None
     if found.moved_to and (reason or not store.state(found.moved_to + REASON_SUFFIX)):
         return None  # only a refused file that has now loaded moves twice
     target = _free_name(inbox, target)
     if not store.move(found.place, target, found.state.stamp):
         return None
+    if source.ready == "stable" and not store.objects and not found.moved_to:
+        inbox.memory.note_move(Move(found.path, target, found.state.size))
     if reason:
         store.write(target + REASON_SUFFIX, reason + "\n")
     if found.moved_to:
@@ -67,14 +66,14 @@ def _free_name(inbox: Inbox, target: str) -> str:
     return name
 
 
-def put_away_on(inbox: Inbox, day: date, failed_too: bool) -> list[Found]:
-    """The newest version of each of the day's files that has been put away."""
+def put_away_on(inbox: Inbox, day: date, failed_too: bool, is_of_the_day: Callable[[Found], bool]) -> list[Found]:
+    """The newest version of each of the day's files that has been put away. An undated name does not tell its day."""
     newest: dict[str, Found] = {}
     for shelf in filter(None, [inbox.source.archive, inbox.source.failed if failed_too else None]):
         on_shelf: dict[str, tuple[tuple[int, float], Found]] = {}
         for version, found in _on_shelf(inbox, shelf, day):
             name, age = without_compression(found.path), (version, found.state.changed)
-            if name not in on_shelf or on_shelf[name][0] < age:
+            if (name not in on_shelf or on_shelf[name][0] < age) and (found.match.day or is_of_the_day(found)):
                 on_shelf[name] = age, found
         for name, (_, found) in on_shelf.items():
             if name not in newest or newest[name].state.changed <= found.state.changed:
@@ -87,8 +86,8 @@ def _on_shelf(inbox: Inbox, shelf: str, day: date) -> Iterator[tuple[int, Found]
     for base, _ in listings(store, "", f"{shelf}/*", [day], None):
         for folder, listing in listings(store, base, source.pattern.text, [day], inbox.exclusions):
             for name, state in listing.files.items():
-                version = _VERSION.search(name)
-                path = posixpath.join(folder, _VERSION.sub("", name))
+                version = ARCHIVED_VERSION.search(name)
+                path = posixpath.join(folder, ARCHIVED_VERSION.sub("", name))
                 match = source.pattern.match(path)
                 if match and match.day in (day, None) and not name.endswith(REASON_SUFFIX):
                     place = posixpath.join(base, folder, name)

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import shutil
 import stat
 import tempfile
@@ -25,6 +26,8 @@ class State(NamedTuple):
     stamp: str
     changed: float
     """When it last changed, by the store's clock."""
+    modified: float | None = None
+    """Its modification time, where that is another thing."""
 
 
 class Listing(NamedTuple):
@@ -49,6 +52,8 @@ class Store:
         root, shown = feed.root, redacted(feed.source.root)
         if "://" not in root or root.startswith(("file://", "local://")):
             return LocalStore(root.rpartition("://")[2], root if "${" not in shown else shown)
+        if re.search(r"://[^/:@]*:(?!\d+/).*[/#?\[\]].*@", root):  # its library would quote a part of it
+            raise FeedError("source.root: a password with / # ? [ or ] cannot stand in a URL. Use source.conn_id")
         import fsspec
 
         from airflow_csv_ingest.arrival.host_keys import ssh_options
@@ -131,13 +136,23 @@ class Store:
         """An upload can land between the look and the rename, so the moved file is looked at again."""
         self._fs.makedirs(posixpath.dirname(self.full(to)), exist_ok=True)
         self._fs.mv(self.full(path), self.full(to))
-        if self._same_after_rename(to, stamp):
+        if (state := self.state(to)) and self.of_content(state.stamp) == self.of_content(stamp):
             return True
         self._fs.mv(self.full(to), self.full(f"{to}.overtaken" if self.state(path) else path))
         return False
 
-    def _same_after_rename(self, path: str, stamp: str) -> bool:
-        return self._is(path, stamp)
+    def of_content(self, stamp: str) -> str:
+        """The part of a stamp that a rename or a chmod leaves as it is."""
+        return stamp
+
+    def require_root(self) -> None:
+        """An object store has no folders, so only its bucket can be missing."""
+        with _reaching(self.shown):
+            try:
+                self._fs.ls(self.root)
+            except FileNotFoundError as error:
+                if not self.objects or "bucket" in str(error).replace(self.root, ""):
+                    raise TemporaryError(f"source.root {self.shown} is not there") from None
 
 
 class _LocalFiles:
@@ -146,6 +161,7 @@ class _LocalFiles:
     makedirs = staticmethod(os.makedirs)
     rm_file = staticmethod(os.remove)
     mv = staticmethod(shutil.move)
+    ls = staticmethod(os.listdir)
 
     @staticmethod
     def pipe_file(path: str, data: bytes) -> None:
@@ -185,13 +201,12 @@ class LocalStore(Store):
     def fetched(self, path: str, max_size: int) -> Iterator[Callable[[], BinaryIO]]:
         yield lambda: cast(BinaryIO, open(self.full(path), "rb"))  # noqa: SIM115
 
-    def _same_after_rename(self, path: str, stamp: str) -> bool:
-        """A rename moves the change time, which is the last part of a stamp."""
-        return (state := self.state(path)) is not None and state.stamp.rpartition(":")[0] == stamp.rpartition(":")[0]
+    def of_content(self, stamp: str) -> str:
+        return stamp.rpartition(":")[0]
 
 
 def _local_state(found: os.stat_result) -> State:
-    return State(found.st_size, local_stamp(found), found.st_ctime)
+    return State(found.st_size, local_stamp(found), found.st_ctime, found.st_mtime)
 
 
 def _state(info: dict[str, Any]) -> State:
@@ -229,5 +244,6 @@ def _reaching(shown: str) -> Iterator[None]:
     except ImportError as error:
         raise FeedError(f"source.root: {error}. S3 and SFTP need the extras `s3` and `sftp`") from None
     except Exception as error:
-        kind = FeedError if "Protocol not known" in str(error) else TemporaryError
+        wrong_login = type(error).__name__ in ("PermissionDenied", "AuthenticationException")  # asyncssh, paramiko
+        kind = FeedError if wrong_login or "Protocol not known" in str(error) else TemporaryError
         raise kind(redacted(f"{shown}: {type(error).__name__}: {error}")) from None

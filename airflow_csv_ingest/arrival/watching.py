@@ -116,7 +116,9 @@ class Watcher:
         poll = feed.source.poll.total_seconds()
         watched.due = float("inf")  # an event during the look brings it forward again
         try:
-            watched.store = watched.store or self._open_store(feed)
+            if not watched.store:
+                watched.store = self._open_store(feed)
+                watched.store.require_root()
             done = self._handle(feed, watched.store, self._stop)
         except IngestError as error:
             log.error("%s: %s", feed.name, error)

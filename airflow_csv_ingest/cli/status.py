@@ -1,7 +1,8 @@
 import argparse
 import json
 import sys
-from contextlib import ExitStack, suppress
+import time
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from airflow_csv_ingest.cli import options
@@ -66,12 +67,24 @@ def _add_what_the_source_shows(report: "Overview", conn: "Connection") -> None:
     from airflow_csv_ingest.arrival import Inbox, LedgerMemory
     from airflow_csv_ingest.arrival.search import account
 
-    if waiting := [day for day in report.days if day.state in ("late", "missing")]:
-        with suppress(IngestError):
-            inbox = Inbox(report.feed, options.open_store(report.feed), LedgerMemory(conn, report.feed, read_only=True))
-            look = inbox.look({day.day for day in waiting})
-            for day in waiting:
-                day.why += f". {account(inbox, look, day.day)}"
+    feed, waiting = report.feed, [day for day in report.days if day.state in ("late", "missing")]
+    try:
+        inbox = Inbox(feed, options.open_store(feed), LedgerMemory(conn, feed, read_only=True))
+        look = inbox.look({day.day for day in report.days})
+        for day in waiting:
+            day.why += f". {account(inbox, conn, look, day.day)}"
+    except IngestError as error:
+        for day in waiting:
+            day.why += f". The files cannot be seen from here: {error}"
+        return
+    long_ago = time.time() - feed.source.wait.total_seconds()
+    left = {it.match.day: it for it in look.files if not it.verdict and not it.touched and it.state.changed < long_ago}
+    for day in (it for it in report.days if it.day >= (feed.start_date or it.day)):
+        found = left.get(day.day)
+        stuck = found and found.waiting and not found.waiting.seconds
+        if found and (day.state == "none" or (stuck and day.state in ("loaded", "corrected"))):
+            day.state = "missing"
+            day.why = f"{found.path} {found.waiting.reason if found.waiting else 'is there, but has not been loaded'}"
 
 
 def _print_table(reports: "list[Overview]", headings: list[str], span: str) -> None:
@@ -81,7 +94,7 @@ def _print_table(reports: "list[Overview]", headings: list[str], span: str) -> N
     print(f"{span}\n{'':{width}}", *headings)
     for report in reports:
         print(f"{report.feed.name:{width}}", *(f"{SYMBOLS.get(day.state, '·'):>2}" for day in report.days))
-    print("\n" + "  ".join(f"{symbol} {state}" for state, symbol in SYMBOLS.items()))
+    print("\n" + "  ".join(f"{symbol} {state}" for state, symbol in SYMBOLS.items()), " · none due")
     for report in reports:
         reasons = [f"{day.day} {day.state}: {day.why}" for day in report.days if day.why]
         if lines := [*filter(None, [report.problem]), *reasons]:

@@ -35,6 +35,8 @@ def read_feeds(
             for key, value in (("name", feed.name), ("dag_id", feed.dag_id)):
                 if (owner := taken.setdefault((key, value), path)) != path:
                     raise FeedError(f"{key}: {value!r} is already that of {owner.name}", file=str(path))
+            if (owner := taken.setdefault((feed.origin, f"{feed.target.conn_id} {feed.target.table}"), path)) != path:
+                raise FeedError(f"takes the same files into the same table as {owner.name} does", file=str(path))
             feeds.append(feed)
         except FeedError as error:
             errors[path] = error

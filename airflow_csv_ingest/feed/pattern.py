@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 from functools import cached_property
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
+ARCHIVED_VERSION = re.compile(r"~(\d+)(?=(\.\w+){0,2}$)")  # a second a.csv is put away as a~2.csv
 FIELD = re.compile(r"\{([A-Za-z_]\w*)(?::([^{}]+))?\}")
 
 _TOKEN = re.compile(rf"{FIELD.pattern}|\*\*/|\*\*|\*|\?|\[!?[\w-]+\]|.", re.DOTALL)

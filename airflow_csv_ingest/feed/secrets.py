@@ -2,7 +2,7 @@
 
 import re
 
-_PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*@")
+_PASSWORD = re.compile(r"(://[^/:@\s]*:).*@")
 _TOKEN_AS_USER = re.compile(r"(https?://)[^/:@\s]+@")
 _QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*")
 

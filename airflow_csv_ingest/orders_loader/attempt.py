@@ -107,7 +107,7 @@ class Attempt:
             run(self.conn, f"drop table {self.new_table.sql}")
         alarms = [decision.alarm] if decision.alarm else []
         if past.id < self.ledger.emptied_before and past.held:
-            alarms.append(f"the ledger has {past}, but {self._emptied()}. Use reload to load it again")
+            alarms.append(f"the ledger has {past}, but {self._emptied()}. Unless its rows are back, use reload")
         if alarms and not (history.echo and history.echo.alarms == alarms):
             result.alarms = alarms
             return self._record()
@@ -132,6 +132,8 @@ class Attempt:
     def _count_only(self, job: Job, decision: Decision) -> None:
         self.result.rows = self.result.superseded = sum(map(len, job.reader.records()))
         self.result.notes.append(f"the later delivery {decision.because_of} stands")
+        if decision.because_of and (lacking := job.not_among(decision.because_of.columns)):
+            self.result.alarms.append(checks.out_of_order(lacking))
         if self.new_table:
             run(self.conn, f"drop table {self.new_table.sql}")
 
@@ -148,6 +150,8 @@ class Attempt:
 
     def _write(self, job: Job, decision: Decision, frontier: Frontier) -> None:
         result, corrects = self.result, decision.because_of
+        if job.entry.feed.source.pattern.dated and not self.entry.delivery.dated:
+            result.notes.append(f"its name does not fit {self.feed.source.file}, so it counts as today's")
         self.entry.columns = [column.name for column in job.columns]
         self.entry.corrects = corrects.id if corrects else None
         if corrects and corrects.sha256 != result.sha256:

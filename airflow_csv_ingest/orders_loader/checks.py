@@ -1,6 +1,6 @@
 """Guards, which refuse a file before commit, and alarms, which doubt one that loads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import median_low
 
 import psycopg
@@ -92,11 +92,15 @@ def alarms(job: Job, outcome: Outcome) -> Iterator[str]:
     if count := outcome.withdrawn:
         yield f"this correction withdrew {count:,} key{'s' * (count > 1)}; upsert never deletes, so the rows remain"
     if columns := outcome.columns_out_of_order:
-        yield f"later deliveries lack {', '.join(columns)}, so the rows that they hold did not get this file's values"
+        yield out_of_order(columns)
     if count := outcome.changes.swallowed:
         yield f"the triggers or rules of {job.table} dropped or diverted {count:,} of the changes"
     if count := outcome.changes.spared:
         yield f"{count:,} rows that the file lacks were not deleted, because a bad row's key could not be read"
+
+
+def out_of_order(columns: Sequence[str]) -> str:
+    return f"later deliveries lack {', '.join(columns)}, so the rows that they hold did not get this file's values"
 
 
 def _low_volume(job: Job) -> str | None:

@@ -61,12 +61,20 @@ def decide(entry: Entry, history: History, today: date) -> Decision:
             return Decision("superseded", sibling)
     elif sibling and not corrects and not several and mode != "upsert":
         choices = "parts (it adds rows) or versions" if mode == "append" else "versions"
-        raise ValidationError(
-            f"{sibling} is already loaded for this day. Set source.several to {choices} (it corrects)"
-        )
+        advice = f"set source.several to {choices} (it corrects)"
+        if unscoped := [name for name in entry.constants if name not in entry.scope]:
+            advice = f"if each {', '.join(unscoped)} has rows of its own, list that in target.scope, or else {advice}"
+        raise ValidationError(f"{sibling} is already loaded for this day; {advice}")
     latest, previous = history.latest, history.previous
     if mode == "snapshot" and latest and (latest.day, latest.rank) > (delivery.day, entry.rank):
         return Decision("superseded", latest)
+    if history.later_snapshot:
+        return Decision("superseded", history.later_snapshot)
+    if mode == "snapshot" and history.later_of_another_feed and not entry.accept:
+        raise ValidationError(
+            f"this snapshot would undo the later {history.later_of_another_feed} of another feed. "
+            "Use accept to load it, then reload that feed's later days"
+        )
     if previous and previous.sha256 == entry.result.sha256 and previous.rows and not entry.reload:
         return Decision("loaded", corrects, f"it has the same bytes as the delivery just before it, {previous}")
     return Decision("loaded", corrects)

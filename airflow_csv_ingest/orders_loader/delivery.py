@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Self
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed import Feed, FilePattern, NameMatch, without_compression
+from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION
 
 MAX_MANIFEST_BYTES = 1_000_000
 
@@ -71,7 +72,11 @@ class Delivery:
         if not file.is_file():
             raise ValidationError("is not a regular file")
         path = _path_under_root(feed, file)
-        name, match = _identify(feed, file, path, day)
+        shelves = filter(None, [feed.source.archive, feed.source.failed])
+        put_away = any((path or "").startswith(shelf.partition("{")[0].rstrip("/") + "/") for shelf in shelves)
+        name, match = _identify(feed, file, None if put_away else path, day)
+        if (put_away or not match) and (plain := ARCHIVED_VERSION.sub("", file.name)) != file.name:
+            name, match = it if (it := _identify(feed, file.with_name(plain), None, day))[1] else (name, match)
         if match and match.day and day and match.day != day:
             raise ValidationError(f"its name says {match.day}, but the day given is {day}")
         return cls(
@@ -85,6 +90,7 @@ class Delivery:
             unchanged=lambda: local_stamp(file.stat()) == local_stamp(found),
             fields=match.fields if match else {},
             manifest=lambda: _manifest_beside(feed, file),
+            seen_before=put_away,
         )
 
 
@@ -110,9 +116,8 @@ def _path_under_root(feed: Feed, file: Path) -> str | None:
 def _identify(feed: Feed, file: Path, path: str | None, day: date | None) -> tuple[str, NameMatch | None]:
     """Give a copy from another folder the name of its original, as far as the pattern tells it."""
     source = feed.source
-    put_away = tuple(folder.partition("{")[0].rstrip("/") + "/" for folder in (source.archive, source.failed) if folder)
     tails = ["/".join(file.parts[-count:]) for count in range(1, len(file.parts))]
-    for name in [path, *tails] if path and not path.startswith(put_away) else tails:
+    for name in [path, *tails] if path else tails:
         if match := source.pattern.match(name):
             return name, match
     match = FilePattern(posixpath.basename(source.file)).match(file.name)

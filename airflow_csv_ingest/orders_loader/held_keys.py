@@ -17,7 +17,10 @@ FETCH_KEYS = 1 << 20
 
 
 class LaterKeys:
-    """The keys of the deliveries after this one. Another feed's count where it writes all of this one's columns."""
+    """The keys of the deliveries after this one.
+
+    Another feed's count where it writes all of this one's columns or, on a later day, some besides the key.
+    """
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -27,10 +30,11 @@ class LaterKeys:
                from {ledger}.feeds f join {ledger}.loads l on l.feed_id = f.id join {ledger}.keys k on k.load_id = l.id
                where table_schema = $1 and table_name = $2 and (day, rank) >= ($3, $4) and case
                    when f.id = {feed_id} then (day, rank) > ($3, $4)
-                   else (day, rank, f.name) > ($3, $4, $5) and l.columns @> $6::text[] and k.key = $7 end
+                   else (day, rank, f.name) > ($3, $4, $5) and k.key = $7
+                       and (l.columns @> $6::text[] or day > $3 and l.columns && $8::text[]) end
                order by day desc, rank desc""",
             *(ledger.table_schema, ledger.table_name, entry.delivery.day, entry.rank, entry.feed.name),
-            *([column.name for column in job.compared if column.name != job.layout.day_column], _signature(job)),
+            *(job.not_among(()), _signature(job), job.not_among([*job.key, *entry.constants])),
         ).fetchall()
         if (other := next((it for it in self._stored if it.key != _signature(job)), None)) and not entry.accept:
             raise ValidationError(
@@ -43,7 +47,7 @@ class LaterKeys:
         return bool(self._stored)
 
     def columns_lacking(self) -> list[str]:
-        return [c.name for c in self._job.compared if any(c.name not in it.columns for it in self._stored)]
+        return list(dict.fromkeys(name for it in self._stored for name in self._job.not_among(it.columns)))
 
     def parts(self, near: list[Part] | None = None) -> Iterator[Part]:
         ids: list[int] = []
@@ -111,4 +115,4 @@ def _earlier(job: Job, keys: KeySet) -> list[Any]:
 
 
 def _signature(job: Job) -> str:
-    return ", ".join(f"{column.name} {column.type.kind}" for column in job.key_columns)
+    return ", ".join(f"{column.name} {column.type.kind}" for column in job.key_columns_by_name)

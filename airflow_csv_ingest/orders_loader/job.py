@@ -1,5 +1,6 @@
 """Everything that the steps of one write share, and the SQL names of its columns."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,8 +56,13 @@ class Job:
         return [self.table.columns[name] for name in self.key]
 
     @property
+    def key_columns_by_name(self) -> list[TableColumn]:
+        """The order of a key's parts in the ledger, which must not depend on how a feed lists them."""
+        return [self.table.columns[name] for name in sorted(self.key)]
+
+    @property
     def unique_key(self) -> bool:
-        return any(index.unique and set(index.columns) <= set(self.key) for index in self.table.indexes)
+        return self.table.unique_by(self.key)
 
     @cached_property
     def plain_key(self) -> bool:
@@ -74,6 +80,10 @@ class Job:
         """True of the rows of the table `t` that this file stands for."""
         bounds = self.layout.bounds.items() if self.deletes else ()
         return " and ".join(f"t.{quoted(name)} = {self.typed(name, text)}" for name, text in bounds) or "true"
+
+    def not_among(self, columns: Collection[str]) -> list[str]:
+        """What this file supplies, and a load of those columns did not."""
+        return [it.name for it in self.compared if it.name not in columns and it.name != self.layout.day_column]
 
     def typed(self, name: str, text: str) -> str:
         column = self.table.columns[name]

@@ -18,7 +18,7 @@ PART_KEYS, PART_BYTES = 1 << 20, 48 << 20
 
 
 def keys_of(rows: Rows, key: Sequence[str]) -> pa.Array:
-    first, *others = (rows.values[name] for name in key)
+    first, *others = (rows.values[name] for name in sorted(key))
     if not others and pa.types.is_fixed_size_binary(first.type):
         return first.cast(pa.binary())
     if not others:

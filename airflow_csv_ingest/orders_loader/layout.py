@@ -77,8 +77,10 @@ class Layout:
 
     @cached_property
     def intended_key(self) -> list[str]:
-        if self.feed.target.key:
-            return list(dict.fromkeys(self._named(name, "target.key").name for name in self.feed.target.key))
+        target = self.feed.target
+        if key := [self._named(name, "target.key").name for name in target.key]:
+            per_scope = target.mode == "upsert" and not self.table.unique_by(key)  # the other modes have bounds
+            return list(dict.fromkeys([*(name for name in self.scope if per_scope and name not in key), *key]))
         return [name for index in self.table.indexes if index.primary for name in index.columns if name]
 
     def wanted(self, load_id: int, supplied_before: Collection[str]) -> list[Wanted]:

@@ -82,7 +82,7 @@ def _change_under_the_load(delivery: Delivery) -> TemporaryError | None:
     try:
         return None if delivery.unchanged() else TemporaryError("changed while it was being loaded")
     except FileNotFoundError:
-        return FileGoneError("was moved or deleted while it was being loaded")
+        return FileGoneError("is gone, as when another watcher has loaded it and put it away")
     except (OSError, IngestError):
         return None
 

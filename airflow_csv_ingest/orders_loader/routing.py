@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_csv_ingest.orders_loader import merge, wire
+from airflow_csv_ingest.orders_loader import comparison, wire
 from airflow_csv_ingest.orders_loader.census import Census
 from airflow_csv_ingest.orders_loader.copying import Destination
 from airflow_csv_ingest.orders_loader.database import quoted
@@ -91,7 +91,7 @@ class Router:
         if self._direct:
             self._census.take_if_worthwhile()
         if sift_between:
-            merge.sift(self._job, self._tally, self._frontier, sift_between)
+            comparison.sift(self._job, self._tally, self._frontier, sift_between)
 
     def _bad(self, batch: Batch) -> Iterator[Piece]:
         job, keys = self._job, batch.bad_keys

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from airflow_csv_ingest.errors import TemporaryError
 from airflow_csv_ingest.orders_loader import merge
+from airflow_csv_ingest.orders_loader.comparison import CHANGES, Changes
 from airflow_csv_ingest.orders_loader.database import literal, run
 from airflow_csv_ingest.orders_loader.job import Job, slot, staged_type
 from airflow_csv_ingest.orders_loader.key_sets import NO_LINES
-from airflow_csv_ingest.orders_loader.merge import CHANGES, Changes
 from airflow_csv_ingest.orders_loader.stage import STAGE, Piece, Tally, send, set_aside
 from airflow_csv_ingest.orders_loader.table import TableColumn
 from airflow_csv_ingest.orders_loader.transaction import temporary
@@ -87,7 +87,7 @@ def diagnose(job: Job, tally: Tally, changes: Changes) -> bool:
         faults=FAULTS,
         table=f"{literal(job.table.sql)}::regclass",
         scans="off" if indexed else "on",
-        delete=delete[1] if delete[0] else "null",
+        delete=delete[1] if delete[0] and not job.table.self_references else "null",
         write="; ".join(statement for expected, statement in writes if expected) or "null",
         sweeps=20,
         most_faults=min(allowed + FAULTS_PAST_THE_LIMIT, 2**30),

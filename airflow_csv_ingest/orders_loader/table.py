@@ -1,6 +1,6 @@
 """The target table, as the catalog describes it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
@@ -71,6 +71,8 @@ class Table:
     intercepts: bool
     """It has triggers or rules, which may change or drop a row."""
     row_security: bool
+    self_references: Sequence[Mapping[str, str]]
+    """For each foreign key to the table itself, its columns and those that they name."""
     created: bool = False
     """By this load. Its primary key is built after the rows are in, which is faster."""
 
@@ -80,6 +82,9 @@ class Table:
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
+
+    def unique_by(self, names: Collection[str]) -> bool:
+        return any(index.unique and set(index.columns) <= set(names) for index in self.indexes)
 
     def column(self, name: str) -> TableColumn | None:
         if name in self.columns:
@@ -104,6 +109,7 @@ def describe(conn: Connection, schema: str, name: str) -> Table | None:
         {constraint["name"]: constraint["deferred"] for constraint in found.deferrable or []},
         found.intercepts,
         found.row_security,
+        [{names[ours]: names[theirs] for ours, theirs in zip(*it, strict=True)} for it in found.self_references or []],
     )
 
 

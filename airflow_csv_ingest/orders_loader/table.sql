@@ -42,5 +42,7 @@ select
         and pg_index_column_has_property(indexrelid, 1, 'orderable')) as indexes,
     (select json_agg(json_build_object(
         'name', format('%s.%I', connamespace::regnamespace, conname), 'deferred', condeferred
-    )) from pg_constraint where condeferrable and target.oid in (conrelid, confrelid)) as deferrable
+    )) from pg_constraint where condeferrable and target.oid in (conrelid, confrelid)) as deferrable,
+    (select json_agg(array[conkey, confkey]) from pg_constraint
+     where conrelid = target.oid and confrelid = target.oid) as self_references
 from target

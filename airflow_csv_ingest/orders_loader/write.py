@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
-from airflow_csv_ingest.orders_loader import merge, screening, wire
+from airflow_csv_ingest.orders_loader import comparison, merge, screening, wire
+from airflow_csv_ingest.orders_loader.comparison import Changes
 from airflow_csv_ingest.orders_loader.copying import Destination
 from airflow_csv_ingest.orders_loader.database import faults_a_row, quoted, run
 from airflow_csv_ingest.orders_loader.duplicates import resolve_duplicates
@@ -22,7 +23,6 @@ from airflow_csv_ingest.orders_loader.held_keys import LaterKeys, hold
 from airflow_csv_ingest.orders_loader.job import Job, slot, staged, staged_type
 from airflow_csv_ingest.orders_loader.key_sets import NO_LINES, KeySet, keys_of
 from airflow_csv_ingest.orders_loader.ledger.history import PastLoad
-from airflow_csv_ingest.orders_loader.merge import Changes
 from airflow_csv_ingest.orders_loader.result import LoadResult
 from airflow_csv_ingest.orders_loader.routing import Router
 from airflow_csv_ingest.orders_loader.scouting import scout
@@ -75,7 +75,7 @@ def _quick(job: Job, frontier: Frontier, held: Ints, foreseen: pa.Table | None) 
     try:
         send(job, Router(job, tally, frontier, quick=True, skip_lines=held).pieces(foreseen))
         if not tally.may_repeat_a_key:
-            changes = merge.find_changes(job, tally, frontier)
+            changes = comparison.find_changes(job, tally, frontier)
             merge.apply(job, changes)
             return Outcome(tally, changes, held, NO_LINES)
     except psycopg.Error as error:
@@ -101,7 +101,7 @@ def _careful(
         held = _lines(job, f"delete from {STAGE} where line in (select unnest($1::bigint[]))", held.tolist())
     tally.duplicates, tally.superseded = len(dropped), len(held)
     [(tally.staged,)] = run(job.conn, f"select count(*) from {STAGE} where line > 0")
-    changes = merge.find_changes(job, tally, frontier)
+    changes = comparison.find_changes(job, tally, frontier)
     _apply_all_that_the_table_takes(job, tally, changes)
     faulty = screening.collect(job, tally)
     refused = conflicts if job.entry.feed.target.duplicates == "refuse" else 0
@@ -131,7 +131,7 @@ def _held_lines(job: Job, later: LaterKeys) -> Ints:
 
 def _drop_held_by_the_servers_equality(job: Job, later: LaterKeys) -> Ints:
     """For keys such as citext, where two spellings can be one key."""
-    held, key = temporary("held"), job.key_columns
+    held, key = temporary("held"), job.key_columns_by_name
     run(job.conn, f"create temp table {held} ({', '.join(f'{slot(c)} text' for c in key)}) on commit drop")
     for part in later.parts():
         pieces = pc.split_pattern(part.keys().cast("string"), "\0")
@@ -148,17 +148,22 @@ def _lines(job: Job, deletion: str, *values: object) -> Ints:
 def make_room_to_append(job: Job, corrects: PastLoad | None) -> int:
     """Take out the rows of the load that this one corrects. A reload of a repeat must at least be undoable."""
     column, load = job.layout.load_id_column, corrects or job.history.twin
-    if not load or not load.held or load.id < job.ledger.emptied_before or (column and not corrects):
+    if not load or not load.held or (column and not corrects):
         return 0
     if not column or column not in load.columns:
+        if load.id < job.ledger.emptied_before:
+            return 0
         raise ValidationError(
             f"{load} is already loaded, and its rows cannot be told from the others to replace them. "
             "That needs target.load_id_column, set before the first load"
         )
-    deleted = run(job.conn, f"delete from {job.table.sql} where {quoted(column)} = $1", str(load.id)).rowcount
+    its_rows = f"from {job.table.sql} where {quoted(column)} = $1"
+    deleted = run(job.conn, f"delete {its_rows}", str(load.id)).rowcount
+    if job.table.intercepts and run(job.conn, f"select {its_rows} limit 1", str(load.id)).rowcount:
+        raise FeedError(f"the triggers or rules of {job.table} keep the rows of {load}, so they cannot be replaced")
     if deleted > load.held:
         raise FeedError(f"{deleted:,} rows have {column} = {load.id}, but that load wrote only {load.held:,}")
-    if deleted < load.held and job.table.row_security:
+    if deleted < load.held and job.table.row_security and load.id >= job.ledger.emptied_before:
         raise FeedError(f"row-level security may hide rows of {load} from this role, so they cannot be replaced")
     return deleted
 

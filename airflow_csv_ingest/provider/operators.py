@@ -13,7 +13,8 @@ from airflow.sdk.observability import stats
 from airflow_csv_ingest.errors import IngestError, TemporaryError
 from airflow_csv_ingest.feed import Feed, as_feed
 from airflow_csv_ingest.orders_loader.result import COUNTS, LoadResult
-from airflow_csv_ingest.provider.runs import failing_for_good, request_of
+from airflow_csv_ingest.provider.runs import failing_for_good, missing_day_key, request_of
+from airflow_csv_ingest.provider.sensor import FindFileSensor
 
 if TYPE_CHECKING:
     from airflow_csv_ingest.provider.lineage import Lineage
@@ -104,15 +105,22 @@ class CheckLoadsOperator(BaseOperator):
             ledger = Ledger.find(conn, self.feed)
             if ledger is None:
                 raise AirflowFailException(f"The ledger has no loads of {self.feed.name}")
-            if alarms := publishing.open_alarms(ledger, load_ids):
+            alarms = publishing.open_alarms(ledger, load_ids)[:50]
+            faults = [*alarms, "If all is well, run the day again with accept"] if alarms else []
+            faults += [f"No file came for {day}; only earlier days have loaded" for day in self._missing_days(context)]
+            if faults:
                 publishing.leave_over(ledger, load_ids)
-                raise AirflowFailException("\n".join([*alarms[:50], "If all is well, run the day again with accept"]))
+                raise AirflowFailException("\n".join(faults))
             loads = publishing.claim(ledger, load_ids, _run_name(context))
         if not loads:
             raise AirflowSkipException("Nothing new was loaded, so there is nothing to publish")
         counts = {name: sum(load[name] for load in loads) for name in COUNTS}
         listed = {"load_ids": [load["load_id"] for load in loads], "days": sorted({load["day"] for load in loads})}
         context["outlet_events"][self.asset].extra = {"feed": self.feed.name, **listed, **counts}
+
+    def _missing_days(self, context: Any) -> list[str]:
+        sensors = [task.task_id for task in self.get_flat_relatives(upstream=True) if isinstance(task, FindFileSensor)]
+        return [day for it in sensors if (day := context["ti"].xcom_pull(it, key=missing_day_key(self.feed)))]
 
 
 def _run_name(context: Any) -> str:

@@ -54,6 +54,11 @@ def request_of(feed: Feed, context: Any) -> Request:
     )
 
 
+def missing_day_key(feed: Feed) -> str:
+    """The XCom by which `find_file` has the run fail only after the late files of earlier days have loaded."""
+    return f"missing_day_of_{feed.name}"
+
+
 def _site_zone() -> ZoneInfo | None:
     """The zone in which Airflow reads a bare date. None is the system's."""
     name = conf.get("core", "default_timezone")

@@ -9,7 +9,7 @@ from airflow.sdk import BaseSensorOperator, PokeReturnValue, conf
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_csv_ingest.feed import Feed, as_feed
-from airflow_csv_ingest.provider.runs import Request, failing_for_good, request_of
+from airflow_csv_ingest.provider.runs import Request, failing_for_good, missing_day_key, request_of
 from airflow_csv_ingest.provider.triggers import DayTrigger, portable
 from airflow_csv_ingest.provider.waiting import Wait
 
@@ -39,6 +39,8 @@ class FindFileSensor(BaseSensorOperator):
             answer = wait.look(self.feed)
         self.log.info("%s", answer.account)
         if answer.files:
+            if not (answer.seen_a_file or self.feed.source.optional or self.soft_fail):
+                context["ti"].xcom_push(missing_day_key(self.feed), str(request.day))
             return PokeReturnValue(True, answer.files)
         if answer.over and (self.soft_fail or (self.feed.source.optional and not answer.seen_a_file)):
             raise AirflowSkipException(answer.account)

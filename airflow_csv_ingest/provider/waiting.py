@@ -14,6 +14,7 @@ class Answer:
     account: str
     files: list[str] = field(default_factory=list)
     seen_a_file: bool = False
+    """Of the run's own day, finished or not."""
     pause: float | None = None
 
 
@@ -42,6 +43,6 @@ class Wait:
         complete = bool(search.finished) and not search.unfinished
         if not complete and now < (self.last_call if settling else self.deadline):
             return Answer(False, search.account, pause=min(settling, default=None))
-        holiday = feed.source.optional and not search.unfinished
-        files = search.brought_along + search.finished if search.finished or holiday else []
-        return Answer(True, search.account, [found.path for found in files], bool(search.unfinished))
+        ready = search.brought_along + search.finished
+        files = ready + search.unfinished if ready else []  # `load` takes what it can, and fails for the rest
+        return Answer(True, search.account, [it.path for it in files], bool(search.finished or search.unfinished))

@@ -108,7 +108,7 @@ _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, Ru
 def _unpack(packed: BinaryIO, name: str) -> Iterator[bytes]:
     suffix = name.rpartition(".")[2].lower()
     if suffix not in _UNPACKERS:
-        if packed.read(4).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        if name and packed.read(4).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
             raise ValidationError("is a workbook or a packed file. Save it as CSV, or end its name in .zip or .gz")
         packed.seek(0)
         yield from iter(lambda: packed.read(BLOCK_BYTES), b"")

@@ -128,3 +128,26 @@ def test_a_search_says_what_it_looked_for_and_saw(site, inbox, source, name, sai
     assert (
         not search.finished and NAME in search.account and str(site.folder) in search.account and said in search.account
     )
+
+
+@pytest.mark.parametrize("source", [{"ready": "rename"}, SHELVES | {"archive": "archive"}])
+@pytest.mark.parametrize("again", [False, True])
+def test_an_earlier_day_does_not_use_up_a_fixed_names_new_version(site, inbox, source, again):
+    def run(day, again=False):
+        day = date(2026, 10, day)
+        paths = [found.path for found in search_day(inbox(), site.conn, day, again=again).finished]
+        files, _ = locate(inbox(), site.conn, paths, day, again)
+        return [taken.found.place for taken in take_in(inbox(), files, site.conn, day, reload=again)]
+
+    site.define(ID_AND_V, source=source | {"file": "stock.csv"})
+    for day in (1, 2, 3):
+        site.write(f"id,v\n1,{day}\n", name="stock.csv")
+        assert day == 3 or run(day) == ["stock.csv"]
+    assert run(1, again) == ["archive/stock.csv"] * ("archive" in source)
+    assert run(3) == ["stock.csv"] and site.rows() == [("1", "3")]
+
+
+def test_a_numbered_version_loaded_by_hand_is_still_of_its_day(site):
+    site.define(ID_AND_V, source=SHELVES).load("id,v\n1,later\n", day=2)
+    result = site.load("id,v\n1,mended\n", name="failed/t-2026-10-01~2.csv")
+    assert (result.file, result.day, result.superseded) == (NAME, DAY, 1)

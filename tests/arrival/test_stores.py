@@ -8,6 +8,7 @@ from datetime import date
 import pytest
 
 from airflow_csv_ingest import FeedError, TemporaryError
+from airflow_csv_ingest.arrival import Store
 from airflow_csv_ingest.arrival.search import search_day
 from devtools.stores import s3_client, s3_server, sftp_server
 from tests.site import ID_AND_V, numbered
@@ -117,3 +118,11 @@ def test_any_fsspec_url_will_do(site, poll):
     site.define(source={"root": "nonesuch://x"})
     with pytest.raises(FeedError):
         poll()
+
+
+@pytest.mark.parametrize("password", ["correct horse", "correct#horse", "correct/horse", "correct?horse"])
+def test_a_wrong_or_awkward_password_needs_a_person_and_is_not_shown(site, monkeypatch, password):
+    monkeypatch.setenv("HOME", str(site.folder))
+    with sftp_server(site.folder) as server, pytest.raises(FeedError) as failure:
+        Store.of(site.define(source={"root": f"sftp://vendor:{password}@127.0.0.1:{server.port}/in"}).feed)
+    assert "correct" not in str(failure.value) + site.feed.shown_yaml()

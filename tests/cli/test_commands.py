@@ -101,3 +101,12 @@ def test_when_a_file_is_due_after_two_working_weeks(site, keys, hour, states):
     monday = datetime(2026, 10, 12, tzinfo=UTC) + timedelta(hours=hour)
     report = overview(site.conn, site.feed, last_days(3, date(2026, 10, 12)), now=monday)
     assert [day.state for day in report.days] == states.split()
+
+
+def test_status_sees_files_that_were_left_behind(site):
+    site.define(ID_AND_V, source={"file": "t-{date}*.csv", "ready": "marker", "wait": "0s", "optional": True})
+    site.load("id,v\n1,a\n")
+    for name in ("t-2026-10-01b.csv", "t-2026-10-02.csv", "t-2026-10-02.done"):
+        site.write("id,v\n2,a\n", name=name)
+    done = csv_ingest("status", site.feed_file, "--dsn", site.dsn, "--until", "2026-10-03")
+    assert done.returncode == 1 and "01b.csv has no marker" in done.stdout and "has not been loaded" in done.stdout

@@ -61,3 +61,8 @@ def test_once_exits_with_what_happened(site):
     assert [csv_ingest("watch", site.feed_file, "--dsn", site.dsn, "--once").returncode for _ in range(2)] == [65, 0]
     assert site.rows() == [("2", "a")]
     assert csv_ingest("watch", site.feed_file, "--dsn", f"host=127.0.0.1 port={free_port()}", "--once").returncode == 75
+
+
+def test_a_root_that_is_not_there_does_not_look_healthy(site):
+    done = csv_ingest("watch", site.define(source={"root": "typo"}).feed_file, "--once", "--dsn", site.dsn)
+    assert done.returncode == 75 and "typo is not there" in done.stdout + done.stderr

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from airflow_csv_ingest.orders_loader import merge, routing, write
+from airflow_csv_ingest.orders_loader import comparison, routing, write
 from airflow_csv_ingest.orders_loader.census import Census
 from airflow_csv_ingest.reading import reader
 from tests.site import counts
@@ -32,7 +32,7 @@ def calls(monkeypatch):
         monkeypatch.setattr(owner, name, lambda *arguments: seen.add(name) or real(*arguments))
 
     watch(Census, "_read")
-    watch(merge, "sift")
+    watch(comparison, "sift")
     watch(write, "_careful")
     return seen
 

@@ -1,15 +1,17 @@
 """The user's table stays theirs, whatever it has."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from airflow_csv_ingest import FeedError, load_file
+from airflow_csv_ingest import FeedError, TemporaryError, load_file
 from airflow_csv_ingest.orders_loader import load_orders
 from airflow_csv_ingest.orders_loader.ledger.schema import administrator_sql
 from devtools.postgres import fresh_database
+from devtools.processes import wait_for
 from tests.site import ID_AND_V, Site, counts, numbered
 
 
@@ -204,3 +206,43 @@ def test_a_table_of_the_most_columns_loads_and_updates(site):
     site.define(", ".join(f"{name} smallint" for name in names) + ", primary key (c0)")
     site.load(",".join(names) + "\n" + ",".join("1" * 1597) + "\n")
     assert site.load(",".join(names) + "\n1," + ",".join("2" * 1596) + "\n", day=2).updated == 1
+
+
+@pytest.mark.parametrize("action", ["", "on delete cascade", "on delete set null"])
+def test_a_tree_may_be_rearranged_but_a_cascade_takes_no_row_of_the_file(site, action):
+    site.define(f"id text primary key, boss text references t {action}", target={"mode": "snapshot"})
+    site.load("id,boss\nann,\nbob,ann\ncy,bob\n")
+    assert "lacks the row 'bob'" in site.refusal("id,boss\nann,\ncy,bob\n", day=2)
+    site.load("id,boss\nann,\ncy,di\ndi,ann\n", day=2)
+    assert site.rows() == [("ann", None), ("cy", "di"), ("di", "ann")]
+
+
+def test_an_append_correction_replaces_rows_that_were_restored_after_a_truncate(site):
+    site.define("v text, _load_id bigint", target={"mode": "append"}).load("v\na\n")
+    site.sql("create table backup as table t; truncate t")
+    assert site.load("v\na\n").alarms
+    site.sql("insert into t table backup")
+    site.load("v\nb\n")
+    assert site.rows("select v from t") == [("b",)]
+
+
+def test_an_append_correction_is_refused_where_a_rule_keeps_the_old_rows(site):
+    site.define("v text, _load_id bigint", target={"mode": "append"}).load("v\na\n")
+    site.sql("create rule keep as on delete to t do instead nothing")
+    assert "cannot be replaced" in site.refusal("v\nb\n", kind=FeedError)
+
+
+def test_another_writers_delete_is_not_blamed_on_a_trigger(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    site.sql(
+        "create trigger idle before update on t for each row execute function suppress_redundant_updates_trigger()"
+    )
+    with psycopg.connect(site.dsn) as other, ThreadPoolExecutor() as pool:
+        other.execute("delete from t")
+        load = pool.submit(site.load, "id,v\n1,b\n", 2)
+        waits = "select from pg_locks where not granted and pg_backend_pid() = any (pg_blocking_pids(pid))"
+        wait_for(lambda: other.execute(waits).rowcount, "the load to wait")
+        other.commit()
+        with pytest.raises(TemporaryError, match="another writer"):
+            load.result()
+    assert site.load("id,v\n1,b\n", 2).inserted == 1

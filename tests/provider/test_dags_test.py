@@ -125,3 +125,12 @@ def test_connections_stored_in_airflow_serve_the_dag_and_the_command(deployment)
         csv_ingest("watch", feed, "--once", env=airflow.env, check=True)
     done = csv_ingest("load", feed, site.root / "remote/2026-10-02.csv", "--json", env=airflow.env)
     assert json.loads(done.stdout)["status"] == "already_loaded"
+
+
+def test_a_part_without_its_marker_fails_the_run_after_the_others_have_loaded(deployment):
+    deployment.feed("parts", "retries: 0", source="ready: marker", file="{date}-*.csv")
+    for name in ("2026-10-01-1.csv", "2026-10-01-2.csv", "2026-10-01-1.done"):
+        deployment.drop("parts", name, "1,a\n")
+    output, tasks = dags_test(deployment, "parts", "2026-10-01")
+    assert tasks[1] == "failed 1" and "2026-10-01-2.csv: has no marker" in output
+    assert deployment.loads("parts") == [("2026-10-01-1.csv", "loaded")]

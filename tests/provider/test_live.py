@@ -30,6 +30,7 @@ def settings(tmp_path_factory):
 @pytest.fixture(scope="module")
 def live(deployment):
     deployment.feed("daily", f'schedule: "0 {TICK.hour} * * *"')
+    deployment.feed("tardy", f'schedule: "0 {TICK.hour} * * *"', source="ready: rename, wait: 0s")
     deployment.feed("events", "schedule: on_arrival", file="{date}*.csv")
     deployment.feed("agent", "schedule: on_request")
     deployment.airflow.start("api-server", "scheduler", "dag-processor")
@@ -52,6 +53,15 @@ def test_a_backfill_beside_a_scheduled_run_that_looks_back(live, settings):
         events = [event for event in map(json.loads, log) if event["job"]["name"] == "load_daily.load"]
     assert str(live.site.root / "daily" / f"{today}.csv") in {it["name"] for event in events for it in event["inputs"]}
     assert {it["name"].split(".", 1)[1] for event in events for it in event["outputs"]} == {"public.daily"}
+
+
+def test_a_run_that_misses_its_file_loads_yesterdays_before_it_fails(live):
+    live.drop("tardy", name := f"{TICK.date() - timedelta(1)}.csv", "1,a\n")
+    live.airflow.unpause("load_tardy")
+    assert [run["state"] for run in live.airflow.finished_runs("load_tardy", 1)] == ["failed"]
+    assert live.loads("tardy") == [(name, "loaded")]
+    logs = (live.airflow.home / "logs" / "dag_id=load_tardy").rglob("*.log")
+    assert any(f"No file came for {TICK.date()}" in log.read_text() for log in logs)
 
 
 def test_on_arrival(live):

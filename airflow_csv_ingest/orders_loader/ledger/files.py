@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from datetime import date
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.orders_loader.ledger.book import Ledger
@@ -46,6 +46,26 @@ def note_sightings(ledger: Ledger, stamps: Mapping[str, str]) -> dict[str, float
     return {row.path: max(row.age, 0) for row in rows}
 
 
+class Move(NamedTuple):
+    path: str
+    moved_to: str
+    size: int
+
+
+def note_move(ledger: Ledger, move: Move) -> None:
+    ledger.query("insert into {ledger}.moves values ({feed_id}, $1, $2, $3)", *move)
+
+
+def read_moves(ledger: Ledger) -> list[Move]:
+    """Each is given until it has been given once after an hour, so that a daily look sees it too."""
+    rows = ledger.query(
+        """with expired as (delete from {ledger}.moves where feed_id = {feed_id} and moved_at < now() - interval '1 h')
+           select distinct on (moved_to) path, moved_to, size from {ledger}.moves where feed_id = {feed_id}
+           order by moved_to, moved_at desc"""
+    )
+    return [Move(*row) for row in rows]
+
+
 class Outcome(NamedTuple):
     id: int
     day: date
@@ -57,3 +77,15 @@ class Outcome(NamedTuple):
 def read_outcome(ledger: Ledger, load_id: int) -> Outcome | None:
     row = ledger.query("select id, day, size, sha256, error from {ledger}.loads where id = $1", load_id).fetchone()
     return Outcome(*row) if row else None
+
+
+def latest_day(ledger: Ledger, name: str) -> date | None:
+    query = "select max(day) from {ledger}.loads where feed_id = {feed_id} and file = $1 and status = 'loaded'"
+    [(day,)] = ledger.query(query, name)
+    return cast(date | None, day)
+
+
+def versions_on(ledger: Ledger, day: date) -> set[tuple[str, int, str | None]]:
+    """The name, size and hash of each file that was tried for that day."""
+    query = "select file, size, sha256 from {ledger}.loads where feed_id = {feed_id} and day = $1"
+    return set(map(tuple, ledger.query(query, day)))

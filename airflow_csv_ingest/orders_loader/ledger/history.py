@@ -9,7 +9,14 @@ from importlib.resources import files
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.ledger.book import Ledger
 
-_HISTORY = (files(__package__) / "history.sql").read_text("utf-8")
+_AS_PAST_LOADS = """
+    select role, l.* from found, lateral (
+        select id, file, day, rank, status, sha256, columns, rows, inserted + updated + unchanged as held, alarms,
+               accepted_at is not null as accepted, replaced_by is null and status = 'loaded' as current
+        from {ledger}.loads where id = found.id offset 0) l"""
+_HISTORY, _LATER_DAYS = (
+    (files(__package__) / name).read_text("utf-8") + _AS_PAST_LOADS for name in ("history.sql", "later_days.sql")
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,10 @@ class History:
     later: PastLoad | None = None
     """Any delivery to the table, of whichever feed, that may come after this one."""
     last_write: PastLoad | None = None
+    later_snapshot: PastLoad | None = None
+    """One of a later day, by any feed, that stands for all the rows that this file could touch."""
+    later_of_another_feed: PastLoad | None = None
+    """Of a later day, and not known to be of another scope."""
     recent: list[PastLoad] = field(default_factory=list)
     """Of earlier days, newest first."""
 
@@ -58,7 +69,11 @@ def read_history(
 ) -> History:
     history = History()
     position = delivery.name, delivery.day, rank, json.dumps(scope), json.dumps(constants), sha256, delivery.dated
-    for role, *fields in ledger.query(_HISTORY, *position, ledger.table_schema, ledger.table_name):
+    table = ledger.table_schema, ledger.table_name
+    found = ledger.query(_HISTORY, *position, *table).fetchall()
+    if any(row.role == "later" for row in found):
+        found += ledger.query(_LATER_DAYS, delivery.day, json.dumps(scope), json.dumps({**constants, **scope}), *table)
+    for role, *fields in found:
         if role == "recent":
             history.recent.append(PastLoad(*fields))
         else:

@@ -33,7 +33,3 @@ found (role, id) as (
     union all
     (select 'recent', id from current where day < $2 order by day desc, rank desc limit 28)
 )
-select role, l.* from found, lateral (
-    select id, file, day, rank, status, sha256, columns, rows, inserted + updated + unchanged as held, alarms,
-           accepted_at is not null as accepted, replaced_by is null and status = 'loaded' as current
-    from {ledger}.loads where id = found.id offset 0) l

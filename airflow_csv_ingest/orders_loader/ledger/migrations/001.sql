@@ -78,6 +78,15 @@ create table {ledger}.sightings (
     primary key (feed_id, path)
 );
 
+-- Files put away on the strength of a pause alone. One that grows there was still being written.
+create table {ledger}.moves (
+    feed_id integer not null,
+    path text not null,
+    moved_to text not null,
+    size bigint not null,
+    moved_at timestamptz not null default clock_timestamp()
+);
+
 -- No foreign key: rows are set aside before their load's own row is written.
 create table {ledger}.rejects (
     load_id bigint not null,

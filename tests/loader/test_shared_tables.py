@@ -1,0 +1,60 @@
+"""Order and ownership where several feeds, modes or stores meet in one table."""
+
+import pytest
+
+from airflow_csv_ingest.feed import read_feeds
+from tests.site import ID_AND_V, counts
+
+BY_STORE = {
+    "source": {"file": "{store}-{date}.csv"},
+    "columns": {"store": {"value": "{store}"}, "id": "int", "v": "text"},
+}
+
+
+def deliver(site, feed, day, content, accept=False, **target):
+    site.define(name=feed, source={"file": feed + "-{date}.csv"}, target=target)
+    return site.load(content, name=f"{feed}-2026-10-{day:02}.csv", accept=accept)
+
+
+def test_a_full_feed_and_a_delta_feed_keep_their_order(site):
+    site.define(ID_AND_V)
+    deliver(site, "full", 5, "id,v\n1,day5\n", mode="snapshot")
+    assert deliver(site, "delta", 3, "id,v\n1,day3\n2,day3\n").status == "superseded"
+    deliver(site, "delta", 9, "id,v\n3,day9\n")
+    site.define(name="full", source={"file": "full-{date}.csv"}, target={"mode": "snapshot"})
+    assert "undo the later delta-2026-10-09" in site.refusal("id,v\n1,day7\n", name="full-2026-10-07.csv")
+    assert site.rows() == [("1", "day5"), ("3", "day9")]
+    assert deliver(site, "full", 7, "id,v\n1,day7\n", accept=True, mode="snapshot").status == "loaded"
+
+
+def test_the_order_of_a_keys_parts_does_not_matter(site):
+    site.define("a int, b int, v text, primary key (a, b)")
+    deliver(site, "x", 5, "a,b,v\n1,2,day5\n")
+    assert counts(deliver(site, "y", 3, "a,b,v\n1,2,day3\n", key=["b", "a"])) == {"superseded": 1}
+
+
+@pytest.mark.parametrize("mode", ["upsert", "snapshot"])
+def test_a_late_file_that_shares_only_some_columns_with_a_later_one(site, mode):
+    site.define("id int primary key, a text default '', b text")
+    deliver(site, "x", 5, "id,b\n1,day5\n", mode=mode)
+    assert "lack a" in deliver(site, "y", 3, "id,a,b\n1,day3,day3\n").alarms[0]
+    assert site.rows() == [("1", "", "day5")]
+
+
+@pytest.mark.parametrize("table", [None, "store text, id int, v text, primary key (store, id)"])
+def test_an_upserts_key_counts_per_scope(site, table):
+    site.define(table, **BY_STORE, target={"key": "id", "scope": "store"})
+    for store, day in (("a", 2), ("b", 1), ("c", 3)):
+        site.load(f"id,v\n1,{day}\n", name=f"{store}-2026-10-0{day}.csv")
+    assert site.rows() == [("a", "1", "2"), ("b", "1", "1"), ("c", "1", "3")]
+
+
+def test_a_second_stores_file_is_not_advised_to_correct_the_first(site):
+    site.define(**BY_STORE, target={"mode": "snapshot"}).load("id,v\n1,a\n", name="a-2026-10-01.csv")
+    assert "target.scope" in site.refusal("id,v\n1,b\n", name="b-2026-10-01.csv")
+
+
+def test_two_feeds_may_not_take_the_same_files_into_one_table(site):
+    (site.folder / "u.yaml").write_text(site.feed_file.read_text().replace("name: t", "name: u"))
+    feeds, errors = read_feeds(site.folder)
+    assert len(feeds) == 1 and "same files" in str(errors[site.folder / "u.yaml"])
