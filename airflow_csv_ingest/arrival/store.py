@@ -18,6 +18,7 @@ from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.orders_loader.delivery import local_stamp
 
 OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "adl", "oss"}
+_NEEDS_A_PERSON = ("Protocol not known", "Permission denied for user", "Authentication failed")
 _REMOTE_MOUNTS = ("nfs", "cifs", "smb", "fuse", "9p", "ceph", "gluster", "lustre", "afs", "virtiofs", "drvfs")
 
 
@@ -244,6 +245,5 @@ def _reaching(shown: str) -> Iterator[None]:
     except ImportError as error:
         raise FeedError(f"source.root: {error}. S3 and SFTP need the extras `s3` and `sftp`") from None
     except Exception as error:
-        wrong_login = type(error).__name__ in ("PermissionDenied", "AuthenticationException")  # asyncssh, paramiko
-        kind = FeedError if wrong_login or "Protocol not known" in str(error) else TemporaryError
+        kind = FeedError if any(words in str(error) for words in _NEEDS_A_PERSON) else TemporaryError
         raise kind(redacted(f"{shown}: {type(error).__name__}: {error}")) from None
