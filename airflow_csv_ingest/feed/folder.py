@@ -27,6 +27,7 @@ def read_feeds(
     feeds: list[Feed] = []
     errors: dict[Path, FeedError] = {}
     taken: dict[tuple[str, str], Path] = {}
+    by_ledger: dict[tuple[str, str, str], Feed] = {}
     for path in feed_files(place):
         if mentioning and not _may_give(path, mentioning):
             continue
@@ -35,8 +36,10 @@ def read_feeds(
             for key, value in (("name", feed.name), ("dag_id", feed.dag_id)):
                 if (owner := taken.setdefault((key, value), path)) != path:
                     raise FeedError(f"{key}: {value!r} is already that of {owner.name}", file=str(path))
-            if (owner := taken.setdefault((feed.origin, f"{feed.target.conn_id} {feed.target.table}"), path)) != path:
-                raise FeedError(f"takes the same files into the same table as {owner.name} does", file=str(path))
+            # The ledger takes such twins for one feed, so the second one's columns would never load.
+            twin = by_ledger.setdefault((feed.origin, feed.target.conn_id, feed.target.table), feed)
+            if twin.columns.keys() != feed.columns.keys():
+                raise FeedError(f"takes the same files into one table as {twin.name}; merge them", file=str(path))
             feeds.append(feed)
         except FeedError as error:
             errors[path] = error

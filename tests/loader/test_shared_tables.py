@@ -54,7 +54,7 @@ def test_a_second_stores_file_is_not_advised_to_correct_the_first(site):
     assert "target.scope" in site.refusal("id,v\n1,b\n", name="b-2026-10-01.csv")
 
 
-def test_two_feeds_may_not_take_the_same_files_into_one_table(site):
-    (site.folder / "u.yaml").write_text(site.feed_file.read_text().replace("name: t", "name: u"))
+def test_two_feeds_may_not_fill_one_table_from_different_columns_of_the_same_files(site):
+    (site.folder / "u.yaml").write_text(site.feed_file.read_text().replace("name: t", "name: u") + "columns: {b: text}")
     feeds, errors = read_feeds(site.folder)
     assert len(feeds) == 1 and "same files" in str(errors[site.folder / "u.yaml"])
