@@ -17,6 +17,7 @@ from airflow_csv_ingest.orders_loader.key_sets import NO_LINES, RepeatWatch, key
 from airflow_csv_ingest.orders_loader.stage import FEW_ROWS, Pause, Piece, Tally, set_aside, staged_rows
 from airflow_csv_ingest.reading import Batch, Rows
 from airflow_csv_ingest.reading.arrays import Ints, unwrap
+from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 PAUSE_AFTER_BYTES = 8 << 20
 
@@ -34,12 +35,13 @@ class Router:
         self._bytes_since_pause = 0
 
     def pieces(self, foreseen: pa.Table | None) -> Iterator[Piece | Pause]:
-        for batch in self._job.reader.batches(self._job.key, foreseen=foreseen):
-            self._tally.rows += batch.count
-            self._note_keys(batch)
-            yield from self._good(batch.good)
-            if batch.faults is not None:
-                yield from self._bad(batch)
+        with read_ahead(self._job.reader.batches(self._job.key, foreseen=foreseen)) as batches:
+            for batch in batches:
+                self._tally.rows += batch.count
+                self._note_keys(batch)
+                yield from self._good(batch.good)
+                if batch.faults is not None:
+                    yield from self._bad(batch)
         self._tally.may_repeat_a_key = self._repeats.suspects_a_repeat()
         self._tally.keys.pack()
 
