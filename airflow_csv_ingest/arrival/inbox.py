@@ -129,7 +129,12 @@ class Inbox:
                 fields=found.match.fields,
                 manifest=lambda: readiness.read_manifest(store, manifest) if manifest else None,
                 seen_before=bool(found.moved_to or found.verdict or found.touched),
+                may_have_grown=self.goes_by_pauses,
             )
+
+    @property
+    def goes_by_pauses(self) -> bool:
+        return self.source.ready == "stable" and not self.store.objects
 
     @property
     def has_companions(self) -> bool:

@@ -32,7 +32,7 @@ def put_away(inbox: Inbox, found: Found, day: date, reason: str | None = None) -
     target = _free_name(inbox, target)
     if not store.move(found.place, target, found.state.stamp):
         return None
-    if source.ready == "stable" and not store.objects and not found.moved_to:
+    if inbox.goes_by_pauses and not found.moved_to:
         inbox.memory.note_move(Move(found.path, target, found.state.size))
     if reason:
         store.write(target + REASON_SUFFIX, reason + "\n")

@@ -19,7 +19,7 @@ from airflow_csv_ingest.orders_loader.ledger.entry import (
     register,
     remember_file,
 )
-from airflow_csv_ingest.orders_loader.ledger.history import History, original_name, read_history
+from airflow_csv_ingest.orders_loader.ledger.history import History, PastLoad, original_name, read_history
 from airflow_csv_ingest.orders_loader.transaction import Transaction
 from airflow_csv_ingest.orders_loader.write import finish_new_table, make_room_to_append, write
 from airflow_csv_ingest.reading import Content, Reader
@@ -97,7 +97,15 @@ class Attempt:
         if not delivery.dated and history.own and history.own.sha256 == self.checksums.sha256:
             delivery = replace(delivery, day=history.own.day)  # it keeps the place of its first arrival
             return read(history.own.rank) if entry.reload else history
+        if not delivery.dated and history.own and self._completes(history.own):
+            delivery = replace(delivery, day=history.own.day)
+            return read(history.own.rank)
         return history
+
+    def _completes(self, own: PastLoad) -> bool:
+        """The rest of a stalled upload corrects its first part. As a new delivery, it would append those rows again."""
+        suspect = self.feed.target.mode == "append" and self.entry.delivery.may_have_grown and own.held > 0
+        return suspect and self.content.starts_with(own.size, own.sha256)
 
     def _pass_over(self, decision: Decision, history: History) -> None:
         """A plain rerun adds no row to the ledger, and repeats the alarms that nobody has accepted."""

@@ -93,6 +93,8 @@ def alarms(job: Job, outcome: Outcome) -> Iterator[str]:
         yield f"this correction withdrew {count:,} key{'s' * (count > 1)}; upsert never deletes, so the rows remain"
     if columns := outcome.columns_out_of_order:
         yield out_of_order(columns)
+    if overwritten := _over_another_feed(job):
+        yield overwritten
     if count := outcome.changes.swallowed:
         yield f"the triggers or rules of {job.table} dropped or diverted {count:,} of the changes"
     if count := outcome.changes.spared:
@@ -101,6 +103,14 @@ def alarms(job: Job, outcome: Outcome) -> Iterator[str]:
 
 def out_of_order(columns: Sequence[str]) -> str:
     return f"later deliveries lack {', '.join(columns)}, so the rows that they hold did not get this file's values"
+
+
+def _over_another_feed(job: Job) -> str | None:
+    """A later load that has only some of this one's columns does not hold its rows."""
+    other = job.history.later_of_another_feed
+    own = job.not_among(other.columns) if other and job.entry.result.updated else []
+    shared = job.not_among([*own, *job.key, *job.entry.constants]) if own else []
+    return f"it may have put older values of {', '.join(shared)} over those of {other}; reload that" if shared else None
 
 
 def _low_volume(job: Job) -> str | None:

@@ -68,7 +68,7 @@ def decide(entry: Entry, history: History, today: date) -> Decision:
     latest, previous = history.latest, history.previous
     if mode == "snapshot" and latest and (latest.day, latest.rank) > (delivery.day, entry.rank):
         return Decision("superseded", latest)
-    if history.later_snapshot:
+    if history.later_snapshot and not (entry.reload and entry.accept):
         return Decision("superseded", history.later_snapshot)
     if mode == "snapshot" and history.later_of_another_feed and not entry.accept:
         raise ValidationError(

@@ -63,6 +63,8 @@ class Delivery:
     manifest: Callable[[], Manifest | None] = lambda: None
     seen_before: bool = False
     """This very copy has had a verdict, so it is no fresh upload of earlier bytes."""
+    may_have_grown: bool = False
+    """Only a pause said that the last version under this name was finished."""
 
     @classmethod
     def of_file(cls, feed: Feed, file: Path, day: date | None = None) -> Self:
@@ -90,7 +92,7 @@ class Delivery:
             unchanged=lambda: local_stamp(file.stat()) == local_stamp(found),
             fields=match.fields if match else {},
             manifest=lambda: _manifest_beside(feed, file),
-            seen_before=put_away,
+            seen_before=put_away and bool(match and match.day),
         )
 
 

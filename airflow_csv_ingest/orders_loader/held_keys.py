@@ -17,10 +17,7 @@ FETCH_KEYS = 1 << 20
 
 
 class LaterKeys:
-    """The keys of the deliveries after this one.
-
-    Another feed's count where it writes all of this one's columns or, on a later day, some besides the key.
-    """
+    """The keys of the deliveries after this one. Another feed's count where it writes all of this one's columns."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -30,11 +27,10 @@ class LaterKeys:
                from {ledger}.feeds f join {ledger}.loads l on l.feed_id = f.id join {ledger}.keys k on k.load_id = l.id
                where table_schema = $1 and table_name = $2 and (day, rank) >= ($3, $4) and case
                    when f.id = {feed_id} then (day, rank) > ($3, $4)
-                   else (day, rank, f.name) > ($3, $4, $5) and k.key = $7
-                       and (l.columns @> $6::text[] or day > $3 and l.columns && $8::text[]) end
+                   else (day, rank, f.name) > ($3, $4, $5) and l.columns @> $6::text[] and k.key = $7 end
                order by day desc, rank desc""",
             *(ledger.table_schema, ledger.table_name, entry.delivery.day, entry.rank, entry.feed.name),
-            *(job.not_among(()), _signature(job), job.not_among([*job.key, *entry.constants])),
+            *(job.not_among(()), _signature(job)),
         ).fetchall()
         if (other := next((it for it in self._stored if it.key != _signature(job)), None)) and not entry.accept:
             raise ValidationError(

@@ -87,7 +87,7 @@ def diagnose(job: Job, tally: Tally, changes: Changes) -> bool:
         faults=FAULTS,
         table=f"{literal(job.table.sql)}::regclass",
         scans="off" if indexed else "on",
-        delete=delete[1] if delete[0] and not job.table.self_references else "null",
+        delete=delete[1] if delete[0] else "null",
         write="; ".join(statement for expected, statement in writes if expected) or "null",
         sweeps=20,
         most_faults=min(allowed + FAULTS_PAST_THE_LIMIT, 2**30),

@@ -59,6 +59,14 @@ class Content:
                 weak.update(block)
         return Checksums(size, strong.hexdigest(), weak.hexdigest() if md5 else None)
 
+    def starts_with(self, size: int, sha256: str) -> bool:
+        digest = hashlib.sha256()
+        for block in self.blocks():
+            digest.update(block[:size])
+            if (size := size - len(block)) <= 0:
+                break
+        return digest.hexdigest() == sha256
+
     def blocks(self, sha256: str | None = None) -> Iterator[bytes]:
         """The unpacked bytes. With `sha256`, reaching the end proves that they are the ones that were hashed."""
         size, digest = 0, hashlib.sha256()

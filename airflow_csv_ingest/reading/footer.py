@@ -37,7 +37,7 @@ class Footer:
                 figures = {name: value for name, value in found.groupdict().items() if value is not None}
                 if figures.keys() & self._figures.keys():  # a figure is stated once, so this line is data
                     break
-                if text.count(splitter.dialect.delimiter) + 1 >= width:
+                if text.count(splitter.dialect.delimiter) + 1 >= width and not text.startswith(("#", "--", "//", "*")):
                     if found[0] in like_rows:
                         raise ValidationError(
                             f"format.footer matches {found[0]!r:.80} here and further down, but {text!r:.200} may be "

@@ -3,7 +3,6 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
@@ -126,12 +125,17 @@ def _could_be_a_row(row: TopRow, header: Header, columns: Sequence[Wanted], form
     values = [(it, text) for it in typed if (text := row.fields[header.positions[it.name]]) not in format.null_values]
     if not typed:
         return width > 2 and all(row.fields[:width])
-    for column, text in values:
-        with suppress(ValidationError):  # it reads in two ways, so it reads
-            converted = converter_for(column, Context(format)).convert(texts_of(text), np.zeros(1, np.int64))
-            if any(rows.any() for rows, _ in converted.faults) and not text[:1].isdigit():
-                return False
-    return bool(values) and len(row.names) >= min(width, 2)
+    unread = [text for column, text in values if not _reads_as(column, text, format)]
+    mostly_filled = 2 * sum(map(bool, row.fields)) > width
+    return mostly_filled and len(unread) < len(values) and all(text[:1].isdigit() for text in unread)
+
+
+def _reads_as(column: Wanted, text: str, format: Format) -> bool:
+    try:
+        converted = converter_for(column, Context(format)).convert(texts_of(text), np.zeros(1, np.int64))
+    except ValidationError:  # it reads in two ways
+        return True
+    return not any(rows.any() for rows, _ in converted.faults)
 
 
 def _positions(row: TopRow, columns: Sequence[Wanted]) -> dict[str, int]:

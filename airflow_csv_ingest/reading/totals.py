@@ -19,7 +19,8 @@ TOTAL_LABEL = re.compile(
     r"|suma|somme|trailer|合計|合计|итого|(row|record)[ _]?count|end of (file|report))"
     r"([ _](rows|records|lines|count|amount))?[\W\d]*(rows|records|lines)?"
 )
-_TOTAL_WORD = re.compile(r"(?i)\b(sub)?(tota?al|summe|(ins)?gesamt|итого)|合計|合计")
+_TOTAL_WORD = re.compile(r"(?i)\W*(grand |sub)?(tota?al[es]?|summe|(ins)?gesamt\w*|итого|合計|合计)\b")
+_STATISTIC = re.compile(r"(?i)\W*(average|avg|mean|count|min|max)\W*")
 
 
 @dataclass
@@ -61,11 +62,13 @@ class TotalWatch:
                     "lines, or to false if they are data",
                     line=line,
                 )
+            if len(fields) > 1 and all(fields) and not _STATISTIC.fullmatch(fields[0]):
+                return  # a whole row, so what is above it does not close the file
 
     def _why_last(self, line: int, fields: list[str]) -> str | None:
         if label := next(filter(is_label, fields), None):
             return f"it is labelled {label!r}"
-        hinted = any(_TOTAL_WORD.search(text[:80]) for text in fields)  # as in "Total for October"
+        hinted = any(_TOTAL_WORD.match(text[:80]) for text in fields)  # as in "Total for October"
         filled = {name: running for name, running in self._sums.items() if running.last_line == line}
         summed = [name for name, it in filled.items() if it.ends_in_its_total(2 if hinted else FEWEST_ROWS_SUMMED)]
         if summed and (hinted or 2 * len(summed) >= len(filled) or not all(fields)):  # one of many may match by chance
@@ -79,4 +82,4 @@ def is_label(text: str) -> bool:
 
 def _why_above_a_remark(fields: list[str]) -> str | None:
     first = next(filter(None, fields), "")
-    return f"it is labelled {first!r}" if is_label(first) and _TOTAL_WORD.search(first) else None
+    return f"it is labelled {first!r}" if is_label(first) and _TOTAL_WORD.match(first) else None

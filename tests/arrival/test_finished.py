@@ -171,3 +171,26 @@ def test_a_chmod_does_not_make_a_stale_packed_copy_a_correction(site, poll):
     time.sleep(TICK)
     packed.chmod(0o640)
     assert poll() == [] and site.rows() == [("1", "new")]
+
+
+def test_an_abandoned_upload_is_not_taken_back_over_its_correction(site, poll):
+    site.define(ID_AND_V, source={"stable_for": "0s", "archive": "done"})
+    with site.write("id,v\n1,old\n").open("a") as upload:
+        poll()
+        site.write("id,v\n1,new\n")
+        poll()
+        upload.write("2,old\n")
+    assert poll() == [] and site.rows() == [("1", "new")]
+
+
+@pytest.mark.parametrize("archive", [None, "done"])
+def test_the_rest_of_a_stalled_upload_under_a_fixed_name_is_not_appended_as_a_new_part(site, poll, archive):
+    source = {"file": "t.csv", "stable_for": "0s", "several": "parts", "archive": archive}
+    site.define(source=source, target={"mode": "append"}, columns={"id": "int"})
+    with site.write("id\n1\n", name="t.csv").open("a") as upload:
+        poll()
+        upload.write("2\n")
+    poll()
+    site.write("id\n3\n", name="t.csv")
+    poll()
+    assert site.rows("select id from t") == [("1",), ("2",), ("3",)]

@@ -34,6 +34,7 @@ def zipped(members):
         ('Export, "draft\n\nas of today;\n "I D" | v.\n1 | pear\n2 |  "kiwi" \n', {}),
         ('id,v,,\n,,,\n1,pear,,\n\n \t\n"",""\n2,kiwi\n,\n', {}),
         ("Printed,today\nid,v\n1,pear\n2,kiwi\n\x1a\r\n", {}),
+        ("2026 list,\nid,v\n1,pear\n2,kiwi\n# by a, b\n# on c, d\n", {"footer": "^#"}),
         ("2026,October\nid,v\n1,pear\n2,kiwi\n", {"title": True}),
         ("id,v\n1,pear\n2,kiwi\nTotal,2\nAverage,1\n", {"footer": "^(Total|Average),"}),
         (",id,v\n0,1,pear\n1,2,kiwi\n", {}),
@@ -110,6 +111,7 @@ def test_a_short_sum_under_a_label_that_speaks_of_a_total(site):
     site.define("k text primary key, n int")
     assert "line 4" in site.refusal("k,n\na,1\nb,2\nTotal for October,3\n")
     assert site.load("k,n\na,1\nb,2\nTotal Recall,4\n").inserted == 3
+    assert site.load("k,n\nTotal,1\nd,1\nSummer dress,2\n", day=2).inserted == 3
 
 
 def test_a_loose_footer_takes_no_row_with_it(site):

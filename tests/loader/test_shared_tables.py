@@ -33,12 +33,19 @@ def test_the_order_of_a_keys_parts_does_not_matter(site):
     assert counts(deliver(site, "y", 3, "a,b,v\n1,2,day3\n", key=["b", "a"])) == {"superseded": 1}
 
 
-@pytest.mark.parametrize("mode", ["upsert", "snapshot"])
-def test_a_late_file_that_shares_only_some_columns_with_a_later_one(site, mode):
+def test_a_late_file_that_shares_only_some_columns_with_another_feed_loads_with_an_alarm(site):
     site.define("id int primary key, a text default '', b text")
-    deliver(site, "x", 5, "id,b\n1,day5\n", mode=mode)
-    assert "lack a" in deliver(site, "y", 3, "id,a,b\n1,day3,day3\n").alarms[0]
-    assert site.rows() == [("1", "", "day5")]
+    deliver(site, "x", 5, "id,b\n1,day5\n")
+    assert "older values of b" in deliver(site, "y", 3, "id,a,b\n1,day3,day3\n").alarms[0]
+    assert site.rows() == [("1", "day3", "day3")]
+
+
+def test_a_late_file_with_columns_that_a_later_snapshot_lacks_can_be_forced(site):
+    site.define("id int primary key, a text default '', b text default ''")
+    deliver(site, "x", 5, "id,b\n1,day5\n", mode="snapshot")
+    assert "lack a" in deliver(site, "y", 3, "id,a\n1,day3\n").alarms[0]
+    site.load("id,a\n1,day3\n", name="y-2026-10-03.csv", reload=True, accept=True)
+    assert site.rows() == [("1", "day3", "day5")]
 
 
 @pytest.mark.parametrize("table", [None, "store text, id int, v text, primary key (store, id)"])

@@ -246,3 +246,11 @@ def test_another_writers_delete_is_not_blamed_on_a_trigger(site):
         with pytest.raises(TemporaryError, match="another writer"):
             load.result()
     assert site.load("id,v\n1,b\n", 2).inserted == 1
+
+
+@pytest.mark.parametrize(("mode", "old_row"), [("snapshot", ""), ("upsert", "2,old,3\n")])
+def test_a_unique_value_may_change_hands_in_a_tree(site, mode, old_row):
+    site.define("id int primary key, email text unique, boss int references t", target={"mode": mode})
+    site.load("id,email,boss\n1,a,\n2,b,1\n")
+    site.load(f"id,email,boss\n1,a,\n{old_row}3,b,1\n", day=2)
+    assert site.rows("select id from t where email = 'b'") == [("3",)]

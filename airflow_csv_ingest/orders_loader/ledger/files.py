@@ -53,15 +53,19 @@ class Move(NamedTuple):
 
 
 def note_move(ledger: Ledger, move: Move) -> None:
-    ledger.query("insert into {ledger}.moves values ({feed_id}, $1, $2, $3)", *move)
+    """Only a path's newest version is watched, so that an older one cannot come back over it."""
+    ledger.query(
+        """insert into {ledger}.moves values ({feed_id}, $1, $2, $3, now())
+           on conflict (feed_id, path) do update set moved_to = $2, size = $3, moved_at = now()""",
+        *move,
+    )
 
 
 def read_moves(ledger: Ledger) -> list[Move]:
     """Each is given until it has been given once after an hour, so that a daily look sees it too."""
     rows = ledger.query(
         """with expired as (delete from {ledger}.moves where feed_id = {feed_id} and moved_at < now() - interval '1 h')
-           select distinct on (moved_to) path, moved_to, size from {ledger}.moves where feed_id = {feed_id}
-           order by moved_to, moved_at desc"""
+           select path, moved_to, size from {ledger}.moves where feed_id = {feed_id}"""
     )
     return [Move(*row) for row in rows]
 

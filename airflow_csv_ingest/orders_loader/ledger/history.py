@@ -11,7 +11,7 @@ from airflow_csv_ingest.orders_loader.ledger.book import Ledger
 
 _AS_PAST_LOADS = """
     select role, l.* from found, lateral (
-        select id, file, day, rank, status, sha256, columns, rows, inserted + updated + unchanged as held, alarms,
+        select id, file, day, rank, status, size, sha256, columns, rows, inserted + updated + unchanged as held, alarms,
                accepted_at is not null as accepted, replaced_by is null and status = 'loaded' as current
         from {ledger}.loads where id = found.id offset 0) l"""
 _HISTORY, _LATER_DAYS = (
@@ -26,6 +26,7 @@ class PastLoad:
     day: date
     rank: str
     status: str
+    size: int
     sha256: str
     columns: list[str]
     rows: int

@@ -84,7 +84,8 @@ create table {ledger}.moves (
     path text not null,
     moved_to text not null,
     size bigint not null,
-    moved_at timestamptz not null default clock_timestamp()
+    moved_at timestamptz not null,
+    primary key (feed_id, path)
 );
 
 -- No foreign key: rows are set aside before their load's own row is written.
