@@ -62,6 +62,9 @@ def _comparison(job: Job, tally: Tally, near: str) -> str:
     if key:
         ours, match = STAGE, " and ".join(f"{staged(column)} = t.{slot(column)}" for column in key)
         differs = _differs([c for c in job.compared if c not in key or not same_if_equal(c)])
+        if job.deletes and not job.unique_key:  # a key that the table has twice keeps only one row
+            theirs = f"select *, row_number() over (partition by {', '.join(map(slot, key))}) copy from ({theirs}) t"
+            match += " and t.copy = 1"
     else:  # equal rows pair off one by one
         ours = f"({_numbered(STAGE, listed(job.compared), 'line > 0')})"
         theirs = _numbered(f"({theirs})", ", ".join(map(slot, job.compared)), "true")

@@ -254,3 +254,10 @@ def test_a_unique_value_may_change_hands_in_a_tree(site, mode, old_row):
     site.load("id,email,boss\n1,a,\n2,b,1\n")
     site.load(f"id,email,boss\n1,a,\n{old_row}3,b,1\n", day=2)
     assert site.rows("select id from t where email = 'b'") == [("3",)]
+
+
+@pytest.mark.parametrize("value", ["a", "b"])
+def test_a_snapshot_leaves_one_row_of_a_key_that_the_table_had_twice(site, value):
+    site.define("id int, v text", target={"mode": "snapshot", "key": "id"})
+    site.sql("insert into t values (1, 'a'), (1, 'a')")
+    assert site.load(f"id,v\n1,{value}\n").deleted == 1 and site.rows() == [("1", value)]
