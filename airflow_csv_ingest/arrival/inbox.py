@@ -163,8 +163,7 @@ class Inbox:
             if earlier and readiness.settles(earlier, found.state, found.companion):
                 found.verdict = earlier
                 continue
-            if earlier:
-                found.touched = readiness.stamps_of(earlier, self.store)[0] == self.store.of_content(found.state.stamp)
+            found.touched = readiness.only_touched(earlier, self.store, found.state)
             found.waiting = readiness.judge(self.source, self.store, found.path, found.state, found.companion, earlier)
             if found.waiting is NEEDS_STABILITY:
                 unsure.append(found)

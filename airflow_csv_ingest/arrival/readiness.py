@@ -45,9 +45,9 @@ def settles(verdict: Verdict, file: State, companion: State | None) -> bool:
     return file_stamp == file.stamp and (not verdict.refused or not companion or companion_stamp == companion.stamp)
 
 
-def stamps_of(verdict: Verdict, store: Store) -> list[str]:
-    """Of the content of its file, and of its marker or manifest."""
-    return list(map(store.of_content, verdict.stamp.split(STAMP_JOINT)))
+def only_touched(verdict: Verdict | None, store: Store, file: State) -> bool:
+    """Whether the verdict is on a file that differs from this one in its change time at most."""
+    return bool(verdict and store.of_content(verdict.stamp.partition(STAMP_JOINT)[0]) == store.of_content(file.stamp))
 
 
 def judge(
@@ -60,9 +60,9 @@ def judge(
     if companion is None:
         return Waiting(f"has no {source.ready} {beside}")
     stale = Waiting(f"is newer than its {source.ready} {beside}, which may be that of an earlier version")
-    used = stamps_of(earlier, store) if earlier and not earlier.refused else []
-    if earlier and used[1:] == [store.of_content(companion.stamp)]:
-        both_only_touched = used[0] == store.of_content(file.stamp) and not earlier.stamp.endswith(companion.stamp)
+    used = earlier.stamp.partition(STAMP_JOINT)[2] if earlier and not earlier.refused else ""
+    if used and store.of_content(used) == store.of_content(companion.stamp):
+        both_only_touched = used != companion.stamp and only_touched(earlier, store, file)
         return None if both_only_touched else stale
     written_last = companion.changed >= file.changed
     if not written_last and file.modified and companion.modified and companion.modified >= file.modified:

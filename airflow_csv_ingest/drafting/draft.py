@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -31,6 +31,7 @@ def draft_feed(files: Sequence[Path], encoding: str = "utf-8") -> str:
             error.file, error.cause = str(file), error.cause.replace("Set format.encoding", "Set --encoding")
             raise
     profiles, naming = list(by_header.values()), naming_of(files)
+    headers = Counter(comparable(profile.header) for profile in profiles)
     pattern, *other_order = naming.patterns
     lines = [
         f"# Drafted by `csv-ingest init` from {len(files)} sample{'s' * (len(files) > 1)}.",
@@ -49,7 +50,7 @@ def draft_feed(files: Sequence[Path], encoding: str = "utf-8") -> str:
             [*_dialect(samples, encoding), *_sums(samples, profiles, encoding), *_conventions(profiles, samples[0])],
         ),
         *_section("target", [f"table: public.{naming.feed_name}", *_key(key_candidates(profiles, prints), pattern)]),
-        *_section("columns", [_column(profile, profiles, len(files)) for profile in profiles]),
+        *_section("columns", [_column(profile, headers, len(files)) for profile in profiles]),
     ]
     return "\n".join(lines) + "\n"
 
@@ -146,9 +147,9 @@ def _key(candidates: list[list[str]], pattern: str) -> Iterator[str]:
     )
 
 
-def _column(profile: Profile, profiles: list[Profile], files: int) -> str:
+def _column(profile: Profile, headers: Counter[str], files: int) -> str:
     keys, header = [], comparable(profile.header)
-    has_a_twin = any(it is not profile and comparable(it.header) == header for it in profiles)
+    has_a_twin = headers[header] > 1
     if header != comparable(profile.name) or profile.name[-1].isdigit() != profile.header[-1].isdigit() or has_a_twin:
         keys.append(f"from: {_scalar(profile.header)}")
     if profile.files < files:

@@ -45,7 +45,7 @@ class Sample:
     @property
     def doubtful_header(self) -> bool:
         header = self.reader.header
-        return self.has_header and (header.line > 1 or any(map(_LOOKS_LIKE_DATA.fullmatch, header.names)))
+        return self.has_header and (header.line > 1 or _holds_data(header.names))
 
     def line_of_sums(self, format: Format, numbers: list[str]) -> int | None:
         """The last line, if the loader would take it for a row of totals. `numbers` are headers."""
@@ -81,7 +81,7 @@ def _likely_header(top: bytes) -> TopRow:
 
     def fit(shape: tuple[Dialect, int]) -> tuple[int, bool, bool, int]:
         first = next(row for row in rows if (row.dialect, len(row.fields)) == shape)
-        return widths[shape], not _holds_data(first), shape[0].delimiter != ",", shape[1]  # a comma may be text
+        return widths[shape], not _holds_data(first.fields), shape[0].delimiter != ",", shape[1]  # a comma may be text
 
     shape = max(widths, key=fit, default=None)
     if shape is None or 3 * widths[shape] < lines:
@@ -91,12 +91,12 @@ def _likely_header(top: bytes) -> TopRow:
     wide = [row for row in split if 2 * sum(map(bool, row.names)) >= usual + (len(row.names) < usual)]
     wide = [row for row in wide if len(row.fields) >= usual] or split
     taken = {row.line for row in rows}
-    after_a_gap = (row for row in wide if row.line - 1 not in taken and not _holds_data(row))
-    return next(after_a_gap, wide[0]) if _holds_data(wide[0]) else wide[0]
+    after_a_gap = (row for row in wide if row.line - 1 not in taken and not _holds_data(row.fields))
+    return next(after_a_gap, wide[0]) if _holds_data(wide[0].fields) else wide[0]
 
 
-def _holds_data(row: TopRow) -> bool:
-    return any(map(_LOOKS_LIKE_DATA.fullmatch, row.fields))
+def _holds_data(fields: list[str]) -> bool:
+    return any(map(_LOOKS_LIKE_DATA.fullmatch, fields))
 
 
 def _closes(records: Records, width: int) -> bool:

@@ -94,13 +94,13 @@ class Attempt:
             return read_history(self.ledger, delivery, rank, self.checksums.sha256, entry.scope, entry.constants)
 
         history = read(rank_of(delivery, self.load_id))
-        if not delivery.dated and history.own and history.own.sha256 == self.checksums.sha256:
-            delivery = replace(delivery, day=history.own.day)  # it keeps the place of its first arrival
-            return read(history.own.rank) if entry.reload else history
-        if not delivery.dated and history.own and self._completes(history.own):
-            delivery = replace(delivery, day=history.own.day)
-            return read(history.own.rank)
-        return history
+        if delivery.dated or not (own := history.own):
+            return history
+        same = own.sha256 == self.checksums.sha256
+        if not same and not self._completes(own):
+            return history
+        delivery = replace(delivery, day=own.day)  # it keeps the place of its first arrival
+        return history if same and not entry.reload else read(own.rank)
 
     def _completes(self, own: PastLoad) -> bool:
         """The rest of a stalled upload corrects its first part. As a new delivery, it would append those rows again."""
@@ -158,7 +158,7 @@ class Attempt:
 
     def _write(self, job: Job, decision: Decision, frontier: Frontier) -> None:
         result, corrects = self.result, decision.because_of
-        if job.entry.feed.source.pattern.dated and not self.entry.delivery.dated:
+        if self.feed.source.pattern.dated and not self.entry.delivery.dated:
             result.notes.append(f"its name does not fit {self.feed.source.file}, so it counts as today's")
         self.entry.columns = [column.name for column in job.columns]
         self.entry.corrects = corrects.id if corrects else None

@@ -78,7 +78,9 @@ class Delivery:
         put_away = any((path or "").startswith(shelf.partition("{")[0].rstrip("/") + "/") for shelf in shelves)
         name, match = _identify(feed, file, None if put_away else path, day)
         if (put_away or not match) and (plain := ARCHIVED_VERSION.sub("", file.name)) != file.name:
-            name, match = it if (it := _identify(feed, file.with_name(plain), None, day))[1] else (name, match)
+            plain_name, plain_match = _identify(feed, file.with_name(plain), None, day)
+            if plain_match:
+                name, match = plain_name, plain_match
         if match and match.day and day and match.day != day:
             raise ValidationError(f"its name says {match.day}, but the day given is {day}")
         return cls(

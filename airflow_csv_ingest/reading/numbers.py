@@ -103,11 +103,12 @@ class _Shapes:
 
 
 class Numbers(Converter):
+    convention: Convention
+
     def __init__(self, column: Wanted, context: Context) -> None:
         super().__init__(column, context)
         declared = self.format.decimal or _OTHER_MARK.get(self.format.thousands or "")
-        self.mark = Convention(column.name, declared, 'format.decimal to "." or ","', context.survey)
-        self.convention = self.mark
+        self.convention = Convention(column.name, declared, 'format.decimal to "." or ","', context.survey)
         self._had_to_prove = False
 
     @property
@@ -117,17 +118,17 @@ class Numbers(Converter):
         return pa.from_numpy_dtype(np.dtype(f"{self.type.kind[0]}{self.type.bits // 8}"))
 
     def undecided(self) -> bool:
-        return not self.mark.choice
+        return not self.convention.choice
 
     def observe(self, texts: pa.Array, lines: Ints) -> None:
-        self.mark.vote(_Shapes(texts, self.context).proofs(), texts, lines)
+        self.convention.vote(_Shapes(texts, self.context).proofs(), texts, lines)
 
     def note(self) -> str | None:
-        if self.mark.declared or not (self.mark.choice == "," or self._had_to_prove):
+        if self.convention.declared or not (self.convention.choice == "," or self._had_to_prove):
             return None
         return (
-            f'column {self.column.name} showed that its decimal mark is "{self.mark.choice}". '
-            f'Set format.decimal: "{self.mark.choice}", since another file may not show it'
+            f'column {self.column.name} showed that its decimal mark is "{self.convention.choice}". '
+            f'Set format.decimal: "{self.convention.choice}", since another file may not show it'
         )
 
     def read(self, texts: pa.Array, lines: Ints) -> tuple[Exact, list[tuple[Mask, str]]]:
@@ -145,20 +146,20 @@ class Numbers(Converter):
         return shapes.exact(mark), faults
 
     def _settle(self, shapes: _Shapes, texts: pa.Array, lines: Ints) -> str:
-        if self.mark.declared:
-            return self.mark.declared
-        self.mark.vote(shapes.proofs(), texts, lines)
+        if self.convention.declared:
+            return self.convention.declared
+        self.convention.vote(shapes.proofs(), texts, lines)
         doubtful = shapes.doubtful()
-        self.mark.resolve(doubtful, texts, lines)
+        self.convention.resolve(doubtful, texts, lines)
         # A point is a decimal point by default, unless semicolons hint at a country where it is not.
         unproved = doubtful if self.context.delimiter == ";" else shapes.doubtful(b",")
         if self.type.kind == "integer":
-            unproved = shapes.doubtful(b".") if self.mark.choice == "." else doubtful
-        if unproved.any() and (self.type.kind == "integer" or not self.mark.choice):
-            raise self.mark.refusal(example(unproved, texts, lines), "the column does not show which is meant")
+            unproved = shapes.doubtful(b".") if self.convention.choice == "." else doubtful
+        if unproved.any() and (self.type.kind == "integer" or not self.convention.choice):
+            raise self.convention.refusal(example(unproved, texts, lines), "the column does not show which is meant")
         self._had_to_prove |= bool(unproved.any() or shapes.doubtful(b",").any())
-        self.mark.assumed = None if self.mark.choice else "."
-        return self.mark.choice or "."
+        self.convention.assumed = None if self.convention.choice else "."
+        return self.convention.choice or "."
 
     def _why_not(self, shape: bytes, mark: str) -> str:
         thousands, negative = self.format.thousands, self.format.negative

@@ -40,12 +40,12 @@ def _headers(records: Records, names: list[str]) -> Mask:
     # The first letter rules out nearly all. An unnamed field has the delimiter or a quote there.
     initials = np.full(256, "" in spellings)
     initials[[it.encode()[0] for text in (*spellings, *_AROUND_A_NAME) if text for it in (text, text.upper())]] = True
-    found = initials.take(records.initials())
+    found, known = initials.take(records.initials()), arrays.texts_of(*spellings)
     for position in range(len(names)):
         if not found.any():
             return found
         bare = pc.utf8_lower(pc.utf8_trim(records[found].column(position), _AROUND_A_NAME))
-        found[found] = unwrap(pc.is_in(bare, arrays.texts_of(*spellings)))
+        found[found] = unwrap(pc.is_in(bare, known))
     wanted = sorted(map(comparable, names))
     rows = zip(*(records[found].column(position).to_pylist() for position in range(len(names))), strict=True)
     found[found] = [sorted(comparable(text.strip(_AROUND_A_NAME)) for text in row) == wanted for row in rows]

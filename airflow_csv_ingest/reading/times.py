@@ -79,10 +79,13 @@ class _Group:
 
 
 class Times(Converter):
+    convention: Convention
+
     def __init__(self, column: Wanted, context: Context) -> None:
         super().__init__(column, context)
-        self.order = Convention(column.name, self.format.date_order, "format.date_order to dmy or mdy", context.survey)
-        self.convention = self.order
+        self.convention = Convention(
+            column.name, self.format.date_order, "format.date_order to dmy or mdy", context.survey
+        )
         self._had_to_prove = self._proved = False
 
     @property
@@ -90,25 +93,29 @@ class Times(Converter):
         return ARROW_TYPES[self.type.kind]
 
     def undecided(self) -> bool:
-        return not self.order.choice
+        return not self.convention.choice
 
     def observe(self, texts: pa.Array, lines: Ints) -> None:
         self._vote(list(self._groups(texts)), texts, lines)
 
     def note(self) -> str | None:
-        if self.order.declared or not self.order.choice or (self.order.choice == "dmy" and not self._had_to_prove):
+        if (
+            self.convention.declared
+            or not self.convention.choice
+            or (self.convention.choice == "dmy" and not self._had_to_prove)
+        ):
             return None
         return (
-            f"column {self.column.name} showed that its dates are {self.order.choice}. "
-            f"Set format.date_order: {self.order.choice}, since another file may not show it"
+            f"column {self.column.name} showed that its dates are {self.convention.choice}. "
+            f"Set format.date_order: {self.convention.choice}, since another file may not show it"
         )
 
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
         groups = list(self._groups(texts))
         doubtful = self._vote(groups, texts, lines)
-        self.order.resolve(doubtful, texts, lines)
-        if doubtful.any() and not self.order.choice:
-            raise self.order.refusal(example(doubtful, texts, lines), "no date in the column shows which is meant")
+        self.convention.resolve(doubtful, texts, lines)
+        if doubtful.any() and not self.convention.choice:
+            raise self.convention.refusal(example(doubtful, texts, lines), "no date in the column shows which is meant")
         micros, read = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
         faults: dict[str, Mask] = {}
         for group in groups:
@@ -139,15 +146,15 @@ class Times(Converter):
         """Returns the dates that differ by the order. One with dots is day first, and speaks for the column."""
         doubtful, only_dmy, only_mdy = np.zeros((3, len(texts)), bool)
         for group in groups:
-            if group.text("first") and not self.order.declared:
+            if group.text("first") and not self.convention.declared:
                 (day_first, dmy), (month_first, mdy) = group.days("dmy"), group.days("mdy")
                 dotted = group.text("mark").startswith(".")
                 only_dmy[group.rows], only_mdy[group.rows] = dmy & (dotted | ~mdy), mdy & ~dmy
                 doubtful[group.rows] = dmy & mdy & (day_first != month_first)
                 self._had_to_prove |= not dotted
                 self._proved |= bool((dmy != mdy).any())
-        self.order.assumed = None if self._proved else "dmy"
-        self.order.vote({"dmy": only_dmy, "mdy": only_mdy}, texts, lines)
+        self.convention.assumed = None if self._proved else "dmy"
+        self.convention.vote({"dmy": only_dmy, "mdy": only_mdy}, texts, lines)
         return doubtful
 
     def _read(self, group: _Group) -> tuple[Ints, Mask, list[tuple[Mask, str]]]:
@@ -155,7 +162,7 @@ class Times(Converter):
         kind, all_rows = self.type.kind, np.ones(len(group.rows), bool)
         seconds, real = np.zeros(len(group.rows), np.int64), all_rows
         if kind != "time":
-            days, real = group.days(self.order.choice or "dmy")
+            days, real = group.days(self.convention.choice or "dmy")
             seconds += days * real
             seconds *= 86400
         faults, fraction = [], np.zeros(len(group.rows), np.int32)
@@ -194,6 +201,6 @@ class Times(Converter):
         what = "time" if self.type.kind == "time" else "date"
         if formats := self.column.options.format:
             return f"is not a real {what} in the column's format {' or '.join(formats)}"
-        order = f" (read as {self.order.choice}, see format.date_order)" if self.order.choice else ""
+        order = f" (read as {self.convention.choice}, see format.date_order)" if self.convention.choice else ""
         advice = "another spelling, such as a two-digit year, needs the column's `format`"
         return f"is not a real {what}{order}; {advice}{NULL_ADVICE}"

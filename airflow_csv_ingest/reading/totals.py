@@ -13,7 +13,7 @@ from airflow_csv_ingest.reading.records import Records
 
 FEWEST_ROWS_SUMMED = 5
 CLOSING_ROWS = 3
-TOTAL_LABEL = re.compile(
+_TOTAL_LABEL = re.compile(
     r"(?i)\W*((grand|sub|overall|report|file)[ _-]?)?"
     r"(totals?|sum|summe|(ins)?gesamt(summe|ergebnis|betrag)?|totale|totaal|totalt|total g[ée]n[ée]ral"
     r"|suma|somme|trailer|合計|合计|итого|(row|record)[ _]?count|end of (file|report))"
@@ -52,8 +52,9 @@ class TotalWatch:
         running.last, running.last_line = float(amounts[-1]), last_line
 
     def verify(self) -> None:
-        for index in reversed(range(len(self.closing or ()))):
-            assert self.closing
+        if self.closing is None:
+            return
+        for index in reversed(range(len(self.closing))):
             row = self.closing[index : index + 1]
             line, fields = int(row.lines[0]), arrays.trimmed(row.fields()[:2000]).to_pylist()
             if why := self._why_last(line, fields) if index == len(self.closing) - 1 else _why_above_a_remark(fields):
@@ -77,7 +78,7 @@ class TotalWatch:
 
 
 def is_label(text: str) -> bool:
-    return len(text) < 80 and bool(TOTAL_LABEL.fullmatch(text))
+    return len(text) < 80 and bool(_TOTAL_LABEL.fullmatch(text))
 
 
 def _why_above_a_remark(fields: list[str]) -> str | None:
