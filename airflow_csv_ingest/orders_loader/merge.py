@@ -39,7 +39,7 @@ def _quick_to_sort(column: TableColumn) -> str:
 def apply(job: Job, changes: Changes) -> None:
     table, due = job.table, [(expected, statement) for expected, statement in statements(job, changes) if expected]
     if due and table.self_references:
-        changes.swallowed = sum(expected for expected, _ in due) - _apply_to_a_tree(job, changes)
+        changes.swallowed = max(sum(expected for expected, _ in due) - _apply_to_a_tree(job, changes), 0)
     else:  # in this order, a new row may take a unique value that an old one gives up
         touched = [it.rowcount for it in run(job.conn, "; ".join(text for _, text in due)).results()] if due else []
         changes.swallowed = sum(max(expected - count, 0) for (expected, _), count in zip(due, touched, strict=True))

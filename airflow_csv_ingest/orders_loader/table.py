@@ -126,6 +126,8 @@ def create(conn: Connection, feed: Feed, schema: str, name: str) -> Table:
             types.setdefault(column, type)
     if not run(conn, "select from pg_namespace where nspname = $1", schema).rowcount:
         run(conn, "select pg_advisory_xact_lock(hashtextextended($1, 0))", f"csv_ingest schema {schema}")
+        # `if not exists` goes by a cache. A first lock on any table refreshes that, but an advisory lock does not.
+        run(conn, "select from pg_catalog.pg_language limit 0")
         run(conn, f"create schema if not exists {quoted(schema)}")
     definitions = ", ".join(f"{quoted(column)} {type}" for column, type in types.items())
     try:

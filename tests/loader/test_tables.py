@@ -261,3 +261,24 @@ def test_a_snapshot_leaves_one_row_of_a_key_that_the_table_had_twice(site, value
     site.define("id int, v text", target={"mode": "snapshot", "key": "id"})
     site.sql("insert into t values (1, 'a'), (1, 'a')")
     assert site.load(f"id,v\n1,{value}\n").deleted == 1 and site.rows() == [("1", value)]
+
+
+def test_an_update_of_a_tree_that_has_its_key_twice_is_not_blamed_on_another_writer(site):
+    site.define("id serial primary key, k int, v text, boss int references t", target={"key": "k"})
+    site.sql("insert into t (k, v) values (1, 'a'), (1, 'a')")
+    assert site.load("k,v,boss\n1,b,\n").updated == 1 and site.rows("select v from t") == [("b",), ("b",)]
+
+
+def test_two_loads_may_both_create_their_tables_schema(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    (folder := site.folder / "other").mkdir()
+    with Site(site.dsn, folder) as other, ThreadPoolExecutor() as pool:
+        other.sql("create schema warm")  # a cold session refreshes its caches by the way
+        for number, each in enumerate([site, other]):
+            each.define(target={"table": f"new.t{number}", "key": "id"}, columns={"id": "int"})
+        with site.conn.transaction():
+            site.load("id\n1\n")
+            load = pool.submit(other.load, "id\n1\n")
+            waits = "select 1 from pg_locks where not granted and pg_backend_pid() = any (pg_blocking_pids(pid))"
+            wait_for(lambda: site.sql(waits), "the other load to wait")
+        assert load.result().inserted == 1
