@@ -2,11 +2,12 @@
 
 import csv
 import io
+from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
 from unittest.mock import patch
 
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_csv_ingest import ValidationError
@@ -114,14 +115,20 @@ def test_records_are_those_of_a_strict_reader_wherever_a_batch_ends(content, blo
     assert found == strictly(content)
 
 
+def may_be_pushed_along(rows):
+    """A row is longer than most and fills the last column, which one of the usual length leaves empty."""
+    lengths = Counter(map(len, rows))
+    usual = max(sorted(lengths), key=lengths.get)
+    return any(len(row) > usual and row[2] for row in rows) and any(len(row) == usual and not row[2] for row in rows)
+
+
 @given(content=damaged_files())
 def test_a_damaged_file_is_refused_or_loads_what_a_strict_reader_gives(site, content):
     with site.conn.transaction(force_rollback=True):
         site.define("x text, y text, z text", target={"mode": "append"}, format={"null_values": []})
         expected = strictly(content)
         whole = expected and all(len(fields) >= 3 and not any(fields[3:]) for _, fields in expected)
-        assume(not whole or not any(fields[2] for _, fields in expected if len(fields) > 3))  # may have been pushed
-        if whole:
+        if whole and not may_be_pushed_along([fields for _, fields in expected]):
             site.load("x,y,z\n" + content)
             assert site.rows() == sorted((tuple(fields[:3]) for _, fields in expected), key=str)
         else:
