@@ -5,8 +5,9 @@ import re
 from collections.abc import Collection, Iterator
 from datetime import date
 from fnmatch import translate
+from functools import partial
 
-from airflow_csv_ingest.arrival.store import Listing, Store
+from airflow_csv_ingest.arrival.store import Listing, Store, Wanted
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import FilePattern, NameMatch, Source
 from airflow_csv_ingest.feed.pattern import FIELD
@@ -34,15 +35,24 @@ class Exclusions:
 
 
 def listings(
-    store: Store, base: str, pattern: str, days: Collection[date] | None, exclusions: Exclusions | None
+    store: Store,
+    base: str,
+    pattern: str,
+    days: Collection[date] | None,
+    exclusions: Exclusions | None,
+    wanted: Wanted | None = None,
 ) -> Iterator[tuple[str, Listing]]:
-    """Each folder under `base` that may hold a match, by its path from there. With `days`, only for those."""
+    """List each folder under `base` that may hold a match, and give it with its path from there.
+
+    With `days`, only the folders of those days are listed. `wanted` is as in `Store.list`.
+    """
+    list_folder = partial(store.list, wanted=wanted) if wanted else store.list
     seen: dict[str, Listing] = {}
     given: set[str] = set()
 
     def listing(folder: str) -> Listing:
         if folder not in seen:
-            seen[folder] = store.list(posixpath.join(base, folder))
+            seen[folder] = list_folder(posixpath.join(base, folder))
         return seen[folder]
 
     def walk(folder: str, steps: list[str]) -> Iterator[str]:

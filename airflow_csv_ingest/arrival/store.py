@@ -6,6 +6,7 @@ import re
 import shutil
 import stat
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -34,6 +35,12 @@ class State(NamedTuple):
 class Listing(NamedTuple):
     files: dict[str, State]
     folders: list[str]
+    others: list[str]
+    """The names of the files that were not wanted."""
+
+
+Wanted = Callable[[str], object]
+"""Tells by a file's name whether its state is needed."""
 
 
 class Store:
@@ -68,9 +75,9 @@ class Store:
         joined = posixpath.join(self.root, path).rstrip("/") or "/"
         return joined if "://" in joined else posixpath.normpath(joined)
 
-    def list(self, folder: str) -> Listing:
-        """By name. A folder that is not there is empty."""
-        listing, here = Listing({}, []), self.full(folder)
+    def list(self, folder: str, wanted: Wanted | None = None) -> Listing:
+        """List a folder by name. One that is not there is empty."""
+        listing, here = Listing({}, [], []), self.full(folder)
         with _reaching(self.shown), suppress(FileNotFoundError, NotADirectoryError):
             self._fs.invalidate_cache()
             for info in self._fs.ls(here, detail=True):
@@ -79,6 +86,8 @@ class Store:
                     continue
                 if info["type"] == "directory":
                     listing.folders.append(name)
+                elif wanted and not wanted(name):
+                    listing.others.append(name)
                 else:
                     listing.files[name] = _state(info)
         return listing
@@ -111,9 +120,41 @@ class Store:
         with _reaching(self.shown):
             self._fs.pipe_file(self.full(path), text.encode())
 
-    def remove(self, path: str) -> None:
+    def remove(self, path: str, stamp: str | None = None) -> None:
+        """Remove a file if it is there. With `stamp`, remove only that version."""
+        if stamp is not None and not self._is(path, stamp):
+            return
         with _reaching(self.shown), suppress(FileNotFoundError):
             self._fs.rm_file(self.full(path))
+
+    def copy(self, path: str, to: str, stamp: str) -> bool:
+        """Copy that version of a file to a free name. False, and no copy, if another version or none is there."""
+        if not self._is(path, stamp) or self.state(to):
+            return False
+        folder = posixpath.dirname(to)
+        draft = to if self.objects else posixpath.join(folder, f".{uuid.uuid4().hex}.part")
+        copied = False
+        try:
+            with _reaching(self.shown), suppress(FileNotFoundError):
+                if not self.objects:
+                    self._fs.makedirs(self.full(folder), exist_ok=True)
+                self._copy_bytes(path, draft)
+                if self._is(path, stamp):
+                    if draft != to:
+                        self._fs.mv(self.full(draft), self.full(to))
+                    copied = True
+        finally:
+            if not copied:
+                self.remove(draft)
+        return copied
+
+    def _copy_bytes(self, path: str, to: str) -> None:
+        if self.objects:
+            self._fs.cp_file(self.full(path), self.full(to))
+            return
+        with tempfile.TemporaryDirectory(prefix="csv-ingest-") as folder:
+            self._fs.get_file(self.full(path), f"{folder}/copy")
+            self._fs.put_file(f"{folder}/copy", self.full(to))
 
     def move(self, path: str, to: str, stamp: str) -> bool:
         """Move that version of the file to a free name. False if another version, or none, is there now."""
@@ -174,8 +215,8 @@ class LocalStore(Store):
         super().__init__(_LocalFiles, root, shown)
         self.clock_slack = 86400 if _on_a_share(root) else 0
 
-    def list(self, folder: str) -> Listing:
-        listing = Listing({}, [])
+    def list(self, folder: str, wanted: Wanted | None = None) -> Listing:
+        listing = Listing({}, [], [])
         with (
             _reaching(self.shown),
             suppress(FileNotFoundError, NotADirectoryError),
@@ -186,6 +227,8 @@ class LocalStore(Store):
                     if entry.is_dir():
                         if not (entry.is_symlink() and _leads_back(entry.path)):
                             listing.folders.append(entry.name)
+                    elif wanted and not wanted(entry.name):
+                        listing.others.append(entry.name)
                     elif entry.is_file():
                         listing.files[entry.name] = _local_state(entry.stat())
                 except FileNotFoundError:  # moved since the folder was read
@@ -201,6 +244,9 @@ class LocalStore(Store):
     @contextmanager
     def fetched(self, path: str, max_size: int) -> Iterator[Callable[[], BinaryIO]]:
         yield lambda: cast(BinaryIO, open(self.full(path), "rb"))  # noqa: SIM115
+
+    def _copy_bytes(self, path: str, to: str) -> None:
+        shutil.copy2(self.full(path), self.full(to))
 
     def of_content(self, stamp: str) -> str:
         return stamp.rpartition(":")[0]

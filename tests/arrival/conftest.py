@@ -1,9 +1,11 @@
 import threading
+import uuid
 
 import pytest
 
 from airflow_csv_ingest.arrival import Inbox, LedgerMemory, Store
 from airflow_csv_ingest.arrival.watching import Loading
+from devtools.stores import s3_client, s3_server, sftp_server
 
 
 @pytest.fixture
@@ -22,3 +24,39 @@ def poll(site):
 @pytest.fixture
 def inbox(site):
     return lambda: Inbox(site.feed, Store.of(site.feed), LedgerMemory(site.conn, site.feed))
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    log = tmp_path_factory.mktemp("s3") / "log"
+    with s3_server(log) as url:
+        yield url, log
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3[0])
+    name, client = uuid.uuid4().hex, s3_client(s3[0])
+    client.create_bucket(Bucket=name)
+
+    class Bucket:
+        root = f"s3://{name}/drop"
+
+        def put(self, key, text):
+            client.put_object(Bucket=name, Key=f"drop/{key}", Body=text.encode())
+
+        def contents(self):
+            return [item["Key"].removeprefix("drop/") for item in client.list_objects_v2(Bucket=name)["Contents"]]
+
+        def requests(self, method, key=""):
+            return s3[1].read_text().count(f"{method} /{name}/drop/{key}")
+
+    return Bucket()
+
+
+@pytest.fixture
+def sftp(site, monkeypatch):
+    monkeypatch.setenv("HOME", str(site.folder))
+    with sftp_server(site.folder) as server:
+        server.root = f"sftp://vendor:{server.password}@127.0.0.1:{server.port}/in"
+        yield server

@@ -10,38 +10,10 @@ import pytest
 from airflow_csv_ingest import FeedError, TemporaryError
 from airflow_csv_ingest.arrival import Store
 from airflow_csv_ingest.arrival.search import search_day
-from devtools.stores import s3_client, s3_server, sftp_server
+from devtools.stores import sftp_server
 from tests.site import ID_AND_V, numbered
 
 NAME = "t-2026-10-01.csv"
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    log = tmp_path_factory.mktemp("s3") / "log"
-    with s3_server(log) as url:
-        yield url, log
-
-
-@pytest.fixture
-def bucket(s3, monkeypatch):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", s3[0])
-    name, client = uuid.uuid4().hex, s3_client(s3[0])
-    client.create_bucket(Bucket=name)
-
-    class Bucket:
-        root = f"s3://{name}/drop"
-
-        def put(self, key, text):
-            client.put_object(Bucket=name, Key=f"drop/{key}", Body=text.encode())
-
-        def contents(self):
-            return [item["Key"].removeprefix("drop/") for item in client.list_objects_v2(Bucket=name)["Contents"]]
-
-        def requests(self, method, key=""):
-            return s3[1].read_text().count(f"{method} /{name}/drop/{key}")
-
-    return Bucket()
 
 
 def test_an_object_is_finished_when_it_appears_and_is_downloaded_once(site, poll, bucket):
@@ -68,14 +40,6 @@ def test_objects_in_dated_folders_are_put_away_and_found_again(site, poll, inbox
     assert [found.place for found in search_day(inbox(), site.conn, date(2026, 10, 1)).finished] == [
         f"archive/2026/10/{NAME}"
     ]
-
-
-@pytest.fixture
-def sftp(site, monkeypatch):
-    monkeypatch.setenv("HOME", str(site.folder))
-    with sftp_server(site.folder) as server:
-        server.root = f"sftp://vendor:{server.password}@127.0.0.1:{server.port}/in"
-        yield server
 
 
 def test_over_sftp_an_old_modification_time_proves_nothing(site, poll, sftp):
