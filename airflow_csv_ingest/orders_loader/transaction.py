@@ -8,9 +8,9 @@ from psycopg.pq import TransactionStatus
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed import Feed, Target
 from airflow_csv_ingest.orders_loader.database import Connection, literal, run
-from airflow_csv_ingest.orders_loader.ledger.book import HAS_LEDGER, RESOLVED_TABLE, Ledger
+from airflow_csv_ingest.orders_loader.ledger.book import Ledger, locate
 from airflow_csv_ingest.orders_loader.ledger.entry import register
-from airflow_csv_ingest.orders_loader.ledger.schema import FORMAT_VERSION, migrate
+from airflow_csv_ingest.orders_loader.ledger.schema import migrate
 
 TEMPORARY_TABLES = ("stage", "changes", "faults", "held")
 _SETTINGS = {
@@ -46,19 +46,12 @@ class Transaction:
 
     def ledger(self, feed: Feed, lock: bool = True) -> Ledger:
         """Wait for other loads of the table, and open the ledger, which is set up on its first use."""
-        key = "hashtextextended(lower(concat_ws('.', 'csv_ingest', table_schema, table_name)), 0)"
-        query = f"""select *, {HAS_LEDGER} as has_ledger, {f"pg_advisory_xact_lock({key})" if lock else "null"}
-                    from ({RESOLVED_TABLE}) t"""
-        while True:
-            [found] = run(self.conn, query, *self._target.schema_and_name, self._target.ledger_schema)
-            if found.table_schema is None:
-                raise FeedError(f"no schema on the search path can hold {self._target.table}; name one in target.table")
-            if found.has_ledger:
-                ledger = Ledger.open(self.conn, feed, found.table_schema, found.table_name)
-                if ledger.version == FORMAT_VERSION:
-                    return ledger
+        location = locate(self.conn, self._target, lock)
+        if location.ledger_state != "current":
             migrate(self.conn, self._target.ledger_schema)
             self.keep_so_far()
+            location = locate(self.conn, self._target, lock)
+        return Ledger.open(self.conn, feed, location)
 
     def keep_so_far(self) -> None:
         """Commit a change of structure by itself, so that its locks do not last the load. Ours goes too."""

@@ -34,10 +34,14 @@ class Entry:
 
 
 def register(ledger: Ledger, feed: Feed) -> tuple[Ledger, int]:
-    """Enter the feed, or follow a change of its name or origin. Also draws the id of the coming load."""
+    """Enter the feed, or follow a change of its name, its origin or its table's name. Also draws the next load's id."""
     [found] = ledger.query(
         """with followed as (
-               update {ledger}.feeds set name = $3, origin = $4 where id = {feed_id} and (name, origin) <> ($3, $4)
+               update {ledger}.feeds set table_schema = $1, table_name = $2,
+                   name = case when id = {feed_id} then $3 else name end,
+                   origin = case when id = {feed_id} then $4 else origin end
+               where id in ({table_feed_ids})
+                 and ((table_schema, table_name) <> ($1, $2) or id = {feed_id} and (name, origin) <> ($3, $4))
            ), entered as (
                insert into {ledger}.feeds (table_schema, table_name, name, origin)
                select $1, $2, $3, $4 where {feed_id} = 0
@@ -45,7 +49,8 @@ def register(ledger: Ledger, feed: Feed) -> tuple[Ledger, int]:
            select coalesce((table entered), {feed_id}) as feed_id, nextval($5) as load_id""",
         *(ledger.table_schema, ledger.table_name, feed.name, feed.origin, quoted(ledger.schema, "load_ids")),
     )
-    return replace(ledger, feed_id=found.feed_id), found.load_id
+    feed_ids = tuple({*ledger.table_feed_ids, found.feed_id})
+    return replace(ledger, feed_id=found.feed_id, table_feed_ids=feed_ids), found.load_id
 
 
 def record(ledger: Ledger, entry: Entry) -> None:
@@ -60,6 +65,8 @@ def record(ledger: Ledger, entry: Entry) -> None:
         "size": delivery.size,
         "scope": json.dumps(entry.scope),
         "constants": json.dumps(entry.constants),
+        "arrival": result.load_id,
+        "fixed_values": json.dumps({**entry.constants, **entry.scope}),
         "columns": list(entry.columns),
         "error": result.error and result.error.replace("\0", "␀"),
         **{name: getattr(entry, name) for name in ("rank", "corrects", "reload")},

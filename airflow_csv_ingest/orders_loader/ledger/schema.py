@@ -7,7 +7,14 @@ import psycopg
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.orders_loader.database import Connection, literal, quoted, run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+# Asks the catalog, since a query of a table that is missing or older would end the transaction. Takes the schema as $3.
+LEDGER_STATE = """
+    (select case when bool_or(attname = 'writes') then 'current' when count(*) > 0 then 'older' else 'missing' end
+     from pg_attribute join pg_class c on c.oid = attrelid join pg_namespace n on n.oid = c.relnamespace
+     where n.nspname = $3 and c.relname in ('format', 'feeds')
+       and exists (select from pg_class where relnamespace = n.oid and relname = 'format'))"""
 
 
 def setup_sql(schema: str, from_version: int = 0) -> str:
@@ -20,14 +27,15 @@ def setup_sql(schema: str, from_version: int = 0) -> str:
     return "\n".join([*steps, f"update {quoted(schema)}.format set version = {FORMAT_VERSION};\n"])
 
 
-def administrator_sql(schema: str, role: str | None) -> str:
+def administrator_sql(schema: str, role: str | None, from_version: int = 0) -> str:
+    """The statements that create or upgrade the ledger, and let `role` use it."""
     grants = [
         "usage on schema",
         "select, insert, update, delete on all tables in schema",
         "usage on all sequences in schema",
     ]
     granted = [f"grant {grant} {quoted(schema)} to {quoted(role)};" for grant in grants] if role else []
-    return "\n".join([f"create schema if not exists {quoted(schema)};", setup_sql(schema), *granted])
+    return "\n".join([f"create schema if not exists {quoted(schema)};", setup_sql(schema, from_version), *granted])
 
 
 def require_known_format(schema: str, version: int) -> None:
@@ -50,13 +58,20 @@ def migrate(conn: Connection, schema: str) -> None:
     version = 0
     if found and found.has_ledger:
         [(version,)] = run(conn, f"select version from {quoted(schema)}.format")
-    if version >= FORMAT_VERSION:
+    require_known_format(schema, version)
+    if version == FORMAT_VERSION:
         return
     try:
         run(conn, ("" if found else f"create schema {quoted(schema)};") + setup_sql(schema, version))
     except psycopg.errors.InsufficientPrivilege as error:
+        cause = error.diag.message_primary
+        if version:
+            raise FeedError(
+                f"this role may not upgrade the ledger in schema {schema} from format {version} ({cause}). Have its "
+                f"owner run the output of `csv-ingest ledger-sql --from-format {version}`"
+            ) from None
         raise FeedError(
-            f"this role may not set up the ledger in schema {schema} ({error.diag.message_primary}). Have an "
+            f"this role may not set up the ledger in schema {schema} ({cause}). Have an "
             "administrator run the output of `csv-ingest ledger-sql`, or set target.ledger_schema to a schema "
             "in which the role may create tables"
         ) from None

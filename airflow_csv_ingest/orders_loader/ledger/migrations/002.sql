@@ -1,0 +1,69 @@
+-- Beside a publication of all tables, only a table with a replica identity can be updated.
+alter table {ledger}.format add primary key (version);
+
+alter table {ledger}.feeds
+    -- The table's oid, by which a renamed table is known. A restore changes all oids, so it counts only while this
+    -- table's own oid is still ledger_oid.
+    add table_oid oid,
+    add ledger_oid oid,
+    -- The table had rows before its first load. They may be as new as this day.
+    add baseline date,
+    add adopted_through date,
+    -- Rises with each load and adoption. Its sum over all feeds tells whether anything has changed.
+    add writes bigint not null default 0;
+
+update {ledger}.feeds f set
+    writes = (select count(*) from {ledger}.loads where feed_id = f.id and status = 'loaded'),
+    ledger_oid = tableoid,
+    table_oid = (
+        select c.oid from pg_class c join pg_namespace n on n.oid = c.relnamespace
+        where n.nspname = f.table_schema and c.relname = f.table_name);
+
+alter table {ledger}.loads
+    -- The id of the first attempt at this version of the file.
+    add arrival bigint,
+    -- Its place within the day is that of its arrival, not of its name.
+    add by_arrival boolean not null default false,
+    add stamp text,
+    -- The values that all its rows have, and those of them outside which it could change no row. Null where unknown.
+    add fixed_values jsonb,
+    add bounds jsonb,
+    add ignored_columns text[] not null default array[]::text[],
+    add ends_with_line_end boolean not null default false,
+    add forced boolean not null default false,
+    -- The error as the file's sender may see it.
+    add error_for_sender text;
+
+update {ledger}.loads set
+    by_arrival = rank ~ '^~[0-9]+$',
+    arrival = case when rank ~ '^~[0-9]+$' then substr(rank, 2)::bigint else id end,
+    fixed_values = constants || scope;
+
+alter table {ledger}.loads alter arrival set not null, alter fixed_values set not null;
+
+-- For a refusal that depends on the database: it lapses when the sum of feeds.writes is another.
+alter table {ledger}.files add refused_at_writes bigint;
+
+-- A row now stands for a file that has been copied to moved_to. It is removed once it has had this stamp for an hour.
+alter table {ledger}.moves add stamp text not null default '';
+
+create table {ledger}.host_keys (
+    host text primary key,
+    key text not null,
+    first_seen timestamptz not null default now()
+);
+
+-- Whoever could use the ledger can use the new table too.
+do $grants$
+declare
+    granted record;
+    ledger regnamespace := (select relnamespace from pg_class where oid = {load_ids}::regclass);
+begin
+    for granted in
+        select privilege_type, case when grantee = 0 then 'public' else grantee::regrole::text end as role
+        from pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
+        where relnamespace = ledger and relname = 'feeds'
+    loop
+        execute format('grant %s on %s.host_keys to %s', granted.privilege_type, ledger, granted.role);
+    end loop;
+end $grants$;
