@@ -1,8 +1,11 @@
 """Running statements, and the one place where the driver's errors become ours."""
 
+import os
+import socket
 from collections import namedtuple
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +16,17 @@ from airflow_csv_ingest.errors import FeedError, IngestError, TemporaryError, Va
 
 Connection = psycopg.Connection[Any]
 CONNECT_TIMEOUT = 10
+CONNECTION_DEFAULTS: dict[str, Any] = {
+    "connect_timeout": CONNECT_TIMEOUT,
+    "application_name": "csv-ingest",
+    "client_encoding": "UTF8",
+    "keepalives": 1,
+    "keepalives_idle": 60,
+    "keepalives_interval": 15,
+    "keepalives_count": 8,
+    "tcp_user_timeout": 300_000,  # milliseconds; see `tolerating_lock_waits`
+}
+"""The libpq parameters of every connection, unless its DSN sets them."""
 
 # Connection, transaction state and rollback, resources, locks, shutdown or cancel, system, internal.
 _TEMPORARY_STATES = ("08", "25", "40", "53", "55006", "55P03", "57", "58", "XX")
@@ -48,13 +62,37 @@ def literal(value: Any) -> str:
 
 
 def connect(dsn: str) -> Connection:
+    """Open a connection in autocommit mode, with `CONNECTION_DEFAULTS` for what the DSN does not set."""
     try:
-        defaults = {"connect_timeout": CONNECT_TIMEOUT, "application_name": "csv-ingest"}
-        settings: dict[str, Any] = defaults | psycopg.conninfo.conninfo_to_dict(dsn)
+        settings = CONNECTION_DEFAULTS | psycopg.conninfo.conninfo_to_dict(dsn)
     except psycopg.ProgrammingError:  # its message would repeat the text, password and all
         raise FeedError("the DSN is neither postgresql://user@host/database nor key=value pairs") from None
     with translated():
         return psycopg.connect(**settings, autocommit=True)
+
+
+@contextmanager
+def tolerating_lock_waits(conn: Connection, lock_timeout: timedelta) -> Iterator[None]:
+    """Lengthen the connection's `tcp_user_timeout`, if it has one, by `lock_timeout` for the block.
+
+    A server that waits for a lock stops reading a COPY. Linux counts that time against `tcp_user_timeout`, even
+    though the server answers every probe.
+    """
+    if not hasattr(socket, "TCP_USER_TIMEOUT"):
+        yield
+        return
+    option = (socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT)
+    with socket.socket(fileno=os.dup(conn.fileno())) as sock:
+        milliseconds = 0 if sock.family == socket.AF_UNIX else sock.getsockopt(*option)
+        if not milliseconds:
+            yield
+            return
+        longer = milliseconds + lock_timeout // timedelta(milliseconds=1)
+        sock.setsockopt(*option, min(longer, 2**31 - 1))
+        try:
+            yield
+        finally:
+            sock.setsockopt(*option, milliseconds)
 
 
 def faults_a_row(error: psycopg.Error) -> bool:

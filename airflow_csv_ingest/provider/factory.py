@@ -79,7 +79,8 @@ def _params() -> dict[str, Param]:
     return {
         "day": Param(None, "Load this day's file, in place of the run's own.", type=["null", "string"], format="date"),
         "reload": Param(False, "Apply the file again despite the ledger.", type="boolean"),
-        "accept": Param(False, "Waive min_rows, max_delete and a far day, and clear the alarms.", type="boolean"),
+        "accept": Param(False, "Waive the guards that are judgements, and clear the alarms.", type="boolean"),
+        "force": Param(False, "Write the file even over newer data.", type="boolean"),
     }
 
 

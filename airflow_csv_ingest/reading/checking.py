@@ -115,12 +115,14 @@ class Checker:
             unknown_keys=len(ragged) + int(bad_key.sum()),
         )
 
-    def verify_end(self) -> None:
+    def verify_end(self) -> list[str]:
+        """Make the checks that need the whole file, and return their alarms."""
         require_agreement([it.convention for it in self.converters.values() if it.convention])
-        if self.footer:
-            self.footer.verify(self._count, self.converters, self._unreadable)
         if self._totals:
             self._totals.verify()
+        if self.footer:
+            return self.footer.verify(self._count, self.converters, self._unreadable)
+        return []
 
     def _shape_faults(self, ragged: Records, headers: Records) -> list[pa.Table]:
         faults = []

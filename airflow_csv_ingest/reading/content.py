@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from airflow_csv_ingest.errors import TemporaryError, ValidationError
 from airflow_csv_ingest.feed import Source
+from airflow_csv_ingest.reading.lines import EDGE_BYTES, count_lines, ends_with_line_end
 
 BLOCK_BYTES = 1 << 20
 MAX_RECORD_BYTES = 16 << 20
@@ -30,6 +31,8 @@ class Checksums:
     size: int
     sha256: str
     md5: str | None
+    ends_with_line_end: bool
+    """Whether the last line is ended. The end-of-file mark of DOS may follow."""
 
 
 @dataclass(frozen=True)
@@ -46,18 +49,23 @@ class Content:
     def as_sent(self) -> Self:
         return replace(self, name="")
 
-    def checksums(self, md5: bool = False) -> Checksums:
-        size, unbroken = 0, 0
+    def checksums(self, md5: bool = False, encoding: str = "utf-8") -> Checksums:
+        """Measure and hash the unpacked bytes in one pass. `encoding` says what a line end looks like."""
+        size = unbroken = 0
+        head = tail = b""
         strong, weak = hashlib.sha256(), hashlib.md5(usedforsecurity=False)
         for block in self.blocks():
             size += len(block)
             unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
             if unbroken > 4 * MAX_RECORD_BYTES:  # too long in any encoding, so hashing the rest is a waste
                 raise ValidationError(RECORD_TOO_LONG)
+            head = head or block[:EDGE_BYTES]
+            tail = (tail + block[-EDGE_BYTES:])[-EDGE_BYTES:]
             strong.update(block)
             if md5:
                 weak.update(block)
-        return Checksums(size, strong.hexdigest(), weak.hexdigest() if md5 else None)
+        ended = ends_with_line_end(head, tail, encoding)
+        return Checksums(size, strong.hexdigest(), weak.hexdigest() if md5 else None, ended)
 
     def starts_with(self, size: int, sha256: str) -> bool:
         digest = hashlib.sha256()
@@ -128,10 +136,6 @@ def _unpack(packed: BinaryIO, name: str) -> Iterator[bytes]:
         if getattr(error, "errno", None):  # the disk failed, not the file
             raise
         raise ValidationError(f"is cut short, damaged or not a .{suffix} file: {error}") from None
-
-
-def count_lines(text: bytes) -> int:
-    return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
 
 
 def as_utf8(blocks: Callable[[], Iterator[bytes]], encoding: str) -> Iterator[bytes]:

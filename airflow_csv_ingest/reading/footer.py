@@ -10,9 +10,9 @@ import numpy as np
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.columns import comparable
-from airflow_csv_ingest.reading.content import count_lines
 from airflow_csv_ingest.reading.conversion import Converted, Converter
 from airflow_csv_ingest.reading.converters import as_text
+from airflow_csv_ingest.reading.lines import count_lines
 from airflow_csv_ingest.reading.numbers import Numbers
 from airflow_csv_ingest.reading.records import FOOTER_BYTES, Splitter
 
@@ -58,19 +58,25 @@ class Footer:
             with decimal.localcontext(prec=decimal.MAX_PREC):
                 self._sums[comparable(column)] += sum(map(Decimal, as_text(converted.values).to_pylist()))
 
-    def verify(self, rows: int, converters: Mapping[str, Converter], unreadable: set[str]) -> None:
-        """A sum with a value that cannot be read is not checked: that row is reported as bad."""
+    def verify(self, rows: int, converters: Mapping[str, Converter], unreadable: set[str]) -> list[str]:
+        """Refuse the file if a control figure is wrong. Return an alarm for each sum that cannot be checked."""
         if missing := self._pattern.groupindex.keys() - self._figures.keys():
             raise ValidationError(f"the footer does not state {', '.join(sorted(missing))}", line=self._line)
         stated = self._figures.get("rows")
         if stated is not None and (re.sub(r"\D", "", stated).lstrip("0") or "0") != str(rows):
             raise ValidationError(f"the footer says {stated} rows, but the file has {rows}", line=self._line)
         numbers = {comparable(name): it for name, it in converters.items() if isinstance(it, Numbers)}
+        alarms = []
         for group in sorted(self._figures.keys() - {"rows"}):
             if (converter := numbers.get(comparable(group[4:]))) is None:
                 raise FeedError(f"format.footer: {group} names no number column of the file")
-            name, stated, total = converter.column.name, self._figures[group].strip(), self._sums[comparable(group[4:])]
+            name = converter.column.name
+            stated = self._figures[group].strip()
+            total = self._sums[comparable(group[4:])]
             exact, faults = converter.read(arrays.texts_of(stated), np.array([self._line]))
-            if name not in unreadable and (faults or Decimal(exact.to_text()[0].as_py()) != total):
-                cause = f"the footer says that {name} sums to {stated}, but it sums to {total:f}"
-                raise ValidationError(cause, line=self._line)
+            claim = f"the footer says that {name} sums to {stated}"
+            if name in unreadable:
+                alarms.append(f"{claim}, which cannot be checked, because a bad row's {name} could not be read")
+            elif faults or Decimal(exact.to_text()[0].as_py()) != total:
+                raise ValidationError(f"{claim}, but it sums to {total:f}", line=self._line)
+        return alarms

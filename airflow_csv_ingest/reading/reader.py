@@ -14,6 +14,7 @@ from airflow_csv_ingest.reading.columns import Wanted
 from airflow_csv_ingest.reading.content import BLOCK_BYTES, Content, as_utf8
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import find_header
+from airflow_csv_ingest.reading.lines import last_line_number
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 from airflow_csv_ingest.reading.records import Records, Splitter
 
@@ -28,6 +29,8 @@ class Reader:
         self.header = find_header(top_of(content, format), format, columns)
         self.columns = [c for c in columns if c.name in self.header.positions or c.constant is not None]
         self.notes: list[str] = []
+        self.alarms: list[str] = []
+        """Like `notes`, known once a full pass of `batches` has ended."""
         self.bytes_read = 0
         self.on_bytes: Callable[[int], None] = lambda count: None
 
@@ -41,7 +44,7 @@ class Reader:
             for records in ready:
                 yield checker.check(records, foreseen)
         if only is None:
-            checker.verify_end()
+            self.alarms = checker.verify_end()
             self.notes = [note for converter in checker.converters.values() if (note := converter.note())]
             self.notes += filter(None, [self.header.note])
 
@@ -65,6 +68,10 @@ class Reader:
                 yield found
             if records.lines[-1] >= lines.max():
                 return
+
+    def last_line(self) -> int:
+        """Return the physical number of the last line. This takes a pass over the file."""
+        return last_line_number(_text(self._content.blocks, self._format))
 
     def _verified_blocks(self) -> Iterator[bytes]:
         self.bytes_read = 0

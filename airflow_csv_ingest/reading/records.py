@@ -21,7 +21,8 @@ from airflow_csv_ingest.reading.arrays import (
     trimmed,
     wrap,
 )
-from airflow_csv_ingest.reading.content import MAX_RECORD_BYTES, RECORD_TOO_LONG, count_lines
+from airflow_csv_ingest.reading.content import MAX_RECORD_BYTES, RECORD_TOO_LONG
+from airflow_csv_ingest.reading.lines import count_lines
 
 LF, CR, SPACE, TAB = b"\n\r \t"
 FOOTER_BYTES = 1 << 16

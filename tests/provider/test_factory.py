@@ -42,7 +42,7 @@ def test_each_feed_gets_three_tasks_and_a_broken_one_costs_only_itself(tmp_path)
     assert (good.max_active_runs, good.tags, list(good.params)) == (
         1,
         {"csv-ingest", "sales"},
-        ["day", "reload", "accept"],
+        ["day", "reload", "accept", "force"],
     )
     assert {(task.retries, task.retry_delay, task.owner) for task in good.tasks} == {(4, timedelta(seconds=90), "data")}
     assert isinstance(good.timetable, CronTriggerTimetable) and good.on_failure_callback is print
