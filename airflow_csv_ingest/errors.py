@@ -16,8 +16,13 @@ class IngestError(Exception):
         self.result: Any = None
 
     def __str__(self) -> str:
-        place = ", ".join(filter(None, [self.file, self.line and f"line {self.line}"]))  # type: ignore[list-item]
-        return f"{place}: {self.cause}" if place else self.cause
+        return self._with_place(self.cause)
+
+    def _with_place(self, cause: str) -> str:
+        place = [self.file] if self.file else []
+        if self.line:
+            place.append(f"line {self.line}")
+        return f"{', '.join(place)}: {cause}" if place else cause
 
 
 class FeedError(IngestError):
@@ -30,6 +35,24 @@ class ValidationError(IngestError):
     """The file is refused, and will be again until it or the feed changes."""
 
     exit_code = 65
+
+    def __init__(
+        self, cause: str, *, file: str | None = None, line: int | None = None, cause_for_sender: str | None = None
+    ) -> None:
+        super().__init__(cause, file=file, line=line)
+        self.cause_for_sender = cause_for_sender or cause
+
+    def for_sender(self) -> str:
+        """The message without our SQL and our rows, for whoever sent the file."""
+        return self._with_place(self.cause_for_sender)
+
+
+class ConflictError(ValidationError):
+    """The file is refused for what the database holds now, so it stays in place and gets another try."""
+
+
+class NotDueError(ConflictError):
+    """The file is refused because its day has not come yet."""
 
 
 class TemporaryError(IngestError):

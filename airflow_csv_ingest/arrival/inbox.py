@@ -1,22 +1,26 @@
 """A feed's files as they lie in its store now."""
 
 import posixpath
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime, tzinfo
+from operator import methodcaller
 
 from airflow_csv_ingest.arrival import readiness
 from airflow_csv_ingest.arrival.listing import Exclusions, listings, require_own, usable
-from airflow_csv_ingest.arrival.memory import Memory
+from airflow_csv_ingest.arrival.memory import Known, Memory
 from airflow_csv_ingest.arrival.readiness import NEEDS_STABILITY, STAMP_JOINT, Waiting, companion_of
-from airflow_csv_ingest.arrival.store import State, Store
+from airflow_csv_ingest.arrival.store import State, Store, Wanted
 from airflow_csv_ingest.feed import Feed, NameMatch, without_compression
 from airflow_csv_ingest.orders_loader import Delivery
-from airflow_csv_ingest.orders_loader.decision import name_rank
 from airflow_csv_ingest.orders_loader.ledger.files import Verdict
+from airflow_csv_ingest.orders_loader.position import is_early, last_due_day, name_rank
 
 REASON_SUFFIX = ".reason.txt"
+OTHERS_KEPT = 5000
+MAY_GROW_FOR = 3600  # seconds for which a stalled upload is given the chance to go on
 
 
 @dataclass(slots=True)
@@ -34,6 +38,10 @@ class Found:
     """The ledger's, on this very version."""
     touched: bool = False
     """It has had a verdict, and only its change time has moved since, as after a chmod."""
+    lapsed: Verdict | None = None
+    """The refusal of this very version, if it no longer stands."""
+    passed_over: bool = False
+    """It loads only when its day is asked for: that day is not due yet, or lies before the feed's first."""
 
     @property
     def place(self) -> str:
@@ -42,6 +50,11 @@ class Found:
     @property
     def stamp(self) -> str:
         return self.state.stamp + (STAMP_JOINT + self.companion.stamp if self.companion else "")
+
+    def day_sent(self, zone: tzinfo) -> date:
+        """The day in its name, or else the one on which it seems to have been written."""
+        written = min(self.state.changed, self.state.modified or self.state.changed)
+        return self.match.day or datetime.fromtimestamp(written, zone).date()
 
     @property
     def order(self) -> tuple[date, str, float]:
@@ -57,9 +70,14 @@ class Look:
     """Paths that were seen and did not match."""
 
     @property
+    def pending(self) -> list[Found]:
+        """The files that are still to be loaded, finished or not."""
+        return [found for found in self.files if not found.verdict and not found.passed_over]
+
+    @property
     def new(self) -> list[Found]:
-        """Finished, and without a verdict. In the order of loading."""
-        return in_order(found for found in self.files if not found.verdict and not found.waiting)
+        """The pending files that are finished, in the order of loading."""
+        return in_order(found for found in self.pending if not found.waiting)
 
     @property
     def next_due(self) -> float | None:
@@ -79,9 +97,10 @@ class Inbox:
     def look(self, days: Collection[date] | None = None) -> Look:
         """With `days`, only dated files of those days are returned."""
         look, pattern = Look(), self.source.pattern
-        self._take_back_what_has_grown()
-        for folder, listing in listings(self.store, "", pattern.text, days, self.exclusions):
+        self.finish_moves()
+        for folder, listing in listings(self.store, "", pattern.text, days, self.exclusions, self._may_be_own()):
             prefix = f"{folder}/" if folder else ""
+            look.others += [prefix + name for name in listing.others[:OTHERS_KEPT]]
             companions = {companion_of(self.source, name) for name in listing.files} if self.has_companions else ()
             for name, state in listing.files.items():
                 path = prefix + name
@@ -90,7 +109,8 @@ class Inbox:
                     look.files.append(Found(path, match, state, self._companion(path, listing.files)))
                 else:
                     look.others.append(path)
-        self._judge(look.files)  # of all days, so that each run of a backfill starts the window for the others
+        # Files of all days are judged, so that each run of a backfill starts the window for the others.
+        self._judge(look.files, passed_over_too=days is not None)
         if days is not None:
             look.files = [found for found in look.files if found.match.day is None or found.match.day in days]
         return look
@@ -102,7 +122,7 @@ class Inbox:
             match = require_own(self.source, path)
             if state := self.store.state(path):
                 files.append(Found(path, match, state, self._companion(path)))
-        self._judge(files)
+        self._judge(files, passed_over_too=True)
         return files
 
     @contextmanager
@@ -121,6 +141,7 @@ class Inbox:
                 name=without_compression(found.path),
                 day=found.match.day or day or self.feed.today(),
                 dated=found.match.day is not None,
+                by_arrival=found.match.day is None,
                 path=place,
                 size=found.state.size,
                 stamp=found.stamp,
@@ -130,6 +151,7 @@ class Inbox:
                 manifest=lambda: readiness.read_manifest(store, manifest) if manifest else None,
                 seen_before=bool(found.moved_to or found.verdict or found.touched),
                 may_have_grown=self.goes_by_pauses,
+                found_by_a_look=True,
             )
 
     @property
@@ -140,12 +162,29 @@ class Inbox:
     def has_companions(self) -> bool:
         return self.source.ready in ("marker", "manifest")
 
-    def _take_back_what_has_grown(self) -> None:
-        """A stalled upload keeps its file open, and so goes on writing to it in `archive` or `failed`."""
-        for move in self.memory.recent_moves() if self.source.archive or self.source.failed else ():
-            state = self.store.state(move.moved_to)
-            if state and state.size > move.size and self.store.move(move.moved_to, move.path, state.stamp):
-                self.store.remove(move.moved_to + REASON_SUFFIX)
+    def may_still_grow(self, state: State) -> bool:
+        """Whether only a pause says that this file is finished, and that pause may be shorter than an hour."""
+        slack = self.store.clock_slack
+        return self.goes_by_pauses and (slack is None or time.time() - state.changed - slack < MAY_GROW_FOR)
+
+    def finish_moves(self) -> None:
+        """Remove each original that has been copied to `archive` or `failed`, and has since stopped changing."""
+        if not (self.goes_by_pauses and (self.source.archive or self.source.failed)):
+            return
+        for move in self.memory.moves():
+            if move.seconds_ago >= MAY_GROW_FOR:
+                copy = self.store.state(move.moved_to)
+                if copy and copy.size == move.size:
+                    self.store.remove(move.path, move.stamp)
+                self.memory.forget_move(move)
+
+    def _may_be_own(self) -> Wanted:
+        """A quick test of a name, so that feeds which share a folder do not pay for each other's files."""
+        starts = [self.source.pattern.name_start]
+        if template := readiness.companion_template(self.source):
+            before, field, _ = posixpath.basename(template).partition("{")
+            starts.append(before + (self.source.pattern.name_start if field else ""))
+        return methodcaller("startswith", tuple(starts))
 
     def _companion(self, path: str, listed: Mapping[str, State] | None = None) -> State | None:
         """`listed` is the file's folder, where that has just been read."""
@@ -155,15 +194,26 @@ class Inbox:
             return listed.get(posixpath.basename(beside))
         return self.store.state(beside)
 
-    def _judge(self, files: list[Found]) -> None:
-        verdicts = self.memory.verdicts([found.path for found in files])
+    def _judge(self, files: list[Found], passed_over_too: bool) -> None:
+        """Fill in what the ledger says of each file, and whether it is finished."""
+        known = self.memory.known([found.path for found in files])
+        last_due = last_due_day(self.feed)
         unsure = []
         for found in files:
-            earlier = verdicts.get(found.path)
-            if earlier and readiness.settles(earlier, found.state, found.companion):
+            earlier = known.verdicts.get(found.path)
+            same_version = earlier and readiness.settles(earlier, found.state, found.companion)
+            if earlier and same_version and not earlier.lapsed:
                 found.verdict = earlier
                 continue
+            found.lapsed = earlier if same_version else None
             found.touched = readiness.only_touched(earlier, self.store, found.state)
+            if day := found.match.day:
+                is_a_correction = earlier is not None and not earlier.refused
+                too_old = self._is_before_the_feed(day, known) and not is_a_correction
+                found.passed_over = too_old or (day > last_due and is_early(self.feed, day))
+            if found.passed_over and not passed_over_too:
+                continue
+            earlier = None if earlier and earlier.lapsed else earlier
             found.waiting = readiness.judge(self.source, self.store, found.path, found.state, found.companion, earlier)
             if found.waiting is NEEDS_STABILITY:
                 unsure.append(found)
@@ -171,3 +221,10 @@ class Inbox:
         for found in unsure:
             window = self.source.stable_for.total_seconds()
             found.waiting = Waiting.for_stability(window, ages[found.path], found.state.size)
+
+    def _is_before_the_feed(self, day: date, known: Known) -> bool:
+        if self.feed.start_date and day < self.source.pattern.day_of(self.feed.start_date):
+            return True
+        if known.adopted_through:
+            return day <= known.adopted_through
+        return known.baseline is not None and day < known.baseline

@@ -7,11 +7,12 @@ from datetime import date
 
 from airflow_csv_ingest.arrival.inbox import Found, Inbox
 from airflow_csv_ingest.arrival.shelves import put_away, put_away_shared_markers
-from airflow_csv_ingest.errors import FileGoneError, IngestError, ValidationError
+from airflow_csv_ingest.errors import ConflictError, FileGoneError, IngestError, ValidationError
 from airflow_csv_ingest.orders_loader import LoadResult
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
 from airflow_csv_ingest.orders_loader.ledger.files import read_outcome
+from airflow_csv_ingest.orders_loader.options import DEFAULT_OPTIONS, LoadOptions
 
 log = logging.getLogger("csv_ingest")
 
@@ -29,44 +30,61 @@ def take_in(
     files: Iterable[Found],
     conn: Connection,
     day: date | None = None,
-    reload: bool = False,
-    accept: bool = False,
-    flags_for_day_only: bool = False,
+    options: LoadOptions = DEFAULT_OPTIONS,
+    options_for_day_only: bool = False,
 ) -> Iterator[Taken]:
-    """Stops early only when the connection is lost. `day` is also that of a name which gives none."""
+    """Load each file and put it away. `day` is also that of a name which gives none."""
     from airflow_csv_ingest.orders_loader import load_delivery
 
     moved = []
     for found in files:
         error: IngestError | None = None
         with inbox.delivery(found, day) as delivery:
-            meant = delivery.day == day or not flags_for_day_only
+            meant = delivery.day == day or not options_for_day_only
             try:
-                result = load_delivery(inbox.feed, delivery, conn, reload=reload and meant, accept=accept and meant)
+                result = load_delivery(inbox.feed, delivery, conn, options if meant else DEFAULT_OPTIONS)
             except IngestError as problem:
                 result, error = problem.result, problem
-        if error is None or isinstance(error, ValidationError):
+        if error is None or (isinstance(error, ValidationError) and not isinstance(error, ConflictError)):
             try:
-                if target := put_away(inbox, found, delivery.day, result.error):
+                if target := put_away(inbox, found, result.day or delivery.day, error.for_sender() if error else None):
                     moved.append((found, target))
             except IngestError as problem:
                 error = error or type(problem)(f"{result.status}, but not put away: {problem}", file=found.path)
         _log(inbox, result, error)
         yield Taken(found, result, error)
-        if conn.closed:
+        # An undated file keeps its place only through a recorded attempt. Without one, no other may overtake it.
+        unrecorded = result.load_id is None and not isinstance(error, FileGoneError)
+        if conn.closed or (unrecorded and not delivery.dated):
             break
     put_away_shared_markers(inbox, moved)
 
 
+def awaits_putting_away(inbox: Inbox, files: Iterable[Found]) -> list[Found]:
+    """Those of the files that have their verdict but no place in `archive` or `failed` yet, as after a crash."""
+    source = inbox.source
+    due = [
+        found
+        for found in files
+        if found.verdict and not found.verdict.conflict and (source.failed if found.verdict.refused else source.archive)
+    ]
+    moves = {(move.path, move.stamp): move for move in inbox.memory.moves()} if due else {}
+
+    def is_copied(found: Found) -> bool:
+        move = moves.get((found.path, found.state.stamp))
+        return move is not None and inbox.store.state(move.moved_to) is not None
+
+    return [found for found in due if not is_copied(found)]
+
+
 def put_away_settled(inbox: Inbox, files: Iterable[Found], conn: Connection) -> None:
-    """Finish for those whose verdict was committed just before a crash."""
-    source, moved = inbox.source, []
-    due = [it for it in files if it.verdict and (source.failed if it.verdict.refused else source.archive)]
+    """Put away the files whose verdict was committed just before a crash."""
+    due, moved = awaits_putting_away(inbox, files), []
     with translated():
         ledger = Ledger.find(conn, inbox.feed) if due else None
         for found in due:
             outcome = ledger and found.verdict and read_outcome(ledger, found.verdict.load_id)
-            if outcome and (target := put_away(inbox, found, found.match.day or outcome.day, outcome.error)):
+            if outcome and (target := put_away(inbox, found, found.match.day or outcome.day, outcome.error_for_sender)):
                 moved.append((found, target))
     put_away_shared_markers(inbox, moved)
 

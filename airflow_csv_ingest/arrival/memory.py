@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import date
 
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.orders_loader.database import Connection, translated
@@ -9,12 +11,23 @@ from airflow_csv_ingest.orders_loader.ledger import Ledger
 from airflow_csv_ingest.orders_loader.ledger.files import (
     Move,
     Verdict,
-    note_move,
+    claim_move,
+    forget_move,
     note_sightings,
     read_moves,
     read_verdicts,
 )
 from airflow_csv_ingest.orders_loader.transaction import registered_ledger
+
+
+@dataclass(frozen=True)
+class Known:
+    """What the ledger knows of some paths, and of the rows that the table had before the feed."""
+
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)
+    """The last verdict on each path, which may be on another version."""
+    baseline: date | None = None
+    adopted_through: date | None = None
 
 
 class Memory:
@@ -23,9 +36,8 @@ class Memory:
     def __init__(self) -> None:
         self._since: dict[str, tuple[str, float]] = {}
 
-    def verdicts(self, paths: Collection[str]) -> Mapping[str, Verdict]:
-        """The last verdict on each path, which may be on another version."""
-        return {}
+    def known(self, paths: Collection[str]) -> Known:
+        return Known()
 
     def ages(self, stamps: Mapping[str, str]) -> dict[str, float]:
         """For how many seconds each path has been seen with this stamp."""
@@ -35,11 +47,15 @@ class Memory:
                 known[path] = stamp, now
         return {path: now - known[path][1] for path in stamps}
 
-    def note_move(self, move: Move) -> None:
-        pass
-
-    def recent_moves(self) -> list[Move]:
+    def moves(self, path: str | None = None) -> list[Move]:
+        """The unfinished moves: all of them, or that of one path."""
         return []
+
+    def claim_move(self, move: Move, in_place_of: Move | None) -> str:
+        return move.moved_to
+
+    def forget_move(self, move: Move) -> None:
+        pass
 
 
 class LedgerMemory(Memory):
@@ -49,10 +65,12 @@ class LedgerMemory(Memory):
         super().__init__()
         self.conn, self._feed, self._read_only = conn, feed, read_only
 
-    def verdicts(self, paths: Collection[str]) -> Mapping[str, Verdict]:
+    def known(self, paths: Collection[str]) -> Known:
         with translated():
-            ledger = Ledger.find(self.conn, self._feed) if paths else None
-            return read_verdicts(ledger, self._feed, paths) if ledger else {}
+            ledger = Ledger.find_table(self.conn, self._feed) if paths else None
+            if ledger is None:
+                return Known()
+            return Known(read_verdicts(ledger, self._feed, paths), ledger.baseline, ledger.adopted_through)
 
     def ages(self, stamps: Mapping[str, str]) -> dict[str, float]:
         if self._read_only:
@@ -60,11 +78,15 @@ class LedgerMemory(Memory):
         with translated():
             return note_sightings(registered_ledger(self.conn, self._feed), stamps) if stamps else {}
 
-    def note_move(self, move: Move) -> None:
-        with translated():
-            note_move(registered_ledger(self.conn, self._feed), move)
-
-    def recent_moves(self) -> list[Move]:
+    def moves(self, path: str | None = None) -> list[Move]:
         with translated():
             ledger = None if self._read_only else Ledger.find(self.conn, self._feed)
-            return read_moves(ledger) if ledger else []
+            return read_moves(ledger, path) if ledger else []
+
+    def claim_move(self, move: Move, in_place_of: Move | None) -> str:
+        with translated():
+            return claim_move(registered_ledger(self.conn, self._feed), move, in_place_of)
+
+    def forget_move(self, move: Move) -> None:
+        with translated():
+            forget_move(registered_ledger(self.conn, self._feed), move)

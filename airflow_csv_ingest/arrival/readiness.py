@@ -29,8 +29,12 @@ class Waiting:
 NEEDS_STABILITY = Waiting("")
 
 
+def companion_template(source: Source) -> str | None:
+    return {"marker": source.marker, "manifest": source.manifest}.get(source.ready)
+
+
 def companion_of(source: Source, path: str) -> str | None:
-    template = {"marker": source.marker, "manifest": source.manifest}.get(source.ready)
+    template = companion_template(source)
     return companion_path(template, path) if template else None
 
 

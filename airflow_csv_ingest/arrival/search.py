@@ -7,13 +7,15 @@ from difflib import get_close_matches
 from functools import cache
 from math import ceil
 
-from airflow_csv_ingest.arrival.inbox import Found, Inbox, Look, in_order
+from airflow_csv_ingest.arrival.inbox import OTHERS_KEPT, Found, Inbox, Look, in_order
+from airflow_csv_ingest.arrival.intake import awaits_putting_away
 from airflow_csv_ingest.arrival.listing import require_own
 from airflow_csv_ingest.arrival.readiness import Waiting
 from airflow_csv_ingest.arrival.shelves import put_away_on
 from airflow_csv_ingest.errors import IngestError, TemporaryError, ValidationError
 from airflow_csv_ingest.feed import without_compression
 from airflow_csv_ingest.feed.pattern import fill
+from airflow_csv_ingest.orders_loader.baseline import needs_adopting
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
 from airflow_csv_ingest.orders_loader.ledger.files import latest_day, read_outcome, versions_on
@@ -30,22 +32,28 @@ class Search:
 
 
 def search_day(inbox: Inbox, conn: Connection, day: date, look_back: bool = False, again: bool = False) -> Search:
-    """`again` is a person's reload or accept, which also reaches into `failed`."""
-    feed, source = inbox.feed, inbox.source
+    """`again` is a person's reload, accept or force, which also reaches into `failed`."""
+    source = inbox.source
     back = ceil(source.lookback / timedelta(days=1)) if look_back else 0
     days = {source.pattern.day_of(day - timedelta(count)) for count in range(back + 1)}
-    look = inbox.look({it for it in days if it == day or not feed.start_date or it >= feed.start_date})
-    search = Search()
+    look = inbox.look(days)
+    search, earlier = Search(), []
     for found in look.files:
         if found.match.day not in (day, None):
-            shelf = found.verdict and (source.failed if found.verdict.refused else source.archive)
-            search.brought_along += [found] if not found.waiting and (not found.verdict or shelf) else []
+            earlier.append(found)
         elif found.waiting:
             search.unfinished.append(found)
         elif found.match.day is None and (reason := _why_not_of(inbox, conn, found, day, again)):
-            found.waiting = Waiting(reason)
+            if found.lapsed and look_back:
+                search.brought_along.append(found)
+            else:
+                found.waiting = Waiting(reason)
         else:
             search.finished.append(found)
+    late = Look(earlier).new
+    if late and not needs_adopting(conn, inbox.feed):  # there the run's own day comes first, and is the baseline
+        search.brought_along += late
+    search.brought_along += awaits_putting_away(inbox, earlier)
     in_root = {without_compression(found.path) for found in search.finished + search.unfinished}
     shelved = [it for it in _shelved(inbox, conn, day, again) if without_compression(it.path) not in in_root]
     search.finished += shelved
@@ -77,6 +85,18 @@ def locate(
     return in_order(files), errors
 
 
+def with_those_left_behind(look: Look, files: list[Found]) -> list[Found]:
+    """For a run that an event has started, add the files that no event will bring in time.
+
+    They are the refused ones that deserve another try, and undated ones that came earlier, and so must load first.
+    """
+    named = {found.path for found in files}
+    last = max((found.order for found in files), default=None)
+    others = [found for found in look.new if found.path not in named]
+    left = [it for it in others if it.lapsed or (it.match.day is None and last and it.order < last)]
+    return in_order(files + left)
+
+
 def _why_not_of(inbox: Inbox, conn: Connection, found: Found, day: date, again: bool) -> str | None:
     """For an undated name in the root."""
     had_on, past = _had_on(inbox, conn, found), _is_past(inbox, conn, found, day, again)
@@ -97,9 +117,9 @@ def _had_on(inbox: Inbox, conn: Connection, found: Found) -> date | None:
     """The day that has had these bytes under this undated name. A fresh upload of them is not a new version."""
     with translated():
         ledger = Ledger.find(conn, inbox.feed)
-        verdict = found.verdict or inbox.memory.verdicts([found.path]).get(found.path)
+        verdict = found.verdict or inbox.memory.known([found.path]).verdicts.get(found.path)
         outcome = ledger and verdict and read_outcome(ledger, verdict.load_id)
-    if not outcome or found.verdict:
+    if not outcome or found.verdict or found.lapsed:
         return outcome.day if outcome else None
     return outcome.day if outcome.size == found.state.size and _sha256(inbox, found) == outcome.sha256 else None
 
@@ -138,9 +158,9 @@ def account(inbox: Inbox, conn: Connection, look: Look, day: date) -> str:
         refused = [found.place for found in _shelved(inbox, conn, day, failed_too=True)]
         seen += [f"{place} was refused; run with accept or reload to try it again" for place in refused[:10]]
     if not seen:
-        names = {posixpath.basename(path).lower(): path for path in look.others[:5000]}
+        names = {posixpath.basename(path).lower(): path for path in look.others[:OTHERS_KEPT]}
         near = get_close_matches(posixpath.basename(wanted).lower(), names, n=3, cutoff=0.6)
         seen = [f"{names[name]!r} is close, but does not count" for name in near]
-    if not seen and inbox.store.list("") == ({}, []):
+    if not seen and not any(inbox.store.list("", wanted=lambda _: False)):
         seen = ["the folder is empty, or is not there"]
     return f"Looked for {wanted} in {places}: {'; '.join(seen) or 'no such file is there'}"

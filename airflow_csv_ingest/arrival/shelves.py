@@ -1,6 +1,7 @@
 """`archive` and `failed`: putting files away, and finding them again. A second version of `a.csv` is `a~2.csv`."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 
@@ -29,11 +30,13 @@ def put_away(inbox: Inbox, found: Found, day: date, reason: str | None = None) -
         return None
     if found.moved_to and (reason or not store.state(found.moved_to + REASON_SUFFIX)):
         return None  # only a refused file that has now loaded moves twice
+    if not found.moved_to and inbox.goes_by_pauses:
+        copied = next((move for move in inbox.memory.moves(found.path) if move.stamp == found.state.stamp), None)
+        if copied or inbox.may_still_grow(found.state):
+            return _copy_for_now(inbox, found, target, reason, copied)
     target = _free_name(inbox, target)
     if not store.move(found.place, target, found.state.stamp):
         return None
-    if inbox.goes_by_pauses and not found.moved_to:
-        inbox.memory.note_move(Move(found.path, target, found.state.size))
     if reason:
         store.write(target + REASON_SUFFIX, reason + "\n")
     if found.moved_to:
@@ -41,6 +44,24 @@ def put_away(inbox: Inbox, found: Found, day: date, reason: str | None = None) -
     beside, beside_target = companion_of(source, found.place), companion_of(source, target)
     if found.companion and beside and beside_target and not _shared(inbox):
         store.move(beside, beside_target, found.companion.stamp)
+    return target
+
+
+def _copy_for_now(inbox: Inbox, found: Found, target: str, reason: str | None, copied: Move | None) -> str | None:
+    """Copy a file that a stalled upload may still write to. `Inbox.finish_moves` removes the original later."""
+    store = inbox.store
+    if copied and ARCHIVED_VERSION.sub("", copied.moved_to) == ARCHIVED_VERSION.sub("", target):
+        target = copied.moved_to
+    else:
+        move = Move(found.path, _free_name(inbox, target), found.state.size, found.state.stamp)
+        target = inbox.memory.claim_move(move, in_place_of=copied)
+    if not store.state(target) and not store.copy(found.path, target, found.state.stamp):
+        return None
+    if reason:
+        store.write(target + REASON_SUFFIX, reason + "\n")
+    elif copied and copied.moved_to != target and store.state(copied.moved_to + REASON_SUFFIX):
+        store.remove(copied.moved_to)  # it was refused, and has now loaded
+        store.remove(copied.moved_to + REASON_SUFFIX)
     return target
 
 
@@ -60,10 +81,14 @@ def _shared(inbox: Inbox) -> bool:
 
 
 def _free_name(inbox: Inbox, target: str) -> str:
-    version = 1
-    while inbox.store.state(name := _versioned(target, version)):
-        version += 1
-    return name
+    """The name for the next version of a file. One listing tells, however many versions there are."""
+    if not inbox.store.state(first := _versioned(target, 1)):
+        return first
+    folder, name = posixpath.split(target)
+    versions = [1]
+    for other in inbox.store.list(folder, wanted=lambda _: False).others:
+        versions += [int(it) for it in re.findall(r"~(\d{1,9})", other) if _versioned(name, int(it)) == other]
+    return _versioned(target, max(versions) + 1)
 
 
 def put_away_on(inbox: Inbox, day: date, failed_too: bool, is_of_the_day: Callable[[Found], bool]) -> list[Found]:

@@ -20,9 +20,10 @@ def describe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("feed", metavar="FEED.yaml", type=Path, help="the feed file")
     parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help="finished CSV files, packed or not")
     options.add_dsn(parser)
-    parser.add_argument("--day", type=options.day, help="the day of a file whose name gives none")
+    parser.add_argument("--day", type=options.day, help="the day of a file whose name gives none, or does not fit")
     parser.add_argument("--reload", action="store_true", help="apply a file again despite the ledger")
-    parser.add_argument("--accept", action="store_true", help="waive min_rows, max_delete and a far day; clear alarms")
+    parser.add_argument("--accept", action="store_true", help="waive the guards that are judgements; clear alarms")
+    parser.add_argument("--force", action="store_true", help="write a file even over newer data")
     parser.add_argument("--dry-run", action="store_true", help="give the counts and verdicts, and keep nothing")
     parser.add_argument("--json", action="store_true", help="print one JSON object a file")
 
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     """A refused file does not stop the others. The exit code is the highest of theirs."""
     from airflow_csv_ingest import Feed, LoadResult, load_file
 
-    flags = {"day": args.day, "reload": args.reload, "accept": args.accept, "dry_run": args.dry_run}
+    flags = {name: getattr(args, name) for name in ("day", "reload", "accept", "force", "dry_run")}
     exit_code, feed, conn = 0, None, None
     with ExitStack() as stack:
         for file in args.files:

@@ -78,7 +78,7 @@ def _add_what_the_source_shows(report: "Overview", conn: "Connection") -> None:
             day.why += f". The files cannot be seen from here: {error}"
         return
     long_ago = time.time() - feed.source.wait.total_seconds()
-    left = {it.match.day: it for it in look.files if not it.verdict and not it.touched and it.state.changed < long_ago}
+    left = {it.match.day: it for it in look.pending if not it.touched and it.state.changed < long_ago}
     for day in (it for it in report.days if it.day >= (feed.start_date or it.day)):
         found = left.get(day.day)
         stuck = found and found.waiting and not found.waiting.seconds

@@ -54,7 +54,13 @@ class FilePattern:
     def _regex(self) -> re.Pattern[str]:
         return re.compile(self._source, re.ASCII)
 
-    @property
+    @cached_property
+    def name_start(self) -> str:
+        """The fixed text with which the name of each matching file starts, in whichever folder."""
+        name = FIELD.sub(lambda field: "/*" if "/" in field[0] else "*", self.text).rpartition("/")[2]
+        return "" if "**" in name else re.split(r"[*?\[.]", name)[0]
+
+    @cached_property
     def dated(self) -> bool:
         """Whether a name gives a year and a month, at least. A month stands for its first day."""
         parts = set(self._date_parts)

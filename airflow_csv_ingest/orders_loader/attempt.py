@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from airflow_csv_ingest.errors import TemporaryError
 from airflow_csv_ingest.orders_loader import checks, table
+from airflow_csv_ingest.orders_loader.arriving import earlier_arrival
+from airflow_csv_ingest.orders_loader.baseline import note_rows_from_before
 from airflow_csv_ingest.orders_loader.database import Connection, run
-from airflow_csv_ingest.orders_loader.decision import Decision, decide, rank_of
+from airflow_csv_ingest.orders_loader.decision import Decision, applies_again, decide
 from airflow_csv_ingest.orders_loader.frontier import Frontier, find_frontier
 from airflow_csv_ingest.orders_loader.job import Job
 from airflow_csv_ingest.orders_loader.layout import Layout, extra_columns
@@ -19,17 +21,19 @@ from airflow_csv_ingest.orders_loader.ledger.entry import (
     register,
     remember_file,
 )
-from airflow_csv_ingest.orders_loader.ledger.history import History, PastLoad, original_name, read_history
+from airflow_csv_ingest.orders_loader.ledger.history import History, original_name, read_history
+from airflow_csv_ingest.orders_loader.order import require_known_keys
 from airflow_csv_ingest.orders_loader.transaction import Transaction
 from airflow_csv_ingest.orders_loader.write import finish_new_table, make_room_to_append, write
 from airflow_csv_ingest.reading import Content, Reader
 
 
 class Attempt:
-    def __init__(self, entry: Entry, conn: Connection, dry_run: bool, progress: Callable[[float], None] | None) -> None:
-        self.entry, self.conn, self.dry_run, self.progress = entry, conn, dry_run, progress
+    def __init__(self, entry: Entry, conn: Connection, progress: Callable[[float], None] | None) -> None:
+        self.entry, self.conn, self.progress = entry, conn, progress
+        self.options, self.dry_run = entry.options, entry.options.dry_run
         self.feed, self.result = entry.feed, entry.result
-        self.transaction = Transaction(conn, self.feed.target, keep=not dry_run)
+        self.transaction = Transaction(conn, self.feed.target, keep=not self.dry_run)
         self.content = Content.of(entry.delivery.open, entry.delivery.path, self.feed.source)
         self.new_table: table.Table | None = None
         self.added: list[str] = []
@@ -49,21 +53,23 @@ class Attempt:
         """False after adding columns to the table, when all must be looked at afresh."""
         self.ledger, self.load_id = register(self.transaction.ledger(self.feed), self.feed)
         self.result.load_id = self.load_id
+        self.entry.writes_seen = self.ledger.writes
         self._require_unchanged()
-        layout = self._layout()
-        history = self._history(layout)
+        layout, history = self._place(self._layout())
         frontier = find_frontier(self.conn, layout)
         last = history.last_write
         if frontier.nothing_to_meet and last and last.held and last.id >= self.ledger.emptied_before:
             self.ledger, self.found_emptied = mark_emptied(self.ledger, self.load_id), True
-        decision = decide(self.entry, history, self.feed.today())
+            history = replace(history, later=[])
+        decision = decide(self.entry, layout, history, self.ledger)
         self.result.status = decision.status
         if decision.status == "already_loaded" or decision.rerun:
             self._pass_over(decision, history)
             return True
         if self.manifest:
             checks.verify_bytes(self.manifest, self.content, self.checksums)
-        layout = replace(layout, delivery=self.entry.delivery)
+        if self.options.force:
+            history = replace(history, later=[])
         job = Job(self.entry, self.ledger, history, layout, self._reader(layout, history), self.checksums.size)
         if decision.status == "superseded":
             self._count_only(job, decision)
@@ -83,38 +89,42 @@ class Attempt:
             )
         return Layout(self.feed, found, self.entry.delivery)
 
-    def _history(self, layout: Layout) -> History:
+    def _place(self, layout: Layout) -> tuple[Layout, History]:
+        """Settle the file's name, day and place in the order, and read the history around that place."""
         entry, delivery = self.entry, self.entry.delivery
-        entry.scope, entry.constants = layout.scope, layout.identity
         if os.path.isabs(delivery.path) and "/" in self.feed.source.file.replace("**", "/"):
-            delivery = replace(delivery, name=original_name(self.ledger, delivery, entry.constants) or delivery.name)
+            name = original_name(self.ledger, delivery, layout.identity) or delivery.name
+            layout = replace(layout, delivery=replace(delivery, name=name))
+        history = self._history(layout)
+        own, earlier = history.own, earlier_arrival(entry, history, self.content)
+        if earlier is None:
+            return layout, history
+        entry.arrival = earlier.arrival
+        if earlier == own and own.sha256 == self.checksums.sha256 and not applies_again(entry, own, self.ledger):
+            return layout, history  # a plain rerun needs no more
+        layout = replace(layout, delivery=replace(layout.delivery, day=earlier.day))
+        return layout, self._history(layout)
 
-        def read(rank: str) -> History:
-            entry.delivery, entry.rank, self.result.file, self.result.day = delivery, rank, delivery.name, delivery.day
-            return read_history(self.ledger, delivery, rank, self.checksums.sha256, entry.scope, entry.constants)
-
-        history = read(rank_of(delivery, self.load_id))
-        if delivery.dated or not (own := history.own):
-            return history
-        same = own.sha256 == self.checksums.sha256
-        if not same and not self._completes(own):
-            return history
-        delivery = replace(delivery, day=own.day)  # it keeps the place of its first arrival
-        return history if same and not entry.reload else read(own.rank)
-
-    def _completes(self, own: PastLoad) -> bool:
-        """The rest of a stalled upload corrects its first part. As a new delivery, it would append those rows again."""
-        suspect = self.feed.target.mode == "append" and self.entry.delivery.may_have_grown and own.held > 0
-        return suspect and self.content.starts_with(own.size, own.sha256)
+    def _history(self, layout: Layout) -> History:
+        entry = self.entry
+        entry.delivery = layout.delivery
+        entry.scope = layout.scope
+        entry.constants = layout.identity
+        entry.fixed_values = layout.fixed_values
+        entry.bounds = layout.reach
+        self.result.file = layout.delivery.name
+        self.result.day = layout.delivery.day
+        return read_history(self.ledger, entry)
 
     def _pass_over(self, decision: Decision, history: History) -> None:
         """A plain rerun adds no row to the ledger, and repeats the alarms that nobody has accepted."""
         past, result = decision.because_of, self.result
-        assert past
         if self.new_table:
             run(self.conn, f"drop table {self.new_table.sql}")
+        if past is None:
+            return self._pass_over_as_adopted(history)
         alarms = [decision.alarm] if decision.alarm else []
-        if past.id < self.ledger.emptied_before and past.held:
+        if past.id < self.ledger.emptied_before and (past.held or past.superseded):
             alarms.append(f"the ledger has {past}, but {self._emptied()}. Unless its rows are back, use reload")
         if alarms and not (history.echo and history.echo.alarms == alarms):
             result.alarms = alarms
@@ -122,10 +132,18 @@ class Attempt:
         if decision.rerun:
             result.day = past.day
         verdict = history.echo if alarms and history.echo else past
-        if self.entry.accept:
+        if self.options.accept:
             accept_alarms(self.ledger, [verdict.id, past.id] if decision.rerun else [verdict.id])
         result.load_id, result.seconds = verdict.id, self.entry.elapsed()
-        result.alarms = [] if verdict.accepted or self.entry.accept else verdict.alarms
+        result.alarms = [] if verdict.accepted or self.options.accept else verdict.alarms
+        return remember_file(self.ledger, self.entry)
+
+    def _pass_over_as_adopted(self, history: History) -> None:
+        result = self.result
+        result.notes.append(f"the table was adopted through {self.ledger.adopted_through}; to load it, use reload")
+        if history.echo is None:
+            return self._record()
+        result.load_id, result.seconds = history.echo.id, self.entry.elapsed()
         return remember_file(self.ledger, self.entry)
 
     def _reader(self, layout: Layout, history: History) -> Reader:
@@ -160,8 +178,15 @@ class Attempt:
         result, corrects = self.result, decision.because_of
         if self.feed.source.pattern.dated and not self.entry.delivery.dated:
             result.notes.append(f"its name does not fit {self.feed.source.file}, so it counts as today's")
+        if self.options.force:
+            result.notes.append("forced: it was written without regard to order")
         self.entry.columns = [column.name for column in job.columns]
+        self.entry.ignored_columns = [name for name in job.reader.header.extras.values() if name]
+        self.entry.ends_with_line_end = self.checksums.ends_with_line_end
         self.entry.corrects = corrects.id if corrects else None
+        require_known_keys(job)
+        if not self.ledger.knows_table and not self.new_table:
+            note_rows_from_before(self.ledger, self.entry.delivery.day)
         if corrects and corrects.sha256 != result.sha256:
             result.notes.append(f"corrects {corrects}")
         removed = make_room_to_append(job, corrects) if job.mode == "append" else 0
@@ -169,6 +194,7 @@ class Attempt:
         outcome.count_into(result)
         result.deleted += removed
         result.notes += job.reader.notes
+        result.alarms += job.reader.alarms
         if self.new_table and not outcome.conflicts:
             finish_new_table(job)
         checks.guard(job, outcome, self.manifest, tell_all=self.dry_run)
@@ -176,12 +202,12 @@ class Attempt:
 
     def _record(self) -> None:
         result = self.result
-        if result.status != "already_loaded" and self.found_emptied and (result.superseded or not self.entry.reload):
+        if result.status != "already_loaded" and self.found_emptied and (result.superseded or not self.options.reload):
             result.alarms.append(f"the ledger has earlier loads, but {self._emptied()}. Use reload on those files")
         self._require_unchanged()
         result.seconds = self.entry.elapsed()
         record(self.ledger, self.entry)
-        if self.entry.accept:
+        if self.options.accept:
             result.notes += [f"accepted: {alarm}" for alarm in result.alarms]
             result.alarms = []
 

@@ -10,7 +10,7 @@ from airflow_csv_ingest.orders_loader.database import run, translate
 from airflow_csv_ingest.orders_loader.delivery import Manifest
 from airflow_csv_ingest.orders_loader.job import Job
 from airflow_csv_ingest.orders_loader.write import Outcome
-from airflow_csv_ingest.reading import Checksums, Content
+from airflow_csv_ingest.reading import Checksums, Content, comparable
 
 ALWAYS_DELETABLE = 10
 LOADS_FOR_A_USUAL = 3
@@ -31,7 +31,7 @@ def guard(job: Job, outcome: Outcome, manifest: Manifest | None, tell_all: bool)
     """Refuses with every guard that fails. `tell_all` notes those that pass too."""
     result, failures = job.entry.result, []
     for name, failure, waivable in _verdicts(job, outcome, manifest):
-        if failure and waivable and job.entry.accept:
+        if failure and waivable and job.entry.options.accept:
             result.notes.append(f"accepted: {failure}")
         elif failure:
             failures.append(failure)
@@ -53,12 +53,49 @@ def _verdicts(job: Job, outcome: Outcome, manifest: Manifest | None) -> Iterator
     good = result.rows - (0 if too_bad else result.rejected)
     cause = f"it has {good:,} good rows, and checks.min_rows wants {checks.min_rows:,}. If that is right, use accept"
     yield "min_rows", cause if good < checks.min_rows else None, True
+    yield "last line", _cut_in_the_last_line(job), True
+    yield "optional columns", _renamed_optional_column(job), True
     if too_bad:  # the other guards would judge rows that the vendor has yet to mend
         return
     if job.mode != "upsert":
         yield "max_delete", _too_many_deleted(job), True
     for number, query in enumerate(checks.sql, 1):
         yield f"sql {number}", _returned_rows(job, query), False
+
+
+def _cut_in_the_last_line(job: Job) -> str | None:
+    """A stalled upload that ends inside a number looks whole, but lacks the line end that its sender writes."""
+    entry, before = job.entry, job.history.own or job.history.previous
+    judged_by_a_pause = entry.delivery.found_by_a_look and entry.feed.source.ready == "stable"
+    if not judged_by_a_pause or entry.ends_with_line_end or not (before and before.ends_with_line_end):
+        return None
+    return (
+        f"line {job.reader.last_line()} has no line end, but {before.file} ended with one, so the upload may have "
+        "stalled there. If the file is whole, use accept"
+    )
+
+
+def _renamed_optional_column(job: Job) -> str | None:
+    """The load would pass over a renamed column, and leave its old values standing."""
+    before = job.history.previous or job.history.own
+    if before is None:
+        return None
+    optional = [name for name, options in job.layout.declared.items() if options.optional]
+    gone = [name for name in optional if name in before.columns and name not in job.entry.columns]
+    seen = set(map(comparable, [*before.ignored_columns, *before.columns]))
+    new = [name for name in job.reader.header.names if name and comparable(name) not in seen]
+    unknown = [name for name in new if name in job.entry.ignored_columns or _is_added(job, name)]
+    if not (gone and unknown):
+        return None
+    return (
+        f"it lacks the optional column {', '.join(gone)}, which {before.file} had, and has the unknown column "
+        f"{', '.join(unknown):.200}. If the column was renamed, list its names under `from`. If not, use accept"
+    )
+
+
+def _is_added(job: Job, header: str) -> bool:
+    column = job.table.column(header)
+    return column is not None and column.added
 
 
 def _too_many_deleted(job: Job) -> str | None:
@@ -93,8 +130,6 @@ def alarms(job: Job, outcome: Outcome) -> Iterator[str]:
         yield f"this correction withdrew {count:,} key{'s' * (count > 1)}; upsert never deletes, so the rows remain"
     if columns := outcome.columns_out_of_order:
         yield out_of_order(columns)
-    if overwritten := _over_another_feed(job):
-        yield overwritten
     if count := outcome.changes.swallowed:
         yield f"the triggers or rules of {job.table} dropped or diverted {count:,} of the changes"
     if count := outcome.changes.spared:
@@ -103,14 +138,6 @@ def alarms(job: Job, outcome: Outcome) -> Iterator[str]:
 
 def out_of_order(columns: Sequence[str]) -> str:
     return f"later deliveries lack {', '.join(columns)}, so the rows that they hold did not get this file's values"
-
-
-def _over_another_feed(job: Job) -> str | None:
-    """A later load that has only some of this one's columns does not hold its rows."""
-    other = job.history.later_of_another_feed
-    own = job.not_among(other.columns) if other and job.entry.result.updated else []
-    shared = job.not_among([*own, *job.key, *job.entry.constants]) if own else []
-    return f"it may have put older values of {', '.join(shared)} over those of {other}; reload that" if shared else None
 
 
 def _low_volume(job: Job) -> str | None:

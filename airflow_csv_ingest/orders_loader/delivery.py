@@ -49,6 +49,8 @@ class Delivery:
     day: date
     dated: bool
     """False where the day is only that of arrival."""
+    by_arrival: bool
+    """Its place within the day is that of its arrival: its name has no date, or does not fit the pattern."""
     path: str
     """Where it lies, with its compression suffix: under the root, or absolute for a copy from elsewhere."""
     size: int
@@ -65,6 +67,10 @@ class Delivery:
     """This very copy has had a verdict, so it is no fresh upload of earlier bytes."""
     may_have_grown: bool = False
     """Only a pause said that the last version under this name was finished."""
+    day_given: bool = False
+    """A person has named the day, so the ledger does not change it."""
+    found_by_a_look: bool = False
+    """A watcher or a run has judged it finished, not a person."""
 
     @classmethod
     def of_file(cls, feed: Feed, file: Path, day: date | None = None) -> Self:
@@ -83,10 +89,12 @@ class Delivery:
                 name, match = plain_name, plain_match
         if match and match.day and day and match.day != day:
             raise ValidationError(f"its name says {match.day}, but the day given is {day}")
+        dated = bool(match.day or (day and feed.source.pattern.dated)) if match else bool(day)
         return cls(
             name=without_compression(name),
             day=day or (match and match.day) or feed.today(),
-            dated=bool(match.day or (day and feed.source.pattern.dated)) if match else bool(day),
+            dated=dated,
+            by_arrival=not (match and dated),
             path=path or str(file),
             size=found.st_size,
             stamp=local_stamp(found),
@@ -94,7 +102,8 @@ class Delivery:
             unchanged=lambda: local_stamp(file.stat()) == local_stamp(found),
             fields=match.fields if match else {},
             manifest=lambda: _manifest_beside(feed, file),
-            seen_before=put_away and bool(match and match.day),
+            seen_before=put_away,
+            day_given=day is not None,
         )
 
 

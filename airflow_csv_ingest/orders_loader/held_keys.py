@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.orders_loader.job import Job
 from airflow_csv_ingest.orders_loader.key_sets import KeySet, Part
+from airflow_csv_ingest.orders_loader.table import TableColumn
 
 MOST_TO_SHRINK = 4  # times the load's own keys, so that a small file never pays for a large one
 FETCH_KEYS = 1 << 20
@@ -21,23 +21,12 @@ class LaterKeys:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        entry, ledger = job.entry, job.ledger
-        self._stored = ledger.query(
-            """select k.id, k.key, k.count as size, k.low, k.high, l.file, l.columns
-               from {ledger}.feeds f join {ledger}.loads l on l.feed_id = f.id join {ledger}.keys k on k.load_id = l.id
-               where table_schema = $1 and table_name = $2 and (day, rank) >= ($3, $4) and case
-                   when f.id = {feed_id} then (day, rank) > ($3, $4)
-                   else (day, rank, f.name) > ($3, $4, $5) and l.columns @> $6::text[] and k.key = $7 end
-               order by day desc, rank desc""",
-            *(ledger.table_schema, ledger.table_name, entry.delivery.day, entry.rank, entry.feed.name),
-            *(job.not_among(()), _signature(job)),
+        self._stored = job.ledger.query(
+            """select k.id, k.count as size, k.low, k.high, l.columns
+               from {ledger}.keys k join {ledger}.loads l on l.id = k.load_id
+               where load_id = any ($1::bigint[]) order by day desc, rank desc""",
+            [load.id for load in job.history.later if not job.not_among(load.columns)],
         ).fetchall()
-        if (other := next((it for it in self._stored if it.key != _signature(job)), None)) and not entry.accept:
-            raise ValidationError(
-                f"the later delivery {other.file} was loaded by another key, so its rows cannot be told apart. "
-                "Use accept to load this file over them, then reload the later days"
-            )
-        self._stored = [it for it in self._stored if it.key == _signature(job)]
 
     def __bool__(self) -> bool:
         return bool(self._stored)
@@ -110,5 +99,16 @@ def _earlier(job: Job, keys: KeySet) -> list[Any]:
     ).fetchall()
 
 
+def key_by_signature(job: Job) -> dict[str, list[TableColumn]]:
+    """The keys by which this file's rows can be told: its own, and that together with its bounds."""
+    keys = [sorted(job.key), sorted({*job.key, *job.layout.bounds})] if job.key else []
+    columns = [[job.table.columns[name] for name in key] for key in keys]
+    return {_signature_of(key): key for key in columns}
+
+
 def _signature(job: Job) -> str:
-    return ", ".join(f"{column.name} {column.type.kind}" for column in job.key_columns_by_name)
+    return _signature_of(job.key_columns_by_name)
+
+
+def _signature_of(key: list[TableColumn]) -> str:
+    return ", ".join(f"{column.name} {column.type.kind}" for column in key)

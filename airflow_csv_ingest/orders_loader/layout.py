@@ -70,6 +70,24 @@ class Layout:
         return self.scope | self._canonical([by_day] if by_day else [])
 
     @cached_property
+    def fixed_values(self) -> dict[str, str]:
+        """The values that all rows of this file have."""
+        return self._canonical(list(self.constants))
+
+    @cached_property
+    def reach(self) -> dict[str, str]:
+        """The values outside which this file can neither update nor delete a row."""
+        if self.feed.target.mode == "upsert":
+            return {name: value for name, value in self.fixed_values.items() if name in self.intended_key}
+        return self.bounds
+
+    @cached_property
+    def literals(self) -> dict[str, str]:
+        """The `value` columns that the feed spells out, and so are the same for all its files."""
+        values = {name: options.value for name, options in self.declared.items() if options.value is not None}
+        return {name: self.fixed_values[name] for name, value in values.items() if not FIELD.search(value)}
+
+    @cached_property
     def identity(self) -> dict[str, str]:
         """The constants that make equal bytes into different rows, such as a store. The day does not count."""
         values = {name: options.value for name, options in self.declared.items() if options.value is not None}

@@ -15,6 +15,7 @@ from airflow_csv_ingest.orders_loader.attempt import Attempt
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.ledger.entry import Entry, record, register
+from airflow_csv_ingest.orders_loader.options import DEFAULT_OPTIONS, LoadOptions
 from airflow_csv_ingest.orders_loader.result import LoadResult
 from airflow_csv_ingest.orders_loader.transaction import Transaction
 
@@ -25,7 +26,7 @@ def load_orders(path: str | os.PathLike[str], conn: Connection) -> int | None:
     """Upsert `orders-<date>.csv` into the table `orders`. Gives the rows merged, or None if it was already loaded."""
     source = {"root": str(Path(path).absolute().parent), "file": "orders-{date}.csv"}
     feed = Feed.model_validate({"name": "orders", "source": source, "target": {"table": "orders"}})
-    result = load_file(feed, path, conn)
+    result = load_delivery(feed, _delivery_of(feed, Path(path), None, needs_a_day=False), conn)
     return result.inserted + result.updated if result.status == "loaded" else None
 
 
@@ -38,43 +39,52 @@ def load_file(
     accept: bool = False,
     dry_run: bool = False,
     progress: Progress | None = None,
+    force: bool = False,
 ) -> LoadResult:
     """Load a finished local file, all or nothing.
 
     On an idle connection it commits; in the caller's READ COMMITTED transaction it joins that. Raises
     `ValidationError`, `FeedError` or `TemporaryError`, each with its `result`.
     """
-    path = Path(file)
-    try:
-        delivery = Delivery.of_file(feed, path, day)
-    except (OSError, IngestError) as error:
-        raise _with_result(error, LoadResult("failed", feed.name, path.name, day)) from None
-    return load_delivery(feed, delivery, conn, reload=reload, accept=accept, dry_run=dry_run, progress=progress)
+    delivery = _delivery_of(feed, Path(file), day, needs_a_day=feed.source.pattern.dated)
+    options = LoadOptions(reload=reload, accept=accept, force=force, dry_run=dry_run)
+    return load_delivery(feed, delivery, conn, options, progress)
 
 
 def load_delivery(
     feed: Feed,
     delivery: Delivery,
     conn: Connection,
-    *,
-    reload: bool = False,
-    accept: bool = False,
-    dry_run: bool = False,
+    options: LoadOptions = DEFAULT_OPTIONS,
     progress: Progress | None = None,
 ) -> LoadResult:
     """`load_file` for a file from any store."""
-    entry = Entry(feed, delivery, LoadResult("failed", feed.name, delivery.name, delivery.day), reload, accept)
+    entry = Entry(feed, delivery, LoadResult("failed", feed.name, delivery.name, delivery.day), options)
     try:
         with translated():
-            Attempt(entry, conn, dry_run, progress).run()
+            Attempt(entry, conn, progress).run()
     except (OSError, IngestError) as problem:
         problem = _change_under_the_load(delivery) or problem
         entry.result.seconds = entry.elapsed()
         error = _with_result(problem, entry.result)
-        if not dry_run and not isinstance(error, FileGoneError):
-            _record_failure(conn, entry)
+        if not options.dry_run:
+            entry.result.inserted = entry.result.updated = entry.result.unchanged = entry.result.deleted = 0
+            if not isinstance(error, FileGoneError):
+                _record_failure(conn, entry, error)
         raise error from None
     return entry.result
+
+
+def _delivery_of(feed: Feed, path: Path, day: date | None, needs_a_day: bool) -> Delivery:
+    try:
+        delivery = Delivery.of_file(feed, path, day)
+        if needs_a_day and not delivery.dated:
+            raise ValidationError(
+                f"its name does not fit {feed.source.file}, so its day is unknown. Rename it, or use --day"
+            )
+    except (OSError, IngestError) as error:
+        raise _with_result(error, LoadResult("failed", feed.name, path.name, day)) from None
+    return delivery
 
 
 def _change_under_the_load(delivery: Delivery) -> TemporaryError | None:
@@ -100,14 +110,16 @@ def _with_result(problem: OSError | IngestError, result: LoadResult) -> IngestEr
     return error
 
 
-def _record_failure(conn: Connection, entry: Entry) -> None:
+def _record_failure(conn: Connection, entry: Entry, error: IngestError) -> None:
     """After the rollback, and without the table's lock. If the database cannot take it, the first error stands."""
     target = entry.feed.target.model_copy(update={"lock_timeout": timedelta(seconds=2)})
+    refusal = error if isinstance(error, ValidationError) else None
     with suppress(psycopg.Error, IngestError):
         transaction = Transaction(conn, target, keep=True)
         with transaction.open():
             ledger, load_id = register(transaction.ledger(entry.feed, lock=False), entry.feed)
             nothing_kept = LoadResult(entry.result.status, entry.feed.name, entry.result.file, entry.result.day)
             kept = {name: getattr(entry.result, name) for name in ("sha256", "notes", "error", "seconds")}
-            record(ledger, replace(entry, result=replace(nothing_kept, load_id=load_id, **kept), corrects=None))
+            result = replace(nothing_kept, load_id=load_id, **kept)
+            record(ledger, replace(entry, result=result, corrects=None, refusal=refusal))
         entry.result.load_id = load_id

@@ -1,8 +1,9 @@
 """The load's transaction and its lock. All of it is transaction-scoped, so it works behind PgBouncer."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import psycopg
 from psycopg.pq import TransactionStatus
 
 from airflow_csv_ingest.errors import FeedError
@@ -12,6 +13,7 @@ from airflow_csv_ingest.orders_loader.ledger.book import Ledger, locate
 from airflow_csv_ingest.orders_loader.ledger.entry import register
 from airflow_csv_ingest.orders_loader.ledger.schema import migrate
 
+CANCEL_TIMEOUT = 5
 TEMPORARY_TABLES = ("stage", "changes", "faults", "held")
 _SETTINGS = {
     "client_encoding": "'UTF8'",
@@ -20,12 +22,31 @@ _SETTINGS = {
     "jit": "'off'",
     "random_page_cost": "'1.1'",
     "work_mem": "greatest(pg_size_bytes(current_setting('work_mem')) / 1024, 131072)::text",
+    # A client that has died or vanished loses the lock within about two minutes, even in the middle of a statement.
+    "client_connection_check_interval": "case when version() ~* 'windows|mingw|visual c' then '0' else '2s' end",
+    "tcp_keepalives_idle": "'60'",
+    "tcp_keepalives_interval": "'10'",
+    "tcp_keepalives_count": "'6'",
+    "tcp_user_timeout": "'120s'",
 }
 
 
 def temporary(name: str) -> str:
     assert name in TEMPORARY_TABLES
     return f"pg_temp.csv_ingest_{name}"
+
+
+@contextmanager
+def cancelling(conn: Connection) -> Iterator[None]:
+    """Cancel the statement that an exception has interrupted, as Airflow's timeout does. The server would go on."""
+    try:
+        yield
+    except BaseException:
+        if conn.info.transaction_status == TransactionStatus.ACTIVE:
+            with suppress(psycopg.Error):
+                conn.cancel_safe(timeout=CANCEL_TIMEOUT)
+            conn.close()
+        raise
 
 
 class Transaction:
@@ -37,7 +58,7 @@ class Transaction:
     @contextmanager
     def open(self) -> Iterator[None]:
         """Commits on an idle connection. In the caller's transaction it is a savepoint that leaves no trace."""
-        with self.conn.transaction(force_rollback=not self._keep):
+        with self.conn.transaction(force_rollback=not self._keep), cancelling(self.conn):
             restore = self._callers_settings() if self.joined else None
             self._configure()
             yield

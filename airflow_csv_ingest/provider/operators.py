@@ -10,13 +10,16 @@ from airflow.sdk import Asset, BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from airflow.sdk.observability import stats
 
-from airflow_csv_ingest.errors import IngestError, TemporaryError
+from airflow_csv_ingest.errors import ConflictError, IngestError, TemporaryError
 from airflow_csv_ingest.feed import Feed, as_feed
 from airflow_csv_ingest.orders_loader.result import COUNTS, LoadResult
-from airflow_csv_ingest.provider.runs import failing_for_good, missing_day_key, request_of
+from airflow_csv_ingest.provider.runs import Request, failing_for_good, missing_day_key, request_of
 from airflow_csv_ingest.provider.sensor import FindFileSensor
 
 if TYPE_CHECKING:
+    from airflow_csv_ingest.arrival import Found, Inbox
+    from airflow_csv_ingest.arrival.intake import Taken
+    from airflow_csv_ingest.orders_loader.database import Connection
     from airflow_csv_ingest.provider.lineage import Lineage
 
 FeedOrPath = Feed | str | os.PathLike[str]
@@ -37,23 +40,27 @@ class LoadFilesOperator(BaseOperator):
         super().__init__(**kwargs)
         self.feed, self.files = as_feed(feed), files
         self._lineage: Lineage | None = None
+        self._loading = False
 
     def execute(self, context: Any) -> list[dict[str, Any]]:
+        self._loading = True
+        try:
+            return self._load(context)
+        finally:
+            self._loading = False
+
+    def _load(self, context: Any) -> list[dict[str, Any]]:
         from airflow_csv_ingest.arrival.intake import take_in
-        from airflow_csv_ingest.arrival.search import locate
         from airflow_csv_ingest.orders_loader.ledger import Ledger, publishing
         from airflow_csv_ingest.provider.connections import open_inbox
         from airflow_csv_ingest.provider.lineage import Lineage
 
         with failing_for_good(), open_inbox(self.feed) as (inbox, conn):
             request = request_of(self.feed, context)
-            paths = [self.files] if isinstance(self.files, str) else list(self.files)
-            files, errors = locate(inbox, conn, paths, request.day, request.reload or request.accept)
-            taken = list(
-                take_in(inbox, files, conn, request.day, request.reload, request.accept, request.files is None)
-            )
+            files, errors = self._files_to_load(inbox, conn, request)
+            taken = list(take_in(inbox, files, conn, request.day, request.options, request.files is None))
             results = [it.result for it in taken]
-            errors += [it.error for it in taken if it.error]
+            errors += [it.error for it in taken if it.error and not _is_old_news(it, request)]
             for result in results:
                 self._measure(result)
             if not conn.closed and (ledger := Ledger.find(conn, self.feed)):
@@ -64,8 +71,29 @@ class LoadFilesOperator(BaseOperator):
         shared = ("file", "day", "status", "load_id", *COUNTS)
         return [{name: result.as_json()[name] for name in shared} for result in results]
 
+    def on_kill(self) -> None:
+        """Stop the load, which rolls it back. On SIGTERM Airflow only calls this, and would let the task go on."""
+        if self._loading:
+            raise SystemExit("The load was stopped")  # psycopg cancels its statement on this, and Airflow retries
+
     def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
         return self._lineage.for_openlineage() if self._lineage else None
+
+    def _files_to_load(
+        self, inbox: "Inbox", conn: "Connection", request: Request
+    ) -> "tuple[list[Found], list[IngestError]]":
+        from airflow_csv_ingest.arrival.adoption import require_adopted
+        from airflow_csv_ingest.arrival.search import locate, with_those_left_behind
+
+        paths = [self.files] if isinstance(self.files, str) else list(self.files)
+        files, errors = locate(inbox, conn, paths, request.day, request.options.by_a_person)
+        if request.files is not None and not request.options.by_a_person:
+            look = inbox.look()
+            require_adopted(inbox, conn, look.pending)
+            files = with_those_left_behind(look, [found for found in files if not found.passed_over])
+        elif request.catches_up(self.feed) and not request.options.force:
+            require_adopted(inbox, conn, files)
+        return files, errors
 
     def _measure(self, result: LoadResult) -> None:
         tags = {"feed": self.feed.name}
@@ -73,6 +101,12 @@ class LoadFilesOperator(BaseOperator):
         stats.timing("csv_ingest.duration", timedelta(seconds=result.seconds), tags=tags)
         for name in COUNTS if not result.error else ():
             stats.incr(f"csv_ingest.{name}", getattr(result, name), tags=tags)
+
+
+def _is_old_news(taken: "Taken", request: Request) -> bool:
+    """Whether a file that the run only brought along is refused as before. That has failed its own run already."""
+    asked_for = taken.result.day == request.day if request.files is None else taken.found.path in request.files
+    return taken.found.lapsed is not None and isinstance(taken.error, ConflictError) and not asked_for
 
 
 def _raise_the_one_that_decides(errors: list[IngestError]) -> None:

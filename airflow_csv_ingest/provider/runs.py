@@ -12,6 +12,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.orders_loader.options import LoadOptions
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,12 @@ class Request:
     kind: str
     files: list[str] | None
     """Named by an event or by the run's conf, and not to be trusted yet."""
-    reload: bool
-    accept: bool
+    options: LoadOptions
+
+    def catches_up(self, feed: Feed) -> bool:
+        """Whether Airflow has made this run for a past day, with no person asking for that day."""
+        overdue = self.due < self.started - timedelta(days=1)
+        return self.kind == "backfill" or (self.kind == "scheduled" and feed.catchup and overdue)
 
 
 def request_of(feed: Feed, context: Any) -> Request:
@@ -49,8 +54,7 @@ def request_of(feed: Feed, context: Any) -> Request:
         started=run.start_date or datetime.now(UTC),
         kind=kind,
         files=None if asked.get("day") else _named_files(context, asked),
-        reload=asked.get("reload") is True,
-        accept=asked.get("accept") is True,
+        options=LoadOptions(**{name: asked.get(name) is True for name in ("reload", "accept", "force")}),
     )
 
 

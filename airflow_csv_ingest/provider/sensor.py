@@ -58,7 +58,7 @@ class FindFileSensor(BaseSensorOperator):
         source = self.feed.source
         deadline = request.due + source.wait
         last_call = max(deadline, request.started + source.wait) + source.stable_for + source.poll
-        return Wait(request.day, deadline, last_call, request.kind == "scheduled", request.reload or request.accept)
+        return Wait(request.day, deadline, last_call, request.kind == "scheduled", request.options.by_a_person)
 
     def _named(self, paths: list[str]) -> list[str]:
         from airflow_csv_ingest.arrival.listing import require_own

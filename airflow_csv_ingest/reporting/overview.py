@@ -24,6 +24,7 @@ _FILES = """
                 and p.sha256 = l.sha256 and p.status = 'loaded' and p.replaced_by is null)))
     select day, file, status, error, rows, rejected, corrects is not null and not reload as corrected,
            case when accepted_at is null and replaced_by is null then alarms else array[]::text[] end as alarms,
+           case when status = 'already_loaded' then alarms[1] end as passed_over,
            status = 'loaded' and replaced_by is null as current, age = 1 as latest
     from attempts where age = 1 or status = 'loaded' and replaced_by is null order by id"""
 
@@ -73,9 +74,12 @@ def overview(conn: Connection, feed: Feed, days: list[date], now: datetime | Non
         problem = _lost_table(ledger) if ledger and delivered else None
     due = {day: when for day, when in due_times(feed, days, delivered).items() if when <= now}
     start = feed.start_date or (first if ledger and first else max(due, default=date.max))
+    adopted_through = ledger.adopted_through if ledger and ledger.adopted_through else date.min
     report = Overview(feed, problem=problem)
     for day in days:
-        if day in files:
+        if day <= adopted_through and not any(file.current for file in files.get(day, ())):
+            report.days.append(Day(day))
+        elif day in files:
             report.days.append(_of_files(day, files[day]))
         elif day in due and day >= start and not feed.source.optional:
             state: State = "missing" if now > due[day] + feed.source.wait else "late"
@@ -94,6 +98,8 @@ def _of_files(day: date, files: list[Any]) -> Day:
         result.state, result.why = errors[-1].status, "\n".join(file.error for file in errors[-5:])
     elif alarms:
         result.state, result.why = "alarm", "\n".join(alarms[-5:])
+    elif not current and all(file.passed_over for file in files):
+        result.state, result.why = "missing", f"{files[-1].file}: {files[-1].passed_over}"
     else:
         result.state = "corrected" if any(file.corrected for file in current) else "loaded"
     return result

@@ -137,20 +137,6 @@ def test_an_idle_poll_opens_no_file(site, poll, monkeypatch):
     assert poll() == []
 
 
-@pytest.mark.parametrize("start", ["", "id,v\n1,a\n"])
-def test_a_stalled_upload_that_goes_on_after_being_put_away_is_taken_back(site, poll, start):
-    site.define(ID_AND_V, source={"stable_for": "100ms", "archive": "done", "failed": "bad"})
-    with site.write("").open("w") as upload:
-        print(start, end="", file=upload, flush=True)
-        time.sleep(0.15)
-        assert poll() == [(NAME, "loaded" if start else "refused")] and not (site.root / NAME).exists()
-        upload.write("id,v\n1,a\n2,a\n".removeprefix(start))
-    assert poll() == []
-    time.sleep(0.15)
-    assert poll() == LOADED and len(site.rows()) == 2
-    assert [path for path in site.root.rglob("*") if path.is_file()] == [site.root / "done" / NAME]
-
-
 def test_a_chmod_neither_renews_a_marker_nor_spoils_one(site, poll):
     site.define(ID_AND_V, source={"ready": "marker", "stable_for": "0s"})
     file, marker = site.write("id,v\n1,a\n2,a\n"), site.write("", name="t-2026-10-01.done")
@@ -170,16 +156,6 @@ def test_a_chmod_does_not_make_a_stale_packed_copy_a_correction(site, poll):
     poll()
     time.sleep(TICK)
     packed.chmod(0o640)
-    assert poll() == [] and site.rows() == [("1", "new")]
-
-
-def test_an_abandoned_upload_is_not_taken_back_over_its_correction(site, poll):
-    site.define(ID_AND_V, source={"stable_for": "0s", "archive": "done"})
-    with site.write("id,v\n1,old\n").open("a") as upload:
-        poll()
-        site.write("id,v\n1,new\n")
-        poll()
-        upload.write("2,old\n")
     assert poll() == [] and site.rows() == [("1", "new")]
 
 

@@ -70,7 +70,7 @@ def test_only_folders_that_can_match_are_listed(site):
     for name in ("north/2026/10/02/a.csv", "north/2026/10/03/a.csv", "north/2025/10/02/a.csv"):
         site.write("", name=name)
     store, listed = Store.of(site.feed), []
-    store.list = lambda folder, list=store.list: listed.append(folder) or list(folder)
+    store.list = lambda folder, wanted, list=store.list: listed.append(folder) or list(folder, wanted)
     inbox = Inbox(site.feed, store, Memory())
     assert [found.path for found in inbox.look([DAY]).files] == ["north/2026/10/02/a.csv"]
     assert listed == ["", "north/2026/10/02"]

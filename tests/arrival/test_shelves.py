@@ -8,9 +8,11 @@ from airflow_csv_ingest import load_file
 from airflow_csv_ingest.arrival.intake import take_in
 from airflow_csv_ingest.arrival.search import locate, search_day
 from airflow_csv_ingest.arrival.shelves import put_away
+from airflow_csv_ingest.orders_loader.options import LoadOptions
 from tests.site import ID_AND_V
 
 SHELVES = {"ready": "rename", "archive": "archive/{date:%Y/%m}", "failed": "failed"}
+ACCEPT = LoadOptions(accept=True)
 NAME, DAY = "t-2026-10-01.csv", date(2026, 10, 1)
 
 
@@ -31,7 +33,7 @@ def test_versions_are_archived_with_their_markers_and_never_overwritten(site, po
         "archive/2026/10/t-2026-10-01~2.done": "b",
     }
     site.sql("update t set v = 'spoiled'")
-    list(take_in(inbox(), search_day(inbox(), site.conn, DAY).finished, site.conn, reload=True))
+    list(take_in(inbox(), search_day(inbox(), site.conn, DAY).finished, site.conn, options=LoadOptions(reload=True)))
     assert site.rows() == [("1", "b")] and len(tree(site)) == 4
 
 
@@ -42,7 +44,7 @@ def test_a_refused_file_goes_to_failed_with_its_reason_until_accepted(site, poll
     search = search_day(inbox(), site.conn, DAY)
     assert search.finished == [] and "was refused" in search.account
     files, _ = locate(inbox(), site.conn, [NAME], DAY, again=True)
-    assert [taken.result.status for taken in take_in(inbox(), files, site.conn, accept=True)] == ["loaded"]
+    assert [taken.result.status for taken in take_in(inbox(), files, site.conn, options=ACCEPT)] == ["loaded"]
     assert list(tree(site)) == [f"archive/2026/10/{NAME}"]
 
 
@@ -82,7 +84,7 @@ def test_a_stale_copy_never_undoes_a_correction_made_by_hand(site, poll, inbox, 
     (mended := site.folder / NAME).write_text("id,v\n1,right\n")
     load_file(site.feed, mended, site.conn)
     for reload, status in ((False, "already_loaded"), (True, "refused")):
-        [taken] = take_in(inbox(), search_day(inbox(), site.conn, DAY).finished, site.conn, reload=reload)
+        [taken] = take_in(inbox(), search_day(inbox(), site.conn, DAY).finished, site.conn, options=LoadOptions(reload))
         assert taken.result.status == status
     assert site.rows() == [("1", "right")]
 
@@ -137,7 +139,7 @@ def test_an_earlier_day_does_not_use_up_a_fixed_names_new_version(site, inbox, s
         day = date(2026, 10, day)
         paths = [found.path for found in search_day(inbox(), site.conn, day, again=again).finished]
         files, _ = locate(inbox(), site.conn, paths, day, again)
-        return [taken.found.place for taken in take_in(inbox(), files, site.conn, day, reload=again)]
+        return [taken.found.place for taken in take_in(inbox(), files, site.conn, day, LoadOptions(reload=again))]
 
     site.define(ID_AND_V, source=source | {"file": "stock.csv"})
     for day in (1, 2, 3):

@@ -1,6 +1,6 @@
 """What a file means, given those before it."""
 
-from datetime import date, timedelta
+from datetime import date
 
 import pytest
 
@@ -153,11 +153,7 @@ def test_a_copy_from_another_folder_is_the_same_delivery(site, pattern, name):
 def test_the_day_comes_from_the_name_or_else_the_caller(site):
     site.define(ID_AND_V)
     assert site.load("id,v\n1,a\n", name="fixed.csv", on=date(2026, 10, 5)).day == date(2026, 10, 5)
-    assert site.load("id,v\n2,a\n", name="other.csv").day == site.feed.today()
     assert "name says 2026-10-01" in site.refusal("id,v\n3,a\n", on=date(2026, 10, 2))
-    far = f"t-{site.feed.today() + timedelta(8)}.csv"
-    assert "week ahead" in site.refusal("id,v\n4,a\n", name=far)
-    assert site.load("id,v\n4,a\n", name=far, accept=True).inserted == 1
 
 
 def test_each_store_has_its_own_order_and_deletes(site):
@@ -170,7 +166,7 @@ def test_each_store_has_its_own_order_and_deletes(site):
     for store, day, skus in (("it's", 2, "a\nb"), ("007", 1, "a\nb"), ("it's", 3, "b"), ("it's", 1, "z")):
         assert site.load(f"sku\n{skus}\n", name=f"t-{store}-2026-10-0{day}.csv").alarms == []
     assert site.rows() == sorted([("007", "a"), ("007", "b"), ("it's", "b")], key=str)
-    assert "gives no store" in site.refusal("sku\na\n", name="other.csv")
+    assert "gives no store" in site.refusal("sku\na\n", name="other.csv", on=date(2026, 10, 4))
 
 
 def test_a_renamed_feed_keeps_its_history(site):

@@ -4,12 +4,15 @@ import json
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
+from airflow_csv_ingest.errors import ConflictError, NotDueError, ValidationError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.orders_loader.database import quoted
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.ledger.book import Ledger
+from airflow_csv_ingest.orders_loader.options import LoadOptions
+from airflow_csv_ingest.orders_loader.position import Position
 from airflow_csv_ingest.orders_loader.result import COUNTS, LoadResult
 
 
@@ -20,14 +23,25 @@ class Entry:
     feed: Feed
     delivery: Delivery
     result: LoadResult
-    reload: bool = False
-    accept: bool = False
-    rank: str = ""
+    options: LoadOptions
+    arrival: int = 0
+    """The id of the first attempt at this version, once that is known."""
     scope: Mapping[str, str] = field(default_factory=dict)
     constants: Mapping[str, str] = field(default_factory=dict)
+    fixed_values: Mapping[str, str] = field(default_factory=dict)
+    bounds: Mapping[str, str] = field(default_factory=dict)
     columns: Sequence[str] = ()
+    ignored_columns: Sequence[str] = ()
+    ends_with_line_end: bool = False
     corrects: int | None = None
+    writes_seen: int = 0
+    """`Ledger.writes` when the attempt began."""
+    refusal: ValidationError | None = None
     started: float = field(default_factory=time.monotonic)
+
+    @property
+    def position(self) -> Position:
+        return Position.of(self.delivery, self.arrival or self.result.load_id or 0)
 
     def elapsed(self) -> float:
         return round(time.monotonic() - self.started, 3)
@@ -63,39 +77,61 @@ def record(ledger: Ledger, entry: Entry) -> None:
         "definition": entry.feed.definition,
         "path": delivery.path,
         "size": delivery.size,
-        "scope": json.dumps(entry.scope),
-        "constants": json.dumps(entry.constants),
-        "arrival": result.load_id,
-        "fixed_values": json.dumps({**entry.constants, **entry.scope}),
+        "stamp": delivery.stamp,
         "columns": list(entry.columns),
+        "ignored_columns": list(entry.ignored_columns),
+        "ends_with_line_end": entry.ends_with_line_end,
+        "corrects": entry.corrects,
+        "reload": entry.options.reload,
+        "forced": entry.options.force,
         "error": result.error and result.error.replace("\0", "␀"),
-        **{name: getattr(entry, name) for name in ("rank", "corrects", "reload")},
-        **{name: getattr(result, name) for name in ("feed", "day", "status", "sha256", "alarms", "notes", "seconds")},
+        "error_for_sender": entry.refusal and entry.refusal.for_sender().replace("\0", "␀"),
+        **asdict(entry.position),
+        **{name: json.dumps(getattr(entry, name)) for name in ("scope", "constants", "fixed_values", "bounds")},
+        **{name: getattr(result, name) for name in ("feed", "status", "sha256", "alarms", "notes", "seconds")},
         **{name: getattr(result, name) for name in COUNTS},
     }
     places = {name: f"${number}" for number, name in enumerate(row, 1)}
+    accepted_at = "now()" if entry.options.accept and not result.error else "null"
     with ledger.conn.pipeline():
         ledger.query(
             f"""with replaced as (update {{ledger}}.loads set replaced_by = $1 where id = {places["corrects"]})
                 insert into {{ledger}}.loads ({", ".join(row)}, accepted_at)
-                values ({", ".join(places.values())}, {"now()" if entry.accept and not result.error else "null"})""",
+                values ({", ".join(places.values())}, {accepted_at})""",
             *row.values(),
         )
-        if result.status != "failed":
+        if result.status == "loaded":
+            count_write(ledger)
+        if result.status != "failed" and not isinstance(entry.refusal, NotDueError):
             remember_file(ledger, entry)
+
+
+def count_write(ledger: Ledger) -> None:
+    """Note that the table has changed, which gives waiting files another try, and which table it is now."""
+    ledger.query(
+        """update {ledger}.feeds set writes = writes + (id = {feed_id})::int, ledger_oid = tableoid, table_oid = (
+               select c.oid from pg_class c join pg_namespace n on n.oid = c.relnamespace
+               where n.nspname = $1 and c.relname = $2)
+           where id in ({table_feed_ids})""",
+        *(ledger.table_schema, ledger.table_name),
+    )
 
 
 def remember_file(ledger: Ledger, entry: Entry) -> None:
     """Settle this version of the path, so that polls pass over it."""
-    delivery, refused_by = entry.delivery, entry.feed.definition if entry.result.status == "refused" else None
-    if not os.path.isabs(delivery.path):
-        ledger.query(
-            """with settled as (delete from {ledger}.sightings where feed_id = {feed_id} and path = $1)
-               insert into {ledger}.files as f values ({feed_id}, $1, $2, $3, $4, $5)
-               on conflict (feed_id, path) do update set size = $2, stamp = $3, refused_by = $4, load_id = $5
-               where (f.stamp, f.refused_by, f.load_id) is distinct from ($3, $4, $5)""",
-            *(delivery.path, delivery.size, delivery.stamp, refused_by, entry.result.load_id),
-        )
+    delivery = entry.delivery
+    if os.path.isabs(delivery.path):
+        return
+    refused_by = entry.feed.definition if entry.refusal else None
+    refused_at_writes = entry.writes_seen if isinstance(entry.refusal, ConflictError) else None
+    ledger.query(
+        """with settled as (delete from {ledger}.sightings where feed_id = {feed_id} and path = $1)
+           insert into {ledger}.files as f values ({feed_id}, $1, $2, $3, $4, $5, $6)
+           on conflict (feed_id, path) do update
+           set size = $2, stamp = $3, refused_by = $4, load_id = $5, refused_at_writes = $6
+           where (f.stamp, f.refused_by, f.load_id) is distinct from ($3, $4, $5)""",
+        *(delivery.path, delivery.size, delivery.stamp, refused_by, entry.result.load_id, refused_at_writes),
+    )
 
 
 def accept_alarms(ledger: Ledger, load_ids: Sequence[int]) -> None:
@@ -103,8 +139,8 @@ def accept_alarms(ledger: Ledger, load_ids: Sequence[int]) -> None:
 
 
 def mark_emptied(ledger: Ledger, load_id: int) -> Ledger:
+    """Note that all rows from before this load are gone, those from before the feed too."""
     ledger.query(
-        "update {ledger}.feeds set emptied_before = $3 where table_schema = $1 and table_name = $2",
-        *(ledger.table_schema, ledger.table_name, load_id),
+        "update {ledger}.feeds set emptied_before = $1, baseline = null where id in ({table_feed_ids})", load_id
     )
-    return replace(ledger, emptied_before=load_id)
+    return replace(ledger, emptied_before=load_id, baseline=ledger.adopted_through)

@@ -14,15 +14,19 @@ class Verdict(NamedTuple):
     stamp: str
     load_id: int
     refused: bool
+    conflict: bool
+    """It was refused for what the database held then, and so stays in place."""
+    lapsed: bool
+    """The feed or the database has changed since the refusal, so the file gets another try."""
 
 
 def read_verdicts(ledger: Ledger, feed: Feed, paths: Collection[str]) -> dict[str, Verdict]:
-    """A refusal under another definition of the feed no longer counts."""
     [columns] = ledger.query(
-        """select array_agg(path), array_agg(stamp), array_agg(load_id), array_agg(refused_by is not null)
-           from {ledger}.files
-           where feed_id = {feed_id} and coalesce(refused_by, $1) = $1 and ($2::text[] is null or path = any ($2))""",
-        *(feed.definition, None if len(paths) > QUICKER_TO_READ_ALL else list(paths)),
+        """select array_agg(path), array_agg(stamp), array_agg(load_id), array_agg(refused_by is not null),
+               array_agg(refused_at_writes is not null),
+               array_agg((refused_by <> $1 or refused_at_writes <> $2) is true)
+           from {ledger}.files where feed_id = {feed_id} and ($3::text[] is null or path = any ($3))""",
+        *(feed.definition, ledger.writes, None if len(paths) > QUICKER_TO_READ_ALL else list(paths)),
         binary=True,
     )
     return dict(zip(columns[0], map(Verdict, *columns[1:]), strict=True)) if columns[0] else {}
@@ -47,27 +51,42 @@ def note_sightings(ledger: Ledger, stamps: Mapping[str, str]) -> dict[str, float
 
 
 class Move(NamedTuple):
+    """A file that is copied to `archive` or `failed`, and whose original is still to be removed."""
+
     path: str
     moved_to: str
     size: int
+    stamp: str
+    seconds_ago: float = 0.0
 
 
-def note_move(ledger: Ledger, move: Move) -> None:
-    """Only a path's newest version is watched, so that an older one cannot come back over it."""
-    ledger.query(
-        """insert into {ledger}.moves values ({feed_id}, $1, $2, $3, now())
-           on conflict (feed_id, path) do update set moved_to = $2, size = $3, moved_at = now()""",
-        *move,
+def claim_move(ledger: Ledger, move: Move, in_place_of: Move | None) -> str:
+    """Record a move, and give its target. If another process has just recorded one, that target stands."""
+    [(moved_to,)] = ledger.query(
+        """insert into {ledger}.moves as old (feed_id, path, moved_to, size, stamp, moved_at)
+           values ({feed_id}, $1, $2, $3, $4, now())
+           on conflict (feed_id, path) do update set size = $3, stamp = $4,
+               moved_to = case when old.stamp <> $4 or old.moved_to = $5 then $2 else old.moved_to end,
+               moved_at = case when old.stamp <> $4 then now() else old.moved_at end
+           returning moved_to""",
+        *(move.path, move.moved_to, move.size, move.stamp, in_place_of and in_place_of.moved_to),
     )
+    return str(moved_to)
 
 
-def read_moves(ledger: Ledger) -> list[Move]:
-    """Each is given until it has been given once after an hour, so that a daily look sees it too."""
+def read_moves(ledger: Ledger, path: str | None = None) -> list[Move]:
+    """Read the unfinished moves: all of them, or that of one path."""
     rows = ledger.query(
-        """with expired as (delete from {ledger}.moves where feed_id = {feed_id} and moved_at < now() - interval '1 h')
-           select path, moved_to, size from {ledger}.moves where feed_id = {feed_id}"""
+        """select path, moved_to, size, stamp, extract(epoch from now() - moved_at)::float8
+           from {ledger}.moves where feed_id = {feed_id} and ($1::text is null or path = $1)""",
+        path,
     )
     return [Move(*row) for row in rows]
+
+
+def forget_move(ledger: Ledger, move: Move) -> None:
+    query = "delete from {ledger}.moves where feed_id = {feed_id} and path = $1 and stamp = $2"
+    ledger.query(query, move.path, move.stamp)
 
 
 class Outcome(NamedTuple):
@@ -75,11 +94,17 @@ class Outcome(NamedTuple):
     day: date
     size: int
     sha256: str | None
-    error: str | None
+    error_for_sender: str | None
 
 
 def read_outcome(ledger: Ledger, load_id: int) -> Outcome | None:
-    row = ledger.query("select id, day, size, sha256, error from {ledger}.loads where id = $1", load_id).fetchone()
+    """A refusal of format 1 has no message for the sender, and its own may quote our SQL or rows."""
+    row = ledger.query(
+        """select id, day, size, sha256,
+               coalesce(error_for_sender, case when error is not null then file || ': is refused' end)
+           from {ledger}.loads where id = $1""",
+        load_id,
+    ).fetchone()
     return Outcome(*row) if row else None
 
 

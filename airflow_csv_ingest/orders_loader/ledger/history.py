@@ -8,33 +8,41 @@ from importlib.resources import files
 
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.ledger.book import Ledger
+from airflow_csv_ingest.orders_loader.ledger.entry import Entry
 
-_AS_PAST_LOADS = """
-    select role, l.* from found, lateral (
-        select id, file, day, rank, status, size, sha256, columns, rows, inserted + updated + unchanged as held, alarms,
-               accepted_at is not null as accepted, replaced_by is null and status = 'loaded' as current
-        from {ledger}.loads where id = found.id offset 0) l"""
-_HISTORY, _LATER_DAYS = (
-    (files(__package__) / name).read_text("utf-8") + _AS_PAST_LOADS for name in ("history.sql", "later_days.sql")
-)
+_HISTORY = (files(__package__) / "history.sql").read_text("utf-8")
+_MODES_WITHIN_A_DAY = ["snapshot", "replace_day", "append", "upsert"]
 
 
 @dataclass(frozen=True)
 class PastLoad:
     id: int
+    feed_id: int
     file: str
     day: date
     rank: str
+    arrival: int
+    by_arrival: bool
     status: str
+    mode: str
     size: int
     sha256: str
     columns: list[str]
+    ignored_columns: list[str]
+    fixed_values: dict[str, str]
+    bounds: dict[str, str] | None
     rows: int
     held: int
     """How many rows of the table it stood for."""
+    superseded: int
+    ends_with_line_end: bool
     alarms: list[str]
     accepted: bool
     current: bool
+    in_the_last_hour: bool
+    of_format_1: bool
+    key: str | None
+    """For a later upsert, the signature of the keys that it holds."""
 
     def __str__(self) -> str:
         return f"{self.file} ({self.day}, load {self.id})"
@@ -45,41 +53,40 @@ class History:
     own: PastLoad | None = None
     """This delivery's latest load, or that of this undated name."""
     echo: PastLoad | None = None
-    """The last time that these bytes under this name were passed over with an alarm."""
-    outdated: PastLoad | None = None
-    """A load of these bytes for this delivery, which matters if it is not the latest."""
+    """The last time that these bytes under this name were passed over."""
+    first_attempt: PastLoad | None = None
+    """The first attempt at these bytes since other bytes loaded under this name."""
+    last_verdict: PastLoad | None = None
+    """The last time that these bytes under this name were loaded, passed over or refused."""
     twin: PastLoad | None = None
     """A delivery whose current bytes these are."""
     sibling: PastLoad | None = None
     """The last delivery of this day and scope."""
-    latest: PastLoad | None = None
     previous: PastLoad | None = None
-    later: PastLoad | None = None
-    """Any delivery to the table, of whichever feed, that may come after this one."""
     last_write: PastLoad | None = None
-    later_snapshot: PastLoad | None = None
-    """One of a later day, by any feed, that stands for all the rows that this file could touch."""
-    later_of_another_feed: PastLoad | None = None
-    """Of a later day, and not known to be of another scope."""
+    later: list[PastLoad] = field(default_factory=list)
+    """The loads of any feed that come after this delivery and may share rows with it, newest first."""
     recent: list[PastLoad] = field(default_factory=list)
     """Of earlier days, newest first."""
 
 
-def read_history(
-    ledger: Ledger, delivery: Delivery, rank: str, sha256: str, scope: Mapping[str, str], constants: Mapping[str, str]
-) -> History:
+def read_history(ledger: Ledger, entry: Entry) -> History:
+    delivery, position = entry.delivery, entry.position
+    rows = ledger.query(
+        _HISTORY,
+        *(delivery.name, position.day, position.rank, position.arrival, position.by_arrival, delivery.dated),
+        *(entry.result.sha256, delivery.stamp, entry.feed.target.mode),
+        *map(json.dumps, (entry.scope, entry.constants, entry.fixed_values, entry.bounds)),
+        *(_MODES_WITHIN_A_DAY, entry.feed.name, ledger.emptied_before),
+    )
     history = History()
-    position = delivery.name, delivery.day, rank, json.dumps(scope), json.dumps(constants), sha256, delivery.dated
-    table = ledger.table_schema, ledger.table_name
-    found = ledger.query(_HISTORY, *position, *table).fetchall()
-    if any(row.role == "later" for row in found):
-        found += ledger.query(_LATER_DAYS, delivery.day, json.dumps(scope), json.dumps({**constants, **scope}), *table)
-    for role, *fields in found:
-        if role == "recent":
-            history.recent.append(PastLoad(*fields))
+    for role, *fields in rows:
+        if role in ("recent", "later"):
+            getattr(history, role).append(PastLoad(*fields))
         else:
             setattr(history, role, PastLoad(*fields))
-    history.recent.sort(key=lambda load: (load.day, load.rank), reverse=True)
+    for loads in (history.recent, history.later):
+        loads.sort(key=lambda load: (load.day, load.rank, load.id), reverse=True)
     return history
 
 
@@ -92,3 +99,10 @@ def original_name(ledger: Ledger, delivery: Delivery, constants: Mapping[str, st
         *(delivery.day, delivery.name, json.dumps(constants)),
     ).fetchall()
     return names[0].file if len(names) == 1 else None
+
+
+def supplied_between(ledger: Ledger, load: PastLoad, since: date, columns: list[str]) -> bool:
+    """Whether the feed of `load` has supplied any of these columns from that day up to the load's."""
+    query = """select from {ledger}.loads
+               where feed_id = $1 and day between $2 and $3 and status = 'loaded' and columns && $4::text[] limit 1"""
+    return bool(ledger.query(query, load.feed_id, since, load.day, columns).rowcount)

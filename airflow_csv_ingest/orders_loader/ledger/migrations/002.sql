@@ -24,8 +24,10 @@ alter table {ledger}.loads
     add arrival bigint,
     -- Its place within the day is that of its arrival, not of its name.
     add by_arrival boolean not null default false,
+    -- Null for a load of format 1.
     add stamp text,
-    -- The values that all its rows have, and those of them outside which it could change no row. Null where unknown.
+    -- The values that all its rows have, and those of them outside which it could change no row.
+    -- Format 1 did not keep the day column, so the bounds of its replace_day loads are null.
     add fixed_values jsonb,
     add bounds jsonb,
     add ignored_columns text[] not null default array[]::text[],
@@ -37,7 +39,8 @@ alter table {ledger}.loads
 update {ledger}.loads set
     by_arrival = rank ~ '^~[0-9]+$',
     arrival = case when rank ~ '^~[0-9]+$' then substr(rank, 2)::bigint else id end,
-    fixed_values = constants || scope;
+    fixed_values = constants || scope,
+    bounds = case when mode = 'snapshot' then scope when mode <> 'replace_day' then jsonb_build_object() end;
 
 alter table {ledger}.loads alter arrival set not null, alter fixed_values set not null;
 

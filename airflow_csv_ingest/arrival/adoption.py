@@ -1,0 +1,39 @@
+"""A table that had rows before its feed. Nothing loads old files into it until a person has said which it holds."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date, timedelta
+from zoneinfo import ZoneInfo
+
+from airflow_csv_ingest.arrival.inbox import Found, Inbox
+from airflow_csv_ingest.errors import ConflictError
+from airflow_csv_ingest.orders_loader.baseline import ADOPT_ADVICE, needs_adopting
+from airflow_csv_ingest.orders_loader.database import Connection
+
+
+def require_adopted(inbox: Inbox, conn: Connection, files: Iterable[Found]) -> None:
+    """Refuse to go on if the table may already hold one of these files, unknown to the ledger."""
+    feed = inbox.feed
+    zone = ZoneInfo(feed.timezone)
+    yesterday = feed.today() - timedelta(days=1)
+    old = next((found for found in files if found.day_sent(zone) < yesterday), None)
+    if old and needs_adopting(conn, feed):
+        raise ConflictError(
+            f"{feed.target.table} has rows that no feed has loaded, and they may come from this file or a later one. "
+            f"{ADOPT_ADVICE}",
+            file=old.path,
+        )
+
+
+def adopt_undated_files(inbox: Inbox, conn: Connection, through: date) -> list[str]:
+    """Enter the files written by that day as already loaded, since their names will not tell. Gives their paths."""
+    from airflow_csv_ingest.orders_loader import load_delivery
+
+    zone = ZoneInfo(inbox.feed.timezone)
+    adopted = []
+    for found in inbox.look().pending:
+        if found.day_sent(zone) <= through:
+            with inbox.delivery(found, found.day_sent(zone)) as delivery:
+                load_delivery(inbox.feed, replace(delivery, day_given=True), conn)
+            adopted.append(found.path)
+    return adopted
