@@ -19,7 +19,6 @@ from airflow_csv_ingest.orders_loader.ledger.files import Verdict
 from airflow_csv_ingest.orders_loader.position import is_early, last_due_day, name_rank
 
 REASON_SUFFIX = ".reason.txt"
-OTHERS_KEPT = 5000
 MAY_GROW_FOR = 3600  # seconds for which a stalled upload is given the chance to go on
 
 
@@ -100,7 +99,7 @@ class Inbox:
         self.finish_moves()
         for folder, listing in listings(self.store, "", pattern.text, days, self.exclusions, self._may_be_own()):
             prefix = f"{folder}/" if folder else ""
-            look.others += [prefix + name for name in listing.others[:OTHERS_KEPT]]
+            look.others += [prefix + name for name in listing.others] if prefix else listing.others
             companions = {companion_of(self.source, name) for name in listing.files} if self.has_companions else ()
             for name, state in listing.files.items():
                 path = prefix + name

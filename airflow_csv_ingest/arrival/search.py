@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import cache
 from math import ceil
 
-from airflow_csv_ingest.arrival.inbox import OTHERS_KEPT, Found, Inbox, Look, in_order
+from airflow_csv_ingest.arrival.inbox import Found, Inbox, Look, in_order
 from airflow_csv_ingest.arrival.intake import awaits_putting_away
 from airflow_csv_ingest.arrival.listing import require_own
 from airflow_csv_ingest.arrival.readiness import Waiting
@@ -19,6 +19,8 @@ from airflow_csv_ingest.orders_loader.baseline import needs_adopting
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
 from airflow_csv_ingest.orders_loader.ledger.files import latest_day, read_outcome, versions_on
+
+MOST_TO_COMPARE = 200
 
 
 @dataclass
@@ -158,9 +160,16 @@ def account(inbox: Inbox, conn: Connection, look: Look, day: date) -> str:
         refused = [found.place for found in _shelved(inbox, conn, day, failed_too=True)]
         seen += [f"{place} was refused; run with accept or reload to try it again" for place in refused[:10]]
     if not seen:
-        names = {posixpath.basename(path).lower(): path for path in look.others[:OTHERS_KEPT]}
-        near = get_close_matches(posixpath.basename(wanted).lower(), names, n=3, cutoff=0.6)
-        seen = [f"{names[name]!r} is close, but does not count" for name in near]
+        seen = [f"{path!r} is close, but does not count" for path in _near_misses(wanted, look.others, day)]
     if not seen and not any(inbox.store.list("", wanted=lambda _: False)):
         seen = ["the folder is empty, or is not there"]
     return f"Looked for {wanted} in {places}: {'; '.join(seen) or 'no such file is there'}"
+
+
+def _near_misses(wanted: str, paths: list[str], day: date) -> list[str]:
+    """The paths whose names are most like the wanted one. Comparing is slow, so of many only likely ones are tried."""
+    for part in (f"{day:%Y}", f"{day:%m}", f"{day:%d}"):
+        if len(paths) > MOST_TO_COMPARE:
+            paths = [path for path in paths if part in path] or paths
+    by_name = {posixpath.basename(path).lower(): path for path in paths[:MOST_TO_COMPARE]}
+    return [by_name[name] for name in get_close_matches(posixpath.basename(wanted).lower(), by_name, n=3, cutoff=0.6)]

@@ -53,8 +53,8 @@ def _verdicts(job: Job, outcome: Outcome, manifest: Manifest | None) -> Iterator
     good = result.rows - (0 if too_bad else result.rejected)
     cause = f"it has {good:,} good rows, and checks.min_rows wants {checks.min_rows:,}. If that is right, use accept"
     yield "min_rows", cause if good < checks.min_rows else None, True
-    yield "last line", _cut_in_the_last_line(job), True
-    yield "optional columns", _renamed_optional_column(job), True
+    for doubt in filter(None, [_cut_in_the_last_line(job), _renamed_optional_column(job)]):
+        yield "shape", doubt, True
     if too_bad:  # the other guards would judge rows that the vendor has yet to mend
         return
     if job.mode != "upsert":
