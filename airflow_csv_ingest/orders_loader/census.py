@@ -32,7 +32,8 @@ class Census:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._flags: Mask | None = None
-        self._possible = job.unique_key and all(column.type.kind in _SEND for column in job.key_columns)
+        sendable = all(column.type.kind in _SEND for column in job.key_columns)
+        self._possible = sendable and job.unique_key and not job.table.has_children
 
     def lacks(self, rows: Rows) -> Mask:
         if (flags := self._flags) is None or not len(rows):

@@ -16,7 +16,10 @@ CHANGES = temporary("changes")
 
 @dataclass
 class Changes:
-    """`source` has the stage's columns and `old_row`: no line for a row to delete, no old row for one to insert."""
+    """`source` has the stage's columns and `old_row`: no line for a row to delete, no old row for one to insert.
+
+    `old_row` is the row's ctid, except in an upsert by a unique key, where it only says that there is a row.
+    """
 
     source: str
     to_insert: int = 0
@@ -42,7 +45,7 @@ class Changes:
 
 def find_changes(job: Job, tally: Tally, frontier: Frontier) -> Changes:
     if frontier.nothing_to_meet or not (tally.staged or job.deletes):
-        return Changes(f"(select *, null::tid as old_row from {STAGE})", to_insert=tally.staged)
+        return Changes(f"(select *, null::tid as old_row, null::oid as old_table from {STAGE})", to_insert=tally.staged)
     changes = Changes(CHANGES, near=_near(job, tally, frontier, tally.staged_range))
     require_stage(job, tally)
     changes.count(job, tally, after=_comparison(job, tally, _near(job, tally, frontier, tally.unsifted_range)))
@@ -56,15 +59,17 @@ def sift(job: Job, tally: Tally, frontier: Frontier, between: list[int]) -> None
 
 def _comparison(job: Job, tally: Tally, near: str) -> str:
     key, slots = job.key_columns, ", ".join(f"s.{slot(column)}" for column in job.columns)
-    theirs = f"""select t.ctid as old_row, t.tableoid as old_table,
+    theirs = f"""select {_row_address(job)} as old_row, t.tableoid as old_table,
                         {", ".join(f"t.{quoted(c.name)}::{c.base_sql} as {slot(c)}" for c in job.compared)}
                  from {job.table.sql} t where {job.within_bounds} and {near}"""
     if key:
-        ours, match = STAGE, " and ".join(f"{staged(column)} = t.{slot(column)}" for column in key)
+        ours = STAGE
+        their_key = [slot(column) for column in key]
         differs = _differs([c for c in job.compared if c not in key or not same_if_equal(c)])
-        if job.deletes and not job.unique_key:  # a key that the table has twice keeps only one row
-            theirs = f"select *, row_number() over (partition by {', '.join(map(slot, key))}) copy from ({theirs}) t"
-            match += " and t.copy = 1"
+        if job.deletes and not job.unique_key:
+            theirs = _matching_once(theirs, their_key)
+            their_key[0] = "key_if_first"
+        match = " and ".join(f"{staged(column)} = t.{name}" for column, name in zip(key, their_key, strict=True))
     else:  # equal rows pair off one by one
         ours = f"({_numbered(STAGE, listed(job.compared), 'line > 0')})"
         theirs = _numbered(f"({theirs})", ", ".join(map(slot, job.compared)), "true")
@@ -77,6 +82,21 @@ def _comparison(job: Job, tally: Tally, near: str) -> str:
         select {slots}, s.line, t.old_row, t.old_table
         from {ours} s {"full" if job.deletes else "left"} join ({theirs}) t on {match}
         where s.line is null or s.line > 0 and (t.old_row is null or {differs})"""
+
+
+def _row_address(job: Job) -> str:
+    """Return what `old_row` holds. Rows in compressed storage have no ctid, so it is read only where it is used."""
+    return "t.ctid" if job.deletes or not job.key_is_guarded else "'(0,0)'::tid"
+
+
+def _matching_once(rows: str, key: list[str]) -> str:
+    """Add `key_if_first`, which is null in further copies of a key, so that they match nothing and are deleted.
+
+    A full join on a type that cannot be hashed, such as money, takes no condition but equality of the two sides.
+    """
+    return f"""select *, case when row_number() over same_key = 1 then {key[0]} end as key_if_first
+               from ({rows}) t
+               window same_key as (partition by {", ".join(key)})"""
 
 
 def _near(job: Job, tally: Tally, frontier: Frontier, between: list[int]) -> str:

@@ -64,6 +64,21 @@ class Job:
     def unique_key(self) -> bool:
         return self.table.unique_by(self.key)
 
+    @property
+    def key_is_guarded(self) -> bool:
+        """Whether a unique index keeps a key from being twice among the rows that this file stands for."""
+        return self.table.unique_by(self.identifying_columns)
+
+    @property
+    def identifying_columns(self) -> list[str]:
+        """The columns by which a row of the file is found in the table."""
+        bounds = self.layout.bounds if self.deletes else {}
+        return [*(name for name in bounds if name not in self.key), *self.key]
+
+    @property
+    def matches_by_key(self) -> bool:
+        return bool(self.key) and self.mode != "append"
+
     @cached_property
     def plain_key(self) -> bool:
         """Whether we can tell equal keys without the server."""

@@ -1,7 +1,8 @@
 """Sets of keys that stay small in memory and in the ledger. A key is an integer, a uuid, or one text for all parts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -9,12 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from airflow_csv_ingest.orders_loader.line_sets import LineSet
 from airflow_csv_ingest.reading import Rows, arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
 from airflow_csv_ingest.reading.converters import as_text
 from airflow_csv_ingest.reading.fingerprints import fingerprints
 
-PART_KEYS, PART_BYTES = 1 << 20, 48 << 20
+PART_KEYS = 1 << 20
+PART_BYTES = 48 << 20
+RANGES_PER_CHUNK = 4
+SAMPLE_KEYS = 200
 
 
 def keys_of(rows: Rows, key: Sequence[str]) -> pa.Array:
@@ -27,10 +32,13 @@ def keys_of(rows: Rows, key: Sequence[str]) -> pa.Array:
 
 
 def among(keys: pa.Array, others: pa.Array) -> Mask:
+    """Flag the keys that are also in `others`."""
+    if not len(others):
+        return np.zeros(len(keys), bool)
     if pa.types.is_integer(keys.type):
-        ours, theirs = unwrap(keys), unwrap(others)
+        theirs = unwrap(others)
         if int(theirs.max()) - int(theirs.min()) < 32 * PART_KEYS:  # close enough for a table of flags
-            return np.isin(ours, theirs, kind="table")
+            return np.isin(unwrap(keys), theirs, kind="table")
     return unwrap(pc.is_in(keys, others))
 
 
@@ -65,72 +73,175 @@ class Part:
     def overlaps(self, other: "Part") -> bool:
         return self.low <= other.high and other.low <= self.high
 
+    def within_bounds(self, keys: pa.Array) -> pa.Array:
+        """Return those of the keys that this part could hold."""
+        if pa.types.is_integer(keys.type):
+            low, high = wrap(np.array([int.from_bytes(end) - 2**63 for end in (self.low, self.high)], np.int64))
+        else:
+            offsets = arrays.offsets_of(np.array([len(self.low), len(self.high)]))
+            low, high = arrays.from_bytes(self.low + self.high, offsets, keys.type)
+        return keys.filter(pc.and_(pc.greater_equal(keys, low), pc.less_equal(keys, high)))
+
+    def among(self, keys: pa.Array) -> Mask:
+        """Flag the keys of this part that are also in `keys`."""
+        return among(self.keys(), self.within_bounds(keys))
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    """A part, and the line of each of its keys. Lines are kept as differences, which mostly fit a byte."""
+
+    part: Part
+    first_line: int
+    steps: Ints
+
+    @classmethod
+    def of(cls, keys: pa.Array, lines: Ints) -> Self:
+        steps = np.diff(lines, prepend=lines[:1])
+        smallest_type = np.min_scalar_type(-1 - int(np.abs(steps).max()))
+        return cls(Part.of(keys), int(lines[0]), steps.astype(smallest_type))
+
+    def lines(self) -> Ints:
+        return self.first_line + np.cumsum(self.steps, dtype=np.int64)
+
 
 class KeySet:
-    """The keys of a file's rows, in the file's order, each with its line."""
+    """The keys of a file's rows, each with its line.
+
+    Its parts cover separate ranges of keys. Comparing two sets then takes linear time, since each part of one
+    overlaps only a few of the other.
+    """
 
     def __init__(self) -> None:
-        self._parts: list[tuple[Part, Ints]] = []
+        self._chunks: list[_Chunk] = []
         self._pending: list[tuple[pa.Array, Ints]] = []
+        self._partitioned = True
 
     def add(self, keys: pa.Array, lines: Ints) -> None:
         if len(keys):
             self._pending.append((keys, lines))
-        sizes = [(len(keys), keys.nbytes) for keys, _ in self._pending]
-        if sum(count for count, _ in sizes) >= PART_KEYS or sum(size for _, size in sizes) >= PART_BYTES:
+        count = sum(len(keys) for keys, _ in self._pending)
+        size = sum(keys.nbytes for keys, _ in self._pending)
+        if count >= PART_KEYS or size >= PART_BYTES:
             self.pack()
 
     def pack(self) -> None:
+        """Compress the keys that were added since the last time."""
         if self._pending:
             keys, lines = zip(*self._pending, strict=True)
-            self._parts.append((Part.of(pa.concat_arrays(keys)), np.concatenate(lines)))
             self._pending = []
+            self._chunks.append(_Chunk.of(pa.concat_arrays(keys), np.concatenate(lines)))
+            self._partitioned = False
 
     @property
     def parts(self) -> list[Part]:
-        self.pack()
-        return [part for part, _ in self._parts]
+        return [chunk.part for chunk in self._partition()]
 
-    def without(self, lines: Ints) -> "KeySet":
-        if not lines.size:
+    def without(self, lines: LineSet) -> "KeySet":
+        """Return the keys of all other lines."""
+        if not lines:
             return self
-        self.pack()
-        rest = KeySet()
-        for part, part_lines in self._parts:
-            keep = ~np.isin(part_lines, lines)
-            rest.add(part.keys().filter(wrap(keep)), part_lines[keep])
-        return rest
+        return self._filter(lambda own_lines: ~lines.contains(own_lines))
 
-    def take_from(self, other: "KeySet", lines: Ints) -> None:
-        for part, part_lines in other._parts if lines.size else ():
-            wanted = np.isin(part_lines, lines)
-            self.add(part.keys().filter(wrap(wanted)), part_lines[wanted])
+    def only(self, lines: LineSet) -> "KeySet":
+        """Return the keys of these lines."""
+        return self._filter(lines.contains)
+
+    def update(self, other: "KeySet") -> None:
+        other.pack()
+        self._chunks += other._chunks
+        self._partitioned = False
 
     def lines_among(self, others: Iterable[Part]) -> Ints:
-        self.pack()
-        found = [np.zeros(part.count, bool) for part, _ in self._parts]
+        """Return, in rising order, the lines whose key is in one of the other parts."""
+        chunks = self._partition()
+        found = [np.zeros(chunk.part.count, bool) for chunk in chunks]
         for group in _grouped(others):
             keys = pa.concat_arrays([other.keys() for other in group])
-            for flags, (part, _) in zip(found, self._parts, strict=True):
-                if any(map(part.overlaps, group)):
-                    flags |= among(part.keys(), keys)
+            for flags, chunk in zip(found, chunks, strict=True):
+                if any(map(chunk.part.overlaps, group)) and not flags.all():
+                    flags |= chunk.part.among(keys)
             if all(flags.all() for flags in found):
                 break
-        return np.concatenate([NO_LINES, *(lines[flags] for flags, (_, lines) in zip(found, self._parts, strict=True))])
+        lines = LineSet()
+        for flags, chunk in zip(found, chunks, strict=True):
+            lines.add(chunk.lines()[flags])
+        return lines.to_array()
 
     def remove_from(self, other: Part, if_worthwhile: bool = False) -> Part | None:
-        """What is left of a stored part without these keys. It is worthwhile if a third would go."""
+        """Return what is left of a stored part without these keys. It is worthwhile if a third would go."""
         overlapping = list(filter(other.overlaps, self.parts))
-        if not overlapping or other in overlapping:
-            return None if overlapping else other
+        if not overlapping:
+            return other
+        if other in overlapping:
+            return None
         keys = other.keys()
         if if_worthwhile:
-            sample = keys.take(wrap(np.linspace(0, len(keys) - 1, min(len(keys), 200), dtype=np.int64)))
-            if 3 * sum(among(part.keys(), sample).sum() for part in overlapping) < len(sample):
+            sample = _sample(keys)
+            if 3 * sum(part.among(sample).sum() for part in overlapping) < len(sample):
                 return other
         for part in overlapping:
-            keys = keys.filter(wrap(~among(keys, part.keys())))
-        return other if len(keys) == other.count else Part.of(keys) if len(keys) else None
+            keys = keys.filter(wrap(~among(keys, other.within_bounds(part.keys()))))
+            if not len(keys):
+                return None
+        return other if len(keys) == other.count else Part.of(keys)
+
+    def _filter(self, keeps: Callable[[Ints], Mask]) -> "KeySet":
+        rest = KeySet()
+        for chunk in self._partition():
+            lines = chunk.lines()
+            kept = keeps(lines)
+            if kept.all():
+                rest._chunks.append(chunk)
+            elif kept.any():
+                rest._chunks.append(_Chunk.of(chunk.part.keys().filter(wrap(kept)), lines[kept]))
+        return rest
+
+    def _partition(self) -> list[_Chunk]:
+        """Give each chunk a range of its own. Keys that came in order have that already."""
+        self.pack()
+        if not self._partitioned:
+            parts = sorted((chunk.part for chunk in self._chunks), key=lambda part: part.low)
+            if any(first.high > second.low for first, second in pairwise(parts)):
+                self._redistribute()
+            self._partitioned = True
+        return self._chunks
+
+    def _redistribute(self) -> None:
+        """Deal the keys into ranges of about equal size, with one chunk unpacked at a time."""
+        samples = pa.concat_arrays([_sample(chunk.part.keys()) for chunk in self._chunks])
+        count = min(RANGES_PER_CHUNK * len(self._chunks), len(samples))
+        boundaries = samples.sort().take(wrap(np.arange(count) * len(samples) // count))
+        ranges: list[list[_Chunk]] = [[] for _ in range(count)]
+        while self._chunks:
+            chunk = self._chunks.pop(0)
+            keys = chunk.part.keys()
+            lines = chunk.lines()
+            places = _range_of_each(keys, boundaries)
+            order = np.argsort(places, kind="stable")
+            for pieces, rows in zip(ranges, np.split(order, np.cumsum(np.bincount(places))), strict=False):
+                if rows.size:
+                    pieces.append(_Chunk.of(keys.take(wrap(rows)), lines[rows]))
+        while ranges:
+            for piece in ranges.pop(0):
+                self.add(piece.part.keys(), piece.lines())
+            self.pack()
+
+
+def _sample(keys: pa.Array) -> pa.Array:
+    places = np.linspace(0, len(keys) - 1, min(len(keys), SAMPLE_KEYS), dtype=np.int64)
+    return keys.take(wrap(places))
+
+
+def _range_of_each(keys: pa.Array, boundaries: pa.Array) -> Ints:
+    """Find the last boundary that is not above each key, or else the first, by one binary search for all keys."""
+    last = len(boundaries) - 1
+    places = np.zeros(len(keys), np.min_scalar_type(2 * last))
+    for bit in reversed(range(last.bit_length())):
+        tried = np.minimum(places + (1 << bit), last)
+        reached = pc.greater_equal(keys, boundaries.take(wrap(tried)))
+        places = np.where(unwrap(reached), tried, places)
+    return places
 
 
 NO_LINES = np.empty(0, np.int64)
@@ -152,14 +263,15 @@ class RepeatWatch:
     """Tells from 8 bytes a key whether any key may occur twice. The server then has the last word."""
 
     def __init__(self) -> None:
-        self._prints: list[Ints] = []
+        self._prints = bytearray()
 
     def add(self, keys: pa.Array) -> None:
-        self._prints.append(unwrap(keys) if pa.types.is_integer(keys.type) else fingerprints(keys))
+        prints = unwrap(keys) if pa.types.is_integer(keys.type) else fingerprints(keys)
+        self._prints += prints.tobytes()
 
     def suspects_a_repeat(self) -> bool:
-        prints = np.concatenate(self._prints or [NO_LINES])
-        self._prints = []
+        prints = np.frombuffer(self._prints, np.int64)
+        self._prints = bytearray()
         if (prints[1:] > prints[:-1]).all():
             return False
         prints.sort()

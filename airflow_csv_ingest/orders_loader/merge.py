@@ -1,34 +1,164 @@
 """Deleting, updating and inserting only what differs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from airflow_csv_ingest.errors import FeedError, TemporaryError, ValidationError
+from airflow_csv_ingest.orders_loader import triggers
 from airflow_csv_ingest.orders_loader.comparison import Changes, same_if_equal
 from airflow_csv_ingest.orders_loader.database import quoted, run
 from airflow_csv_ingest.orders_loader.job import Job, listed, slot, staged
-from airflow_csv_ingest.orders_loader.table import TableColumn
+from airflow_csv_ingest.orders_loader.table import Table, TableColumn
+
+_ALL_ROWS = "s.line > 0"
+_SAME_ADDRESS = "t.ctid = s.old_row and t.tableoid = s.old_table"
+
+
+@dataclass(frozen=True)
+class _Touched:
+    """What the server says that the statements did."""
+
+    deleted: int
+    missed: int
+    """Changes that touched no row."""
+
+
+def apply(job: Job, changes: Changes, write: Callable[[], int] | None = None) -> None:
+    """Make the changes, and check that they took effect.
+
+    `write` takes the place of the update and the insert, and returns the count of rows that it wrote.
+    """
+    table = job.table
+    writes_keys = job.matches_by_key and (changes.to_insert or changes.to_update)
+    watches_keys = table.intercepts and writes_keys
+    if table.intercepts:
+        _lock_old_rows(job, changes)
+    rows_before = triggers.net_rows_added(job) if watches_keys else 0
+    touched = _execute(job, changes, write)
+    if touched.missed and not table.intercepts:
+        if table.row_security:
+            raise FeedError(f"row-level security keeps this role from changing {touched.missed:,} rows of {table}")
+        raise _clash(job)
+    if check := check_deferrable(table):  # checked now, so that a fault gets its line and a dry run sees it
+        run(job.conn, check)
+    changes.swallowed = touched.missed
+    if watches_keys and (lost := _count_absent(job, changes, _ALL_ROWS)):
+        rows_if_dropped = rows_before - touched.deleted + changes.to_insert - lost
+        if triggers.net_rows_added(job) > rows_if_dropped:  # so they are in the table, under another key
+            raise triggers.changed_key_error(job)
+        changes.swallowed = max(touched.missed, lost)
 
 
 def same_key(job: Job) -> str:
-    """True where the row `t` of the table is the one that the change `s` stands for."""
+    """Return SQL that is true where the row `t` of the table is the one that the change `s` stands for."""
     return " and ".join([*(f"t.{quoted(c.name)} = {staged(c)}" for c in job.key_columns), job.within_bounds])
 
 
-def statements(job: Job, changes: Changes, only: str = "s.line > 0") -> list[tuple[int, str]]:
-    """Delete, update and insert, each with the rows that it should touch."""
-    table, source = job.table.sql, changes.source
+def first_deletion(job: Job, changes: Changes) -> str:
+    """Return the statement that deletes all but the rows which others of the table still name."""
+    statement = _deletion(job, changes)
+    for reference in job.table.self_references:
+        statement += f" and not exists (select from {job.table.sql} child where {_names(reference, 't')})"
+    return statement
+
+
+def update(job: Job, changes: Changes, only: str = _ALL_ROWS, by_address: bool = False) -> str:
     written = [column for column in job.columns if column.name not in job.key or not same_if_equal(column)]
     settings = ", ".join(f"{quoted(column.name)} = {staged(column)}" for column in written)
+    match = _SAME_ADDRESS if by_address else f"{same_key(job)} and {changes.near}"
+    return f"""update {job.table.sql} t set {settings}
+               from {changes.source} s
+               where {only} and s.old_row is not null and {match}"""
+
+
+def insert(job: Job, changes: Changes, only: str = _ALL_ROWS) -> str:
     names = ", ".join(quoted(column.name) for column in job.columns)
-    delete = _deletion(job, changes)
-    for reference in job.table.self_references:  # the others must wait until no row names them
-        delete += f" and not exists (select from {table} child where {_names(reference, 't')})"
-    update = f"""update {table} t set {settings} from {source} s
-                 where {only} and s.old_row is not null and {same_key(job)} and {changes.near}"""
     order = ", ".join(map(_quick_to_sort, job.key_columns)) if job.inserts_by_key else "s.line"
-    insert = f"""insert into {table} ({names}) select {listed(job.columns)} from {source} s
-                 where {only} and s.old_row is null order by {order}"""
-    return [(changes.to_delete, delete), (changes.to_update, update), (changes.to_insert, insert)]
+    return f"""insert into {job.table.sql} ({names})
+               select {listed(job.columns)} from {changes.source} s
+               where {only} and s.old_row is null
+               order by {order}"""
+
+
+def update_and_insert(job: Job, changes: Changes, only: str = _ALL_ROWS, by_address: bool = False) -> str:
+    """Return one statement for both, in which the rows may name each other. It selects the count of rows written."""
+    updated = f"{update(job, changes, only, by_address)} returning 1" if changes.to_update else "select limit 0"
+    after_the_update = f"{only} and (select count(*) from updated) >= 0"
+    return f"""with updated as ({updated}),
+                    inserted as ({insert(job, changes, after_the_update)} returning 1)
+               select (select count(*) from updated) + (select count(*) from inserted) as written"""
+
+
+def check_deferrable(table: Table) -> str | None:
+    """Return statements that check the table's deferrable constraints now, and leave them as they were declared."""
+    if not table.deferrable:
+        return None
+    statements = [f"set constraints {', '.join(table.deferrable)} immediate"]
+    if deferred := [name for name, starts_deferred in table.deferrable.items() if starts_deferred]:
+        statements.append(f"set constraints {', '.join(deferred)} deferred")
+    return "; ".join(statements)
+
+
+def _execute(job: Job, changes: Changes, write: Callable[[], int] | None) -> _Touched:
+    """Delete, update and insert, in this order, so that a new row may take a unique value that an old one gives up."""
+    if not (changes.to_delete or changes.to_update or changes.to_insert):
+        return _Touched(deleted=0, missed=0)
+    if not write and not job.table.self_references:
+        return _execute_in_one_round_trip(job, changes)
+    deleted = run(job.conn, first_deletion(job, changes)).rowcount if changes.to_delete else 0
+    if write:
+        written = write()
+    else:
+        [(written,)] = run(job.conn, update_and_insert(job, changes))
+    if job.table.self_references and deleted < changes.to_delete:
+        _require_no_orphans(job, changes)
+        deleted += run(job.conn, _deletion(job, changes)).rowcount
+    missed = max(changes.to_delete - deleted, 0) + max(changes.to_update + changes.to_insert - written, 0)
+    return _Touched(deleted, missed)
+
+
+def _execute_in_one_round_trip(job: Job, changes: Changes) -> _Touched:
+    planned = [
+        (changes.to_delete, _deletion(job, changes)),
+        (changes.to_update, update(job, changes)),
+        (changes.to_insert, insert(job, changes)),
+    ]
+    due = [(expected, statement) for expected, statement in planned if expected]
+    cursor = run(job.conn, "; ".join(statement for _, statement in due))
+    counts = [result.rowcount for result in cursor.results()]
+    missed = sum(max(expected - count, 0) for (expected, _), count in zip(due, counts, strict=True))
+    return _Touched(deleted=counts[0] if changes.to_delete else 0, missed=missed)
+
+
+def _lock_old_rows(job: Job, changes: Changes) -> None:
+    """Lock the rows to delete or update, so that a change which then touches no row is a trigger's doing."""
+    wanted = [
+        (changes.to_delete, "s.line is null", _SAME_ADDRESS),
+        (changes.to_update, "s.line > 0 and s.old_row is not null", f"{same_key(job)} and {changes.near}"),
+    ]
+    for expected, only, match in wanted:
+        if not expected:
+            continue
+        lock = f"""select count(distinct (line, old_table, old_row)) from (
+                       select s.line, s.old_table, s.old_row
+                       from {job.table.sql} t join {changes.source} s on {match}
+                       where {only}
+                       for no key update of t) locked"""
+        [(locked,)] = run(job.conn, lock)
+        if locked < expected and _count_absent(job, changes, only, match):  # row security may forbid a lock
+            raise _clash(job)
+
+
+def _count_absent(job: Job, changes: Changes, only: str, match: str | None = None) -> int:
+    """Count the changes that have no row in the table. They match by key, unless `match` says otherwise."""
+    query = f"""select count(*) from {changes.source} s
+                where {only} and not exists (select from {job.table.sql} t where {match or same_key(job)})"""
+    [(count,)] = run(job.conn, query)
+    return int(count)
+
+
+def _clash(job: Job) -> TemporaryError:
+    return TemporaryError(f"another writer changed or deleted rows of {job.table} under the load")
 
 
 def _quick_to_sort(column: TableColumn) -> str:
@@ -36,53 +166,12 @@ def _quick_to_sort(column: TableColumn) -> str:
     return f's.{slot(column)}::text collate "C"' if column.type.kind == "text" else staged(column)
 
 
-def apply(job: Job, changes: Changes) -> None:
-    table, due = job.table, [(expected, statement) for expected, statement in statements(job, changes) if expected]
-    if due and table.self_references:
-        changes.swallowed = max(sum(expected for expected, _ in due) - _apply_to_a_tree(job, changes), 0)
-    else:  # in this order, a new row may take a unique value that an old one gives up
-        touched = [it.rowcount for it in run(job.conn, "; ".join(text for _, text in due)).results()] if due else []
-        changes.swallowed = sum(max(expected - count, 0) for (expected, _), count in zip(due, touched, strict=True))
-    if changes.swallowed and table.row_security and not table.intercepts:
-        raise FeedError(f"row-level security keeps this role from changing {changes.swallowed:,} rows of {table}")
-    if changes.swallowed and (not table.intercepts or _lost_a_row_to_update(job, changes)):
-        raise TemporaryError(f"another writer changed or deleted rows of {table} under the load")
-    if table.deferrable:  # checked now, so that a fault gets its line and a dry run sees it
-        deferred = ", ".join(name for name, starts_deferred in table.deferrable.items() if starts_deferred)
-        again = f"; set constraints {deferred} deferred" if deferred else ""
-        run(job.conn, f"set constraints {', '.join(table.deferrable)} immediate{again}")
-
-
-def _apply_to_a_tree(job: Job, changes: Changes) -> int:
-    """Updated and new rows may name each other, so they go in one statement. Gives the count of rows touched."""
-    (_, delete), (_, update), _ = statements(job, changes)
-    *_, (_, insert) = statements(job, changes, only="s.line > 0 and (select count(*) from updated) >= 0")
-    deleted = run(job.conn, delete).rowcount if changes.to_delete else 0
-    [(written,)] = run(
-        job.conn,
-        f"""with updated as ({f"{update} returning 1" if changes.to_update else "select limit 0"}),
-                 inserted as ({insert} returning 1)
-            select (select count(*) from updated) + (select count(*) from inserted) as written""",
-    )
-    if deleted < changes.to_delete:
-        _require_no_orphans(job, changes)
-        deleted += run(job.conn, _deletion(job, changes)).rowcount
-    return int(deleted + written)
-
-
 def _names(reference: Mapping[str, str], parent: str) -> str:
     return " and ".join(f"child.{quoted(ours)} = {parent}.{quoted(theirs)}" for ours, theirs in reference.items())
 
 
 def _deletion(job: Job, changes: Changes) -> str:
-    return f"""delete from {job.table.sql} t using {changes.source} s
-               where s.line is null and t.ctid = s.old_row and t.tableoid = s.old_table"""
-
-
-def _lost_a_row_to_update(job: Job, changes: Changes) -> bool:
-    query = f"""select from {changes.source} s where line > 0 and old_row is not null
-                and not exists (select from {job.table.sql} t where {same_key(job)}) limit 1"""
-    return bool(changes.to_update and run(job.conn, query).rowcount)
+    return f"delete from {job.table.sql} t using {changes.source} s where s.line is null and {_SAME_ADDRESS}"
 
 
 def _require_no_orphans(job: Job, changes: Changes) -> None:
@@ -98,4 +187,4 @@ def _require_no_orphans(job: Job, changes: Changes) -> None:
                     where {_names(reference, "parent")} and {goes("parent")} and not {goes("child")} limit 1"""
         if orphan := run(job.conn, query).fetchone():
             names = ", ".join(reference)
-            raise ValidationError(f"it lacks the row {orphan.value!r:.200}, which others still name in {names}")
+            raise ValidationError(f"it lacks a row that others still name in {names} [{orphan.value!r:.200}]")

@@ -73,6 +73,8 @@ class Table:
     row_security: bool
     self_references: Sequence[Mapping[str, str]]
     """For each foreign key to the table itself, its columns and those that they name."""
+    has_children: bool
+    """Other tables inherit from it, as TimescaleDB's chunks do. Partitions do not count."""
     created: bool = False
     """By this load. Its primary key is built after the rows are in, which is faster."""
 
@@ -82,6 +84,10 @@ class Table:
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
+
+    @property
+    def has_primary_key(self) -> bool:
+        return any(index.primary for index in self.indexes)
 
     def unique_by(self, names: Collection[str]) -> bool:
         return any(index.unique and set(index.columns) <= set(names) for index in self.indexes)
@@ -110,6 +116,7 @@ def describe(conn: Connection, schema: str, name: str) -> Table | None:
         found.intercepts,
         found.row_security,
         [{names[ours]: names[theirs] for ours, theirs in zip(*it, strict=True)} for it in found.self_references or []],
+        found.has_children,
     )
 
 

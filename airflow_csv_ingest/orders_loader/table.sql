@@ -21,6 +21,7 @@ select
     exists (select from pg_rewrite where ev_class = target.oid)
         or exists (select from pg_trigger where tgrelid = any (array (table family)) and not tgisinternal)
         as intercepts,
+    relkind = 'r' and relhassubclass as has_children,
     scale(0::money::numeric) as money_scale,
     (select json_agg(json_build_object(
         'number', attnum, 'name', attname, 'type', atttypid, 'typmod', atttypmod,
@@ -42,7 +43,8 @@ select
         and pg_index_column_has_property(indexrelid, 1, 'orderable')) as indexes,
     (select json_agg(json_build_object(
         'name', format('%s.%I', connamespace::regnamespace, conname), 'deferred', condeferred
-    )) from pg_constraint where condeferrable and target.oid in (conrelid, confrelid)) as deferrable,
+    )) from pg_constraint
+        where condeferrable and array[conrelid, confrelid] && array (table family)) as deferrable,
     (select json_agg(array[conkey, confkey]) from pg_constraint
      where conrelid = target.oid and confrelid = target.oid) as self_references
 from target

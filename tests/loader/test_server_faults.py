@@ -2,6 +2,7 @@
 
 import pytest
 
+from airflow_csv_ingest.orders_loader import attempt, comparison, row_errors, scouting, write
 from devtools.proxy import proxy_to
 from tests.site import ID_AND_V, Site, counts, numbered
 
@@ -90,7 +91,7 @@ def test_a_triggers_exception_gets_its_line(site):
            $$ begin if new.v = 'b' then raise 'no b here'; end if; return new; end $$;
            create trigger no_b before insert on t for each row execute function no_b()"""
     )
-    assert "line 3: is refused: no b here" in site.refusal("id,v\n1,a\n2,b\n")
+    assert "line 3: is refused by the table [no b here]" in site.refusal("id,v\n1,a\n2,b\n")
 
 
 def test_a_row_with_no_partition_gets_its_line(site):
@@ -146,3 +147,103 @@ def test_a_delete_that_a_foreign_key_forbids_refuses_the_file(site):
     site.define(ID_AND_V, target={"mode": "snapshot"}).load("id,v\n1,a\n2,a\n")
     site.sql("create table child (id int references t); insert into child values (2)")
     assert "child_id_fkey" in site.refusal("id,v\n1,a\n", day=2)
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """Makes a few thousand faults many, and lists how many were in memory at a time."""
+    monkeypatch.setattr(row_errors, "BATCH_ROWS", 300)
+    monkeypatch.setattr(scouting, "MOST_FORESEEN", 300)
+    monkeypatch.setattr(write, "FAULTS_PAST_THE_LIMIT", 300)
+    sizes = []
+    fetch = row_errors.fetch
+
+    def counting(*arguments):
+        faults = fetch(*arguments)
+        sizes.append(len(faults))
+        return faults
+
+    monkeypatch.setattr(row_errors, "fetch", counting)
+    return sizes
+
+
+MANY_FAULTS = {
+    "foreign key": ("id int primary key, n int references shop", numbered(1, 2000, "{0},-{0}\n")),
+    "repeated key": ("id int primary key, n int", numbered(1, 1000, "{0},1\n{0},2\n")),
+}
+
+
+@pytest.mark.parametrize("kind", MANY_FAULTS)
+def test_many_faults_are_set_aside_a_batch_at_a_time(site, fetched, kind):
+    table, rows = MANY_FAULTS[kind]
+    site.sql("create table shop (id int primary key)")
+    site.define(table, target={"duplicates": "reject"}, checks={"max_bad_rows": "100%"})
+    assert counts(site.load("id,n\n" + rows + "0,\n")) == {"inserted": 1, "rejected": 2000}
+    assert site.sql("select line, raw from csv_ingest.rejects order by line") == [*enumerate(rows.splitlines(), 2)]
+    assert max(fetched) <= 300
+
+
+@pytest.mark.parametrize(("kind", "bad"), [("foreign key", "2,000"), ("repeated key", "1,000")])
+def test_a_sure_refusal_counts_all_faults_and_compares_nothing(site, fetched, monkeypatch, kind, bad):
+    table, rows = MANY_FAULTS[kind]
+    site.sql("create table shop (id int primary key)")
+    monkeypatch.delattr(comparison, "find_changes")
+    assert f"{bad} of its 2,000 rows are bad" in site.define(table).refusal("id,n\n" + rows)
+    assert max(fetched) <= 300
+
+
+def test_a_late_file_with_repeats_leaves_held_keys_alone(site, fetched):
+    site.define(ID_AND_V).load("id,v\n" + numbered(1, 1000, "{},new\n"), day=2)
+    result = site.load("id,v\n" + 2 * numbered(1, 1001, "{},old\n"), day=1)
+    assert counts(result) == {"inserted": 1, "superseded": 1000, "duplicates": 1001}
+
+
+def test_bad_rows_cost_no_scan_each_of_a_table_without_a_key_index(site):
+    site.define("id int, n int unique, v text", target={"key": "id"}, checks={"max_bad_rows": 50})
+    site.sql("insert into t select n, n, 'a' from generate_series(1, 20000) n; analyze t")
+    rows = "".join(f"{n},{n if n % 20 else 1},b\n" for n in range(1, 1001))
+    with site.conn.transaction():
+        scanned = "select seq_tup_read from pg_stat_xact_user_tables where relname = 't'"
+        before = site.value(scanned)
+        assert counts(site.load("id,n,v\n" + rows)) == {"updated": 950, "rejected": 50}
+        assert site.value(scanned) - before < 20 * 20_000
+
+
+IDLE_TRIGGER = (
+    "create trigger idle before update on t for each row execute function suppress_redundant_updates_trigger()"
+)
+
+
+@pytest.mark.parametrize("extra", ["", IDLE_TRIGGER, "alter table t alter id type numeric(4, 0)"])
+@pytest.mark.parametrize(("row", "expected"), [("2,9,1", True), ("2,1,0", False)])
+def test_the_outcome_tells_whether_a_foreign_key_faulted_a_row(site, monkeypatch, extra, row, expected):
+    outcomes = []
+    monkeypatch.setattr(attempt, "write", lambda *given: outcomes.append(write.write(*given)) or outcomes[-1])
+    site.sql("create table shop (id int primary key); insert into shop values (1)")
+    site.define("id int primary key, shop int references shop, n int check (n > 0)").sql(extra)
+    site.define(columns={"id": {"round": "numeric" in extra}, "shop": {}, "n": {}})
+    assert "line 3" in site.refusal(f"id,shop,n\n1,1,1\n{row}\n")
+    assert [outcome.breaks_a_foreign_key for outcome in outcomes] == [expected]
+
+
+@pytest.mark.parametrize("with_trigger", [False, True])
+def test_what_is_ours_stands_in_a_reasons_last_brackets(site, with_trigger):
+    site.define(
+        """id int primary key, v text constraint allowed check (case when v = 'secret' then false else true end),
+           span int4range, constraint apart exclude using gist (span with &&)""",
+        checks={"max_bad_rows": 3},
+    )
+    site.sql("insert into t values (0, 'a', '[1,77777)')")
+    if with_trigger:
+        site.sql(
+            """create function no_b() returns trigger language plpgsql as
+               $$ begin if new.v = 'b' then raise E'first\\nsecret'; end if; return new; end $$;
+               create trigger no_b before insert on t for each row execute function no_b()"""
+        )
+    site.load('id,v,span\n1,secret,\n2,a,"[5,6)"\n3,b,\n4,a,\n')
+    reasons = [reason for (reason,) in site.sql("select reason from csv_ingest.rejects order by line")]
+    expected = ["violates the check constraint allowed", "violates the constraint apart"]
+    if with_trigger:
+        expected.append("is refused by the table")
+    assert [reason.partition(" [")[0] for reason in reasons] == expected
+    assert "77777" in reasons[1] and all(reason.endswith("]") and "\n" not in reason for reason in reasons)

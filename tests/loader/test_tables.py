@@ -1,5 +1,6 @@
 """The user's table stays theirs, whatever it has."""
 
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -212,7 +213,7 @@ def test_a_table_of_the_most_columns_loads_and_updates(site):
 def test_a_tree_may_be_rearranged_but_a_cascade_takes_no_row_of_the_file(site, action):
     site.define(f"id text primary key, boss text references t {action}", target={"mode": "snapshot"})
     site.load("id,boss\nann,\nbob,ann\ncy,bob\n")
-    assert "lacks the row 'bob'" in site.refusal("id,boss\nann,\ncy,bob\n", day=2)
+    assert "still name in boss ['bob']" in site.refusal("id,boss\nann,\ncy,bob\n", day=2)
     site.load("id,boss\nann,\ncy,di\ndi,ann\n", day=2)
     assert site.rows() == [("ann", None), ("cy", "di"), ("di", "ann")]
 
@@ -282,3 +283,57 @@ def test_two_loads_may_both_create_their_tables_schema(site):
             waits = "select 1 from pg_locks where not granted and pg_backend_pid() = any (pg_blocking_pids(pid))"
             wait_for(lambda: site.sql(waits), "the other load to wait")
         assert load.result().inserted == 1
+
+
+@pytest.mark.parametrize(
+    ("type", "one", "other"), [("money", "1.50", "2"), ("varbit", "1", "10"), ("tsvector", "a", "b")]
+)
+@pytest.mark.parametrize("target", [{"mode": "snapshot"}, {"mode": "replace_day", "day_column": "day"}])
+def test_a_key_of_a_type_that_cannot_be_hashed(site, type, one, other, target):
+    site.define(f"k {type}, v int, day date default '2026-10-01'", target={"key": "k", **target})
+    site.load(f"k,v\n{one},1\n{other},1\n")
+    site.sql("insert into t table t")
+    assert counts(site.load(f"k,v\n{one},2\n")) == {"updated": 1, "deleted": 3}
+    assert site.rows("select v from t") == [("2",)]
+
+
+@pytest.mark.parametrize("type", ["json", "json[]", "point", "xid"])
+def test_a_key_of_a_type_that_cannot_be_sorted_is_named(site, type):
+    site.define(f"k {type}, v int", target={"key": "k"})
+    assert f"the key column k is of type {type}," in site.refusal("k,v\n1,1\n", kind=FeedError)
+
+
+@pytest.mark.parametrize(
+    "target", [{"mode": "append"}, {"mode": "snapshot"}, {"mode": "replace_day", "day_column": "day"}]
+)
+def test_a_keyless_table_of_ours_can_be_corrected_in_a_publication(site, target):
+    site.define(target=target, columns={"v": "text"}).load("v\na\n")
+    site.sql("create publication everything for all tables")
+    site.load("v\nb\n")
+    assert site.rows("select v from t") == [("b",)]
+
+    site.sql("alter table t replica identity default")  # as the first release created it
+    advice = re.search("alter table .* full", site.refusal("v\nc\n", kind=FeedError))
+    site.sql(advice[0])
+    site.load("v\nc\n")
+    assert site.rows("select v from t") == [("c",)]
+
+
+def test_an_upsert_by_a_unique_key_reads_no_ctid(site, role):
+    """Compressed chunks have none. Grants on single columns forbid it too, and need no extension."""
+    name, conn = role
+    site.sql(administrator_sql("csv_ingest", name))
+    site.sql(f"revoke select on t from {name}; grant select (id, v, tableoid) on t to {name}")
+    load_file(site.feed, site.write("id,v\n1,a\n"), conn)
+    assert counts(load_file(site.feed, site.write("id,v\n0,a\n1,b\n", day=2), conn)) == {"inserted": 1, "updated": 1}
+
+
+def test_timescales_error_about_a_compressed_chunk_is_explained_and_not_temporary(site):
+    site.define(ID_AND_V, target={"mode": "snapshot"}).load("id,v\n1,a\n")
+    site.sql(
+        """create function compressed() returns trigger language plpgsql as $$ begin
+               raise internal_error using message = 'transparent decompression only supports tableoid system column';
+           end $$;
+           create trigger compressed before delete on t execute function compressed()"""
+    )
+    assert "decompress_chunk" in site.refusal("id,v\n2,a\n", day=2, kind=FeedError)
