@@ -14,7 +14,8 @@ from airflow_csv_ingest.arrival.memory import Known, Memory
 from airflow_csv_ingest.arrival.readiness import NEEDS_STABILITY, STAMP_JOINT, Waiting, companion_of
 from airflow_csv_ingest.arrival.store import State, Store, Wanted
 from airflow_csv_ingest.feed import Feed, NameMatch, without_compression
-from airflow_csv_ingest.orders_loader import Delivery
+from airflow_csv_ingest.orders_loader import Delivery, Manifest
+from airflow_csv_ingest.orders_loader.delivery import companion_path
 from airflow_csv_ingest.orders_loader.ledger.files import Verdict
 from airflow_csv_ingest.orders_loader.position import is_early, last_due_day, name_rank
 
@@ -100,12 +101,13 @@ class Inbox:
         for folder, listing in listings(self.store, "", pattern.text, days, self.exclusions, self._may_be_own()):
             prefix = f"{folder}/" if folder else ""
             look.others += [prefix + name for name in listing.others] if prefix else listing.others
-            companions = {companion_of(self.source, name) for name in listing.files} if self.has_companions else ()
+            companions = self._companions_among(listing.files)
             for name, state in listing.files.items():
                 path = prefix + name
                 match = pattern.match(path)
                 if match and name not in companions and usable(path) and not self.exclusions.covers(path):
-                    look.files.append(Found(path, match, state, self._companion(path, listing.files)))
+                    companion = self._companion(path, listing.files) if companions else None
+                    look.files.append(Found(path, match, state, companion))
                 else:
                     look.others.append(path)
         # Files of all days are judged, so that each run of a backfill starts the window for the others.
@@ -128,7 +130,11 @@ class Inbox:
     def delivery(self, found: Found, day: date | None = None) -> Iterator[Delivery]:
         """`day` is for a name that gives none, and is otherwise today."""
         store, place = self.store, found.place
-        manifest = companion_of(self.source, place) if self.source.ready == "manifest" and found.companion else None
+
+        def manifest() -> Manifest | None:
+            path = companion_path(self.source.manifest, place)
+            is_there = store.state(path) if self.source.ready == "marker" else found.companion
+            return readiness.read_manifest(store, path) if is_there else None
 
         def unchanged() -> bool:
             if (now := store.state(place)) is None:
@@ -147,7 +153,7 @@ class Inbox:
                 open=open_file,
                 unchanged=unchanged,
                 fields=found.match.fields,
-                manifest=lambda: readiness.read_manifest(store, manifest) if manifest else None,
+                manifest=manifest,
                 seen_before=bool(found.moved_to or found.verdict or found.touched),
                 may_have_grown=self.goes_by_pauses,
                 found_by_a_look=True,
@@ -156,10 +162,6 @@ class Inbox:
     @property
     def goes_by_pauses(self) -> bool:
         return self.source.ready == "stable" and not self.store.objects
-
-    @property
-    def has_companions(self) -> bool:
-        return self.source.ready in ("marker", "manifest")
 
     def may_still_grow(self, state: State) -> bool:
         """Whether only a pause says that this file is finished, and that pause may be shorter than an hour."""
@@ -179,16 +181,21 @@ class Inbox:
 
     def _may_be_own(self) -> Wanted:
         """A quick test of a name, so that feeds which share a folder do not pay for each other's files."""
-        starts = [self.source.pattern.name_start]
-        if template := readiness.companion_template(self.source):
-            before, field, _ = posixpath.basename(template).partition("{")
-            starts.append(before + (self.source.pattern.name_start if field else ""))
-        return methodcaller("startswith", tuple(starts))
+        start = self.source.pattern.name_start
+        before, field, _ = posixpath.basename(readiness.companion_template(self.source)).partition("{")
+        return methodcaller("startswith", (start, before + start if field else before))
+
+    def _companions_among(self, names: Collection[str]) -> set[str]:
+        """The names that the markers or manifests of these files would have. Empty where surely none is there."""
+        template = readiness.companion_template(self.source)
+        ending = template.rpartition("}")[2]
+        if "/" not in template and not any(name.endswith(ending) for name in names):
+            return set()
+        return {companion_of(self.source, name) for name in names}
 
     def _companion(self, path: str, listed: Mapping[str, State] | None = None) -> State | None:
         """`listed` is the file's folder, where that has just been read."""
-        if not self.has_companions or not (beside := companion_of(self.source, path)):
-            return None
+        beside = companion_of(self.source, path)
         if listed is not None and posixpath.dirname(beside) == posixpath.dirname(path):
             return listed.get(posixpath.basename(beside))
         return self.store.state(beside)

@@ -29,13 +29,13 @@ class Waiting:
 NEEDS_STABILITY = Waiting("")
 
 
-def companion_template(source: Source) -> str | None:
-    return {"marker": source.marker, "manifest": source.manifest}.get(source.ready)
+def companion_template(source: Source) -> str:
+    """The name of a file's marker, or else of its manifest, which counts even where the feed does not wait for one."""
+    return source.marker if source.ready == "marker" else source.manifest
 
 
-def companion_of(source: Source, path: str) -> str | None:
-    template = companion_template(source)
-    return companion_path(template, path) if template else None
+def companion_of(source: Source, path: str) -> str:
+    return companion_path(companion_template(source), path)
 
 
 def read_manifest(store: Store, path: str) -> Manifest:
@@ -46,7 +46,9 @@ def read_manifest(store: Store, path: str) -> Manifest:
 def settles(verdict: Verdict, file: State, companion: State | None) -> bool:
     """Whether the verdict is on this version. A new manifest earns a refused file another try."""
     file_stamp, _, companion_stamp = verdict.stamp.partition(STAMP_JOINT)
-    return file_stamp == file.stamp and (not verdict.refused or not companion or companion_stamp == companion.stamp)
+    return file_stamp == file.stamp and (
+        not verdict.refused or companion_stamp == (companion.stamp if companion else "")
+    )
 
 
 def only_touched(verdict: Verdict | None, store: Store, file: State) -> bool:
@@ -58,9 +60,9 @@ def judge(
     source: Source, store: Store, path: str, file: State, companion: State | None, earlier: Verdict | None
 ) -> Waiting | None:
     """None if it is finished, and NEEDS_STABILITY if that depends on how long it has been as it is."""
-    beside = companion_of(source, path)
-    if beside is None:
+    if source.ready in ("rename", "stable"):
         return None if source.ready == "rename" else _unless_long_there(source, store, file)
+    beside = companion_of(source, path)
     if companion is None:
         return Waiting(f"has no {source.ready} {beside}")
     stale = Waiting(f"is newer than its {source.ready} {beside}, which may be that of an earlier version")

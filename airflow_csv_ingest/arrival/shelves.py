@@ -41,9 +41,8 @@ def put_away(inbox: Inbox, found: Found, day: date, reason: str | None = None) -
         store.write(target + REASON_SUFFIX, reason + "\n")
     if found.moved_to:
         store.remove(found.moved_to + REASON_SUFFIX)
-    beside, beside_target = companion_of(source, found.place), companion_of(source, target)
-    if found.companion and beside and beside_target and not _shared(inbox):
-        store.move(beside, beside_target, found.companion.stamp)
+    if found.companion and not _shared(inbox):
+        store.move(companion_of(source, found.place), companion_of(source, target), found.companion.stamp)
     return target
 
 
@@ -57,6 +56,9 @@ def _copy_for_now(inbox: Inbox, found: Found, target: str, reason: str | None, c
         target = inbox.memory.claim_move(move, in_place_of=copied)
     if not store.state(target) and not store.copy(found.path, target, found.state.stamp):
         return None
+    if (manifest := found.companion) and not _shared(inbox):
+        path, to = companion_of(inbox.source, found.path), companion_of(inbox.source, target)
+        store.copy(path, inbox.memory.claim_move(Move(path, to, manifest.size, manifest.stamp), None), manifest.stamp)
     if reason:
         store.write(target + REASON_SUFFIX, reason + "\n")
     elif copied and copied.moved_to != target and store.state(copied.moved_to + REASON_SUFFIX):
@@ -67,12 +69,12 @@ def _copy_for_now(inbox: Inbox, found: Found, target: str, reason: str | None, c
 
 def put_away_shared_markers(inbox: Inbox, moved: Iterable[tuple[Found, str]]) -> None:
     """A marker for a whole folder follows the last of its files."""
-    if not inbox.has_companions or not _shared(inbox):
+    if not _shared(inbox):
         return
     for folder, (found, target) in {posixpath.dirname(it[0].path): it for it in moved if not it[0].moved_to}.items():
         marker, beside_target = companion_of(inbox.source, found.path), companion_of(inbox.source, target)
         left = {posixpath.join(folder, name) for name in inbox.store.list(folder).files} - {marker}
-        if marker and beside_target and found.companion and not any(map(inbox.source.pattern.match, left)):
+        if found.companion and not any(map(inbox.source.pattern.match, left)):
             inbox.store.move(marker, _free_name(inbox, beside_target), found.companion.stamp)
 
 
@@ -117,5 +119,5 @@ def _on_shelf(inbox: Inbox, shelf: str, day: date) -> Iterator[tuple[int, Found]
                 if match and match.day in (day, None) and not name.endswith(REASON_SUFFIX):
                     place = posixpath.join(base, folder, name)
                     beside = companion_of(source, place)
-                    companion = store.state(beside) if beside and not _shared(inbox) else None
+                    companion = store.state(beside) if not _shared(inbox) else None
                     yield int(version[1]) if version else 1, Found(path, match, state, companion, moved_to=place)

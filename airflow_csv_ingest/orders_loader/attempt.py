@@ -57,8 +57,7 @@ class Attempt:
         self._require_unchanged()
         layout, history = self._place(self._layout())
         frontier = find_frontier(self.conn, layout)
-        last = history.last_write
-        if frontier.nothing_to_meet and last and last.held and last.id >= self.ledger.emptied_before:
+        if frontier.nothing_to_meet and self.ledger.expects_rows:
             self.ledger, self.found_emptied = mark_emptied(self.ledger, self.load_id), True
             history = replace(history, later=[])
         decision = decide(self.entry, layout, history, self.ledger)
@@ -212,7 +211,7 @@ class Attempt:
             result.alarms = []
 
     def _emptied(self) -> str:
-        return f"the table {self.ledger.table_schema}.{self.ledger.table_name} has since been emptied or dropped"
+        return f"the table {self.ledger.table} has since been emptied or dropped"
 
     def _require_unchanged(self) -> None:
         if not self.entry.delivery.unchanged():

@@ -4,10 +4,10 @@ from datetime import date
 
 from airflow_csv_ingest.errors import ConflictError, FeedError
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.orders_loader.database import Connection, quoted, run, translated
+from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
 from airflow_csv_ingest.orders_loader.ledger.book import locate
-from airflow_csv_ingest.orders_loader.ledger.entry import count_write, register
+from airflow_csv_ingest.orders_loader.ledger.entry import count_write, has_rows, register
 from airflow_csv_ingest.orders_loader.transaction import Transaction
 
 ADOPT_ADVICE = "Say up to which day the table is complete, with `csv-ingest adopt FEED --through DAY`"
@@ -22,7 +22,8 @@ def adopt(feed: Feed, conn: Connection, through: date) -> None:
         ledger, _ = register(transaction.ledger(feed), feed)
         ledger.query("update {ledger}.feeds set adopted_through = $1 where id = {feed_id}", through)
         _set_baseline(ledger, through)
-        count_write(ledger)
+        exists = locate(conn, feed.target).oid is not None
+        count_write(ledger, holds_rows=exists and has_rows(conn, ledger.table_schema, ledger.table_name))
 
 
 def needs_adopting(conn: Connection, feed: Feed) -> bool:
@@ -32,12 +33,12 @@ def needs_adopting(conn: Connection, feed: Feed) -> bool:
         if ledger and ledger.knows_table:
             return False
         table = locate(conn, feed.target)
-        return table.oid is not None and _has_rows(conn, table.schema, table.name)
+        return table.oid is not None and has_rows(conn, table.schema, table.name)
 
 
 def note_rows_from_before(ledger: Ledger, day: date) -> None:
     """Before a table's first load: if it holds rows, that load's day becomes its baseline."""
-    if not _has_rows(ledger.conn, ledger.table_schema, ledger.table_name):
+    if not has_rows(ledger.conn, ledger.table_schema, ledger.table_name):
         return
     if ledger.lost_table:
         raise ConflictError(
@@ -45,10 +46,6 @@ def note_rows_from_before(ledger: Ledger, day: date) -> None:
             f"{ledger.table} holds those rows. {ADOPT_ADVICE}"
         )
     _set_baseline(ledger, day)
-
-
-def _has_rows(conn: Connection, schema: str, name: str) -> bool:
-    return bool(run(conn, f"select from {quoted(schema, name)} limit 1").rowcount)
 
 
 def _set_baseline(ledger: Ledger, day: date) -> None:

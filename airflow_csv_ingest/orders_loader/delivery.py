@@ -80,6 +80,8 @@ class Delivery:
         if not file.is_file():
             raise ValidationError("is not a regular file")
         path = _path_under_root(feed, file)
+        if not is_text(path or str(file)):
+            raise ValidationError("its path is not valid UTF-8, so the ledger cannot hold it. Rename it")
         shelves = filter(None, [feed.source.archive, feed.source.failed])
         put_away = any((path or "").startswith(shelf.partition("{")[0].rstrip("/") + "/") for shelf in shelves)
         name, match = _identify(feed, file, None if put_away else path, day)
@@ -105,6 +107,11 @@ class Delivery:
             seen_before=put_away,
             day_given=day is not None,
         )
+
+
+def is_text(path: str) -> bool:
+    """False for a path with bytes that are not UTF-8, which Python gives as lone surrogates."""
+    return path.isascii() or not re.search("[\ud800-\udfff]", path)
 
 
 def local_stamp(stat: os.stat_result) -> str:

@@ -6,8 +6,9 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal
 
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.orders_loader.database import Connection, quoted, run, translated
+from airflow_csv_ingest.orders_loader.database import Connection, quoted, translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
+from airflow_csv_ingest.orders_loader.ledger.entry import has_rows
 from airflow_csv_ingest.reporting.calendar import due_times
 
 State = Literal["loaded", "corrected", "late", "missing", "refused", "failed", "alarm", "none"]
@@ -110,13 +111,13 @@ def _lost_table(ledger: Ledger) -> str | None:
     [found] = ledger.query(
         """select to_regclass($1) is null as dropped,
                   has_table_privilege(to_regclass($1), 'select') and not row_security_active(to_regclass($1))
-                  and (select inserted + updated + unchanged > 0 from {ledger}.loads
-                       where feed_id = {feed_id} and status = 'loaded' order by id desc limit 1) as should_have_rows""",
+                  as all_visible""",
         table,
     )
-    if found.dropped or (found.should_have_rows and not run(ledger.conn, f"select from {table} limit 1").rowcount):
+    should_have_rows = ledger.expects_rows and found.all_visible
+    if found.dropped or (should_have_rows and not has_rows(ledger.conn, ledger.table_schema, ledger.table_name)):
         what = "does not exist" if found.dropped else "is empty"
-        return f"the ledger has loads, but the table {ledger.table_schema}.{ledger.table_name} {what}"
+        return f"the ledger has loads, but the table {ledger.table} {what}"
     return None
 
 

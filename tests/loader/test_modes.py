@@ -33,9 +33,11 @@ def test_a_correction_applies_on_top_and_counts_what_it_withdrew(site):
     assert counts(site.load("id,v\n3,monday\n", day=1)) == {"superseded": 1}
 
 
-def test_a_late_file_with_more_columns_raises_an_alarm(site):
-    site.define(f"{ID_AND_V}, w text default ''").load("id,v\n1,b\n", day=2)
-    assert "lack w" in site.load("id,v,w\n1,a,x\n", day=1).alarms[0]
+def test_a_late_file_fills_only_the_columns_that_later_days_lack(site):
+    site.define(f"{ID_AND_V}, w text default ''").load("id,v\n1,b\n", day=3)
+    assert site.load("id,v,w\n1,a,x\n", day=2).alarms == []
+    assert counts(site.load("id,v,w\n1,older,older\n", day=1)) == {"superseded": 1}
+    assert site.rows() == [("1", "b", "x")]
 
 
 def test_parts_of_a_day_are_in_natural_order(site):

@@ -11,9 +11,9 @@ BY_STORE = {
 }
 
 
-def deliver(site, feed, day, content, accept=False, **target):
+def deliver(site, feed, day, content, **target):
     site.define(name=feed, source={"file": feed + "-{date}.csv"}, target=target)
-    return site.load(content, name=f"{feed}-2026-10-{day:02}.csv", accept=accept)
+    return site.load(content, name=f"{feed}-2026-10-{day:02}.csv")
 
 
 def test_a_full_feed_and_a_delta_feed_keep_their_order(site):
@@ -21,10 +21,29 @@ def test_a_full_feed_and_a_delta_feed_keep_their_order(site):
     deliver(site, "full", 5, "id,v\n1,day5\n", mode="snapshot")
     assert deliver(site, "delta", 3, "id,v\n1,day3\n2,day3\n").status == "superseded"
     deliver(site, "delta", 9, "id,v\n3,day9\n")
-    site.define(name="full", source={"file": "full-{date}.csv"}, target={"mode": "snapshot"})
-    assert "undo the later delta-2026-10-09" in site.refusal("id,v\n1,day7\n", name="full-2026-10-07.csv")
     assert site.rows() == [("1", "day5"), ("3", "day9")]
-    assert deliver(site, "full", 7, "id,v\n1,day7\n", accept=True, mode="snapshot").status == "loaded"
+
+
+@pytest.mark.parametrize("key", ["int", "uuid", "char(32)"])
+def test_a_snapshot_behind_another_feeds_upserts_leaves_their_keys_alone(site, key):
+    def rows(value, *ids):
+        return "id,v\n" + "".join(f"{id:032},{value}\n" for id in ids)
+
+    site.define(f"id {key} primary key, v text")
+    deliver(site, "full", 1, rows("day1", 1, 2, 3, 4), mode="snapshot")
+    deliver(site, "delta", 9, rows("day9", 1, 2))
+    result = deliver(site, "full", 7, rows("day7", 1, 3), mode="snapshot")
+    assert counts(result) == {"superseded": 1, "updated": 1, "deleted": 1}
+    assert site.sql("select v from t order by id") == [("day9",), ("day9",), ("day7",)]
+
+
+@pytest.mark.parametrize("first", ["snapshot", "append"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_on_one_day_an_upsert_comes_after_another_feeds_file(site, first, step):
+    site.define(ID_AND_V)
+    for feed, mode, rows in [("z", first, "1,first\n2,first\n"), ("a", "upsert", "1,last\n3,last\n")][::step]:
+        deliver(site, feed, 1, f"id,v\n{rows}", mode=mode)
+    assert site.rows() == [("1", "last"), ("2", "first"), ("3", "last")]
 
 
 def test_the_order_of_a_keys_parts_does_not_matter(site):
@@ -33,18 +52,18 @@ def test_the_order_of_a_keys_parts_does_not_matter(site):
     assert counts(deliver(site, "y", 3, "a,b,v\n1,2,day3\n", key=["b", "a"])) == {"superseded": 1}
 
 
-def test_a_late_file_that_shares_only_some_columns_with_another_feed_loads_with_an_alarm(site):
+def test_a_late_file_that_shares_some_columns_with_another_feed_writes_only_the_others(site):
     site.define("id int primary key, a text default '', b text")
     deliver(site, "x", 5, "id,b\n1,day5\n")
-    assert "older values of b" in deliver(site, "y", 3, "id,a,b\n1,day3,day3\n").alarms[0]
-    assert site.rows() == [("1", "day3", "day3")]
+    assert deliver(site, "y", 3, "id,a,b\n1,day3,day3\n").alarms == []
+    assert site.rows() == [("1", "day3", "day5")]
 
 
 def test_a_late_file_with_columns_that_a_later_snapshot_lacks_can_be_forced(site):
     site.define("id int primary key, a text default '', b text default ''")
     deliver(site, "x", 5, "id,b\n1,day5\n", mode="snapshot")
     assert "lack a" in deliver(site, "y", 3, "id,a\n1,day3\n").alarms[0]
-    site.load("id,a\n1,day3\n", name="y-2026-10-03.csv", reload=True, accept=True)
+    site.load("id,a\n1,day3\n", name="y-2026-10-03.csv", force=True)
     assert site.rows() == [("1", "day3", "day5")]
 
 
@@ -65,3 +84,8 @@ def test_two_feeds_may_not_fill_one_table_from_different_columns_of_the_same_fil
     (site.folder / "u.yaml").write_text(site.feed_file.read_text().replace("name: t", "name: u") + "columns: {b: text}")
     feeds, errors = read_feeds(site.folder)
     assert len(feeds) == 1 and "same files" in str(errors[site.folder / "u.yaml"])
+
+
+def test_the_advice_for_a_second_file_says_what_it_would_delete(site):
+    site.define(ID_AND_V, source={"file": "t-{date}*.csv"}, target={"mode": "snapshot"}).load("id,v\n1,a\n2,a\n")
+    assert "deletes each of the 2 rows of t-2026-10-01.csv" in site.refusal("id,v\n3,a\n", name="t-2026-10-01-b.csv")

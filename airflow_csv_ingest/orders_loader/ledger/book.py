@@ -55,6 +55,8 @@ class Ledger:
     table_name: str
     knows_table: bool
     """Whether any feed has loaded or adopted the table."""
+    expects_rows: bool
+    """Whether the last load left rows in the table."""
     emptied_before: int
     """Loads with a lower id lost their rows when the table was emptied or dropped."""
     baseline: date | None
@@ -101,6 +103,7 @@ class Ledger:
             table_schema=table.schema,
             table_name=table.name,
             knows_table=any(row.writes for row in feeds),
+            expects_rows=any(row.expects_rows for row in feeds),
             emptied_before=max((row.emptied_before for row in feeds), default=0),
             baseline=adopted_through or max((row.baseline for row in feeds if row.baseline), default=None),
             adopted_through=adopted_through,

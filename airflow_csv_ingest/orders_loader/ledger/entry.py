@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from airflow_csv_ingest.errors import ConflictError, NotDueError, ValidationError
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.orders_loader.database import quoted
+from airflow_csv_ingest.orders_loader.database import Connection, quoted, run
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.ledger.book import Ledger
 from airflow_csv_ingest.orders_loader.options import LoadOptions
@@ -93,6 +93,9 @@ def record(ledger: Ledger, entry: Entry) -> None:
     }
     places = {name: f"${number}" for number, name in enumerate(row, 1)}
     accepted_at = "now()" if entry.options.accept and not result.error else "null"
+    holds_rows = result.inserted + result.updated + result.unchanged > 0
+    if result.status == "loaded" and not holds_rows:
+        holds_rows = has_rows(ledger.conn, ledger.table_schema, ledger.table_name)
     with ledger.conn.pipeline():
         ledger.query(
             f"""with replaced as (update {{ledger}}.loads set replaced_by = $1 where id = {places["corrects"]})
@@ -101,20 +104,25 @@ def record(ledger: Ledger, entry: Entry) -> None:
             *row.values(),
         )
         if result.status == "loaded":
-            count_write(ledger)
+            count_write(ledger, holds_rows)
         if result.status != "failed" and not isinstance(entry.refusal, NotDueError):
             remember_file(ledger, entry)
 
 
-def count_write(ledger: Ledger) -> None:
-    """Note that the table has changed, which gives waiting files another try, and which table it is now."""
+def count_write(ledger: Ledger, holds_rows: bool) -> None:
+    """Note that the table has changed, which gives waiting files another try, and what the table now is."""
+    table = quoted(ledger.table_schema, ledger.table_name)
     ledger.query(
-        """update {ledger}.feeds set writes = writes + (id = {feed_id})::int, ledger_oid = tableoid, table_oid = (
-               select c.oid from pg_class c join pg_namespace n on n.oid = c.relnamespace
-               where n.nspname = $1 and c.relname = $2)
+        """update {ledger}.feeds
+           set writes = writes + (id = {feed_id})::int, expects_rows = $2, table_oid = to_regclass($1),
+               ledger_oid = tableoid
            where id in ({table_feed_ids})""",
-        *(ledger.table_schema, ledger.table_name),
+        *(table, holds_rows),
     )
+
+
+def has_rows(conn: Connection, schema: str, name: str) -> bool:
+    return bool(run(conn, f"select from {quoted(schema, name)} limit 1").rowcount)
 
 
 def remember_file(ledger: Ledger, entry: Entry) -> None:
@@ -141,6 +149,8 @@ def accept_alarms(ledger: Ledger, load_ids: Sequence[int]) -> None:
 def mark_emptied(ledger: Ledger, load_id: int) -> Ledger:
     """Note that all rows from before this load are gone, those from before the feed too."""
     ledger.query(
-        "update {ledger}.feeds set emptied_before = $1, baseline = null where id in ({table_feed_ids})", load_id
+        """update {ledger}.feeds set emptied_before = $1, expects_rows = false, baseline = null
+           where id in ({table_feed_ids})""",
+        load_id,
     )
-    return replace(ledger, emptied_before=load_id, baseline=ledger.adopted_through)
+    return replace(ledger, emptied_before=load_id, expects_rows=False, baseline=ledger.adopted_through)

@@ -2,7 +2,7 @@
 -- There is always one row, so that the format and the count of writes come back.
 select version, (select coalesce(sum(writes), 0)::bigint from {ledger}.feeds) as all_writes, f.*
 from {ledger}.format left join (
-    select id, name, table_schema, table_name, emptied_before, baseline, adopted_through, writes,
+    select id, name, table_schema, table_name, emptied_before, baseline, adopted_through, expects_rows, writes,
         name = $4 or origin = $5 as is_this_feed,
         (table_schema, table_name) = ($1, $2) as has_this_name,
         coalesce(table_oid = $3 and ledger_oid = tableoid, false) as has_this_oid,

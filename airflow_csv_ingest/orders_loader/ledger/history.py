@@ -63,7 +63,6 @@ class History:
     sibling: PastLoad | None = None
     """The last delivery of this day and scope."""
     previous: PastLoad | None = None
-    last_write: PastLoad | None = None
     later: list[PastLoad] = field(default_factory=list)
     """The loads of any feed that come after this delivery and may share rows with it, newest first."""
     recent: list[PastLoad] = field(default_factory=list)

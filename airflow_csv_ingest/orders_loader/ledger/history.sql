@@ -36,12 +36,7 @@ with file as not materialized (
     ('sibling', (select id from current where day = $2 order by day desc, rank desc limit 1)),
     ('previous', (
         select id from current where (day, rank) < ($2, $3) and id not in (select id from later where day = $2)
-        order by day desc, rank desc limit 1)),
-    ('last_write', (
-        select max(l.id) from unnest(array[{table_feed_ids}]) feed (id), lateral (
-            select id from {ledger}.loads
-            where feed_id = feed.id and status = 'loaded' and inserted + updated + unchanged + deleted > 0
-            order by id desc limit 1) l))
+        order by day desc, rank desc limit 1))
     union all
     (select 'recent', id from current where day < $2 order by day desc, rank desc limit 28)
     union all

@@ -9,11 +9,18 @@ alter table {ledger}.feeds
     -- The table had rows before its first load. They may be as new as this day.
     add baseline date,
     add adopted_through date,
+    -- The last load left rows in the table, so if it is empty, someone else has emptied it.
+    add expects_rows boolean not null default false,
     -- Rises with each load and adoption. Its sum over all feeds tells whether anything has changed.
     add writes bigint not null default 0;
 
 update {ledger}.feeds f set
     writes = (select count(*) from {ledger}.loads where feed_id = f.id and status = 'loaded'),
+    expects_rows = coalesce((
+        select inserted + updated + unchanged > 0 and id >= f.emptied_before from {ledger}.loads
+        where status = 'loaded' and inserted + updated + unchanged + deleted > 0 and feed_id in (
+            select id from {ledger}.feeds where (table_schema, table_name) = (f.table_schema, f.table_name))
+        order by id desc limit 1), false),
     ledger_oid = tableoid,
     table_oid = (
         select c.oid from pg_class c join pg_namespace n on n.oid = c.relnamespace

@@ -1,0 +1,163 @@
+"""A file is written only where the ledger shows that nothing newer is there. Otherwise it is refused."""
+
+from datetime import date, timedelta
+from itertools import permutations
+
+import pytest
+
+from airflow_csv_ingest import FeedError, ValidationError, load_file
+from airflow_csv_ingest.orders_loader import load_orders
+from tests.site import ID_AND_V, counts
+
+THIRD = date(2026, 10, 3)
+REFUSE_ALL = {"sql": "select 1"}
+
+
+def test_a_name_that_does_not_fit_is_refused_without_a_day(site):
+    site.define(ID_AND_V, target={"mode": "snapshot"}).load("id,v\n1,tue\n", day=2)
+    assert "--day" in site.refusal("id,v\n1,mon\n", name="t-2026-10-01 (1).csv")
+    assert site.load("id,v\n1,wed\n", day=3).updated == 1
+
+
+def test_load_orders_takes_a_name_that_does_not_fit_as_todays(site):
+    site.sql(f"create table orders ({ID_AND_V})")
+    assert load_orders(site.write("id,v\n1,a\n", name="export.csv"), site.conn) == 1
+    assert site.value("select day from csv_ingest.loads") == site.feed.today()
+
+
+@pytest.mark.parametrize("name", ["a-fix.csv", "z-fix.csv"])
+def test_a_fix_by_hand_stands_until_the_day_is_corrected(site, name):
+    site.define(ID_AND_V).load("id,v\n1,wrong\n", day=3)
+    site.load("id,v\n1,by hand\n", name=name, on=THIRD)
+    site.load("id,v\n1,wrong\n", day=3, reload=True)
+    assert site.rows() == [("1", "by hand")]
+    site.load("id,v\n1,corrected\n", day=3)
+    site.load("id,v\n1,by hand\n", name=name, on=THIRD, reload=True)
+    assert site.rows() == [("1", "corrected")]
+
+
+@pytest.mark.parametrize("mode", ["snapshot", "append"])
+def test_the_vendors_file_replaces_one_made_by_hand_for_its_day(site, mode):
+    site.define(target={"mode": mode}, columns={"v": "text"}).load("v\nby hand\n", name="typed.csv", on=THIRD)
+    site.load("v\nvendor\n", day=3)
+    assert site.rows("select v from t") == [("vendor",)]
+
+
+@pytest.mark.parametrize(("offset", "last_due"), [(0, 1), (-5, 1), (3, 4)])
+def test_a_future_day_is_refused_until_accepted(site, offset, last_due):
+    site.define(ID_AND_V, source={"day_offset": offset})
+    due, early = (f"t-{site.feed.today() + timedelta(ahead)}.csv" for ahead in (last_due, last_due + 1))
+    assert site.load("id,v\n1,a\n", name=due).inserted == 1
+    assert "accept" in site.refusal("id,v\n2,a\n", name=early)
+    assert site.load("id,v\n2,a\n", name=early, accept=True).inserted == 1
+
+
+@pytest.mark.parametrize(
+    ("later", "late"),
+    [
+        ({"mode": "append"}, {"mode": "upsert"}),
+        ({"mode": "append"}, {"mode": "snapshot"}),
+        ({"mode": "replace_day", "day_column": "day"}, {"mode": "upsert"}),
+        ({"mode": "upsert", "key": "v"}, {"mode": "upsert"}),
+    ],
+)
+def test_a_late_file_behind_unknown_keys_is_refused_until_forced(site, later, late):
+    columns = {"id": "int", "v": "text"}
+    site.define(f"{ID_AND_V}, day date", target=later, columns=columns).load("id,v\n1,new\n", day=5)
+    site.define(target=late, columns=columns)
+    assert "force" in site.refusal("id,v\n1,old\n", accept=True)
+    assert "forced" in site.load("id,v\n1,old\n", force=True).notes[0]
+    assert site.rows("select v from t") == [("old",)]
+    assert site.sql("select day::text from csv_ingest.loads where forced") == [("2026-10-01",)]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "snapshot"])
+def test_only_force_writes_over_a_later_day(site, mode):
+    site.define(ID_AND_V, target={"mode": mode}).load("id,v\n1,new\n", day=2)
+    assert site.load("id,v\n1,old\n", reload=True, accept=True).superseded == 1
+    assert site.load("id,v\n1,old\n", force=True).updated == 1
+
+
+def test_a_row_that_a_later_day_supersedes_is_not_faulted_by_the_table(site):
+    site.define("id int primary key, n int check (n > 0)", checks={"max_bad_rows": 1}).load("id,n\n1,5\n", day=2)
+    assert counts(site.load("id,n\n1,-1\n2,-1\n3,1\n")) == {"superseded": 1, "rejected": 1, "inserted": 1}
+
+
+@pytest.mark.parametrize(("checks", "kind"), [(REFUSE_ALL, ValidationError), ({"sql": "select nothing"}, FeedError)])
+def test_an_undated_file_that_is_tried_again_keeps_its_day_and_place(site, checks, kind):
+    site.define(ID_AND_V, source={"file": "*.csv"}, checks=checks).refusal("id,v\n1,old\n", name="z.csv", kind=kind)
+    site.sql("update csv_ingest.loads set day = day - 1")
+    site.define(source={"file": "*.csv"}).load("id,v\n1,new\n", name="a.csv")
+    result = site.load("id,v\n1,old\n", name="z.csv")
+    assert (result.superseded, result.day) == (1, site.feed.today() - timedelta(1))
+
+
+def test_an_archived_copy_of_a_fixed_name_does_not_come_back_as_new(site):
+    site.define(ID_AND_V, source={"file": "t.csv", "archive": "done"})
+    for value in ("old", "new"):
+        site.load(f"id,v\n1,{value}\n", name="t.csv")
+    assert site.load("id,v\n1,old\n", name="done/t.csv").status == "already_loaded"
+    assert "force" in site.refusal("id,v\n1,old\n", name="done/t.csv", reload=True, accept=True)
+
+
+@pytest.mark.parametrize("order", permutations([1, 2, 3]))
+def test_versions_that_return_to_earlier_bytes_end_at_the_last(site, order):
+    site.define(
+        source={"file": "t-{date}-v*.csv", "several": "versions"}, target={"mode": "append"}, columns={"v": None}
+    )
+    for version in order:
+        site.load(f"v\n{'ABA'[version - 1]}\n", name=f"t-2026-10-01-v{version}.csv")
+    assert site.rows("select v from t") == [("A",)]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "snapshot"])
+def test_loads_from_before_the_table_was_emptied_hold_nothing(site, mode):
+    site.define(ID_AND_V, target={"mode": mode}).load("id,v\n1,tue\n", day=2)
+    site.sql("truncate t")
+    assert site.load("id,v\n1,mon\n").inserted == 1
+
+
+def test_a_table_that_a_snapshot_has_emptied_stays_empty(site):
+    site.define(ID_AND_V, target={"mode": "snapshot"}, checks={"min_rows": 0}).load("id,v\n1,a\n")
+    site.load("id,v\n", day=3)
+    assert site.load("id,v\n1,b\n", day=2).status == "superseded"
+
+
+@pytest.mark.parametrize(
+    ("change", "table"),
+    [("rename to u", "u"), ("set schema other", "other.t"), ("rename to u; create table t ()", "u")],
+)
+def test_history_follows_a_renamed_table(site, change, table):
+    site.define(ID_AND_V).load("id,v\n1,tue\n", day=2)
+    site.sql(f"create schema other; alter table t {change}")
+    site.define(target={"table": table})
+    assert site.load("id,v\n1,tue\n", day=2).status == "already_loaded"
+    assert site.load("id,v\n1,mon\n").superseded == 1
+
+
+def test_a_new_table_under_the_old_name_keeps_the_names_history(site):
+    site.define(ID_AND_V).load("id,v\n1,tue\n", day=2)
+    site.sql("alter table t rename to old; create table t (like old including all); insert into t table old")
+    assert site.load("id,v\n1,mon\n").superseded == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "create table u (like t including all); insert into u table t; drop table t",
+        "alter table t rename to u; update csv_ingest.feeds set ledger_oid = 1",  # as after a restore
+    ],
+)
+def test_a_table_that_may_be_the_old_one_is_refused_until_adopted(site, change):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    site.sql(change)
+    site.define(target={"table": "u"})
+    for _ in range(2):
+        with pytest.raises(ValidationError, match=r"public\.t, which is gone.*adopt"):
+            site.load("id,v\n1,a\n")
+
+
+def test_a_name_that_is_not_text_is_refused(site):
+    site.define(ID_AND_V, source={"file": "t-{date}*.csv"})
+    with pytest.raises(ValidationError, match="UTF-8"):
+        load_file(site.feed, site.write("id,v\n1,a\n", name="t-2026-10-01-K\udcf6ln.csv"), site.conn)
