@@ -1,5 +1,6 @@
 """Running statements, and the one place where the driver's errors become ours."""
 
+import codecs
 import os
 import socket
 from collections import namedtuple
@@ -13,6 +14,7 @@ import psycopg
 from psycopg import sql
 
 from airflow_csv_ingest.errors import FeedError, IngestError, TemporaryError, ValidationError
+from airflow_csv_ingest.orders_loader.dsn import parse_dsn
 
 Connection = psycopg.Connection[Any]
 CONNECT_TIMEOUT = 10
@@ -33,6 +35,10 @@ _TEMPORARY_STATES = ("08", "25", "40", "53", "55006", "55P03", "57", "58", "XX")
 # Bad data, constraints, check options, a value too large for its index, a trigger's RAISE.
 _ROW_STATES = ("22", "23", "44", "54000", "P0")
 _NEEDS_A_PERSON = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
+# SQL_ASCII stores the bytes of UTF-8 as they come.
+_UNICODE_ENCODINGS = ("UTF8", "SQL_ASCII")
+# Python has no codec for these, or one with other characters than PostgreSQL's.
+_MULTIBYTE_ENCODINGS = ("EUC_", "MULE_")
 
 
 def run(conn: Connection, statement: str, *values: Any, binary: bool = False) -> psycopg.RawCursor[Any]:
@@ -63,10 +69,7 @@ def literal(value: Any) -> str:
 
 def connect(dsn: str) -> Connection:
     """Open a connection in autocommit mode, with `CONNECTION_DEFAULTS` for what the DSN does not set."""
-    try:
-        settings = CONNECTION_DEFAULTS | psycopg.conninfo.conninfo_to_dict(dsn)
-    except psycopg.ProgrammingError:  # its message would repeat the text, password and all
-        raise FeedError("the DSN is neither postgresql://user@host/database nor key=value pairs") from None
+    settings = CONNECTION_DEFAULTS | parse_dsn(dsn)
     with translated():
         return psycopg.connect(**settings, autocommit=True)
 
@@ -93,6 +96,31 @@ def tolerating_lock_waits(conn: Connection, lock_timeout: timedelta) -> Iterator
             yield
         finally:
             sock.setsockopt(*option, milliseconds)
+
+
+def database_encoding(conn: Connection) -> str | None:
+    """Return the Python codec with just the characters that the database can hold.
+
+    Return None if it can hold all characters, or if only the server can tell which.
+    """
+    name = _server_encoding(conn)
+    if name in _UNICODE_ENCODINGS or name.startswith(_MULTIBYTE_ENCODINGS):
+        return None
+    return codecs.lookup(name.replace("WIN", "cp").replace("KOI8", "koi8_")).name
+
+
+def storable(conn: Connection, text: str) -> str:
+    r"""Write each character that the database may not hold as an escape, such as `\u0141`.
+
+    That includes NUL, and the stand-ins for the bytes of a file name that is not UTF-8. It runs no statement.
+    """
+    encoding = "utf-8" if _server_encoding(conn) in _UNICODE_ENCODINGS else database_encoding(conn) or "ascii"
+    return text.replace("\0", r"\x00").encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _server_encoding(conn: Connection) -> str:
+    with translated():
+        return conn.info.parameter_status("server_encoding") or "UTF8"
 
 
 def faults_a_row(error: psycopg.Error) -> bool:
