@@ -1,6 +1,7 @@
 """The keys of a feed file. Each docstring is that key's entry in the reference and the JSON Schema."""
 
 import hashlib
+import json
 import os
 import posixpath
 import re
@@ -11,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pydantic
-from pydantic import BeforeValidator, Field, NonNegativeInt, PrivateAttr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, PrivateAttr, field_validator, model_validator
 
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed.date_formats import format_pattern
@@ -21,11 +22,13 @@ from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.feed.units import (
     Allowance,
     Character,
+    CountOrAuto,
     Cron,
     Duration,
     Encoding,
     Identifier,
     Share,
+    ShareOrAuto,
     Size,
     Texts,
     Zone,
@@ -36,6 +39,7 @@ from airflow_csv_ingest.feed.validation import KeyProblem, Section, explain, loc
 
 DEFAULTS_FILE = "_defaults.yaml"
 MAX_COLUMNS = 1600
+_SOURCE_KEYS_OF_A_VERDICT = {"file", "several", "day_offset", "ready", "manifest", "max_size", "max_compression_ratio"}
 
 Name = Annotated[str, Field(pattern=r"^[\w][\w.-]*$", max_length=200)]
 _NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
@@ -83,7 +87,9 @@ class Source(Section):
     failed: str | None = None
     """Where refused files move, each with its reason beside it."""
     max_size: Size = 50 * 1000**3
-    """The largest file, unpacked. Setting it also lifts the limit on how tightly a file may be packed."""
+    """The largest file, unpacked."""
+    max_compression_ratio: PositiveInt | None = 250
+    """How many times its own size a compressed file may unpack to, once past 128 MiB. `null` sets no limit."""
 
     @field_validator("file")
     @classmethod
@@ -274,8 +280,9 @@ class Checks(Section):
     """Guard: a count, or a share of the rows in scope once more than 10 would go."""
     sql: Texts = ()
     """Guards: queries that must return no row, run after the write."""
-    min_volume: Share | None = Allowance(50, percent=True)
-    """Alarm: rows against the feed's usual. Off by default with several files a day; `null` turns it off."""
+    min_volume: ShareOrAuto | None = "auto"
+    """Alarm: rows against the feed's usual, as a count or a share. `auto` is 50%, but off with several files a day.
+    `null` turns it off."""
 
 
 class Feed(Section):
@@ -293,8 +300,8 @@ class Feed(Section):
     """The first day that is expected."""
     catchup: bool = False
     """Run the days since `start_date` when the DAG is switched on."""
-    retries: NonNegativeInt = 2
-    """Further tries after a temporary failure."""
+    retries: CountOrAuto = "auto"
+    """Further tries after a temporary failure. `auto` takes `retries` of the DAG's `default_args`, or else 2."""
     airflow: dict[str, Any] = Field(default={})
     """Passed to the DAG, such as `tags` and `default_args`."""
     source: Source
@@ -362,7 +369,7 @@ class Feed(Section):
         if self._documents:
             keys = merged(self._documents[1].data, self._documents[0].data)
         else:
-            keys = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+            keys = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
         keys = keys | {"source": keys["source"] | {"root": redacted(self.source.root)}}
         return as_yaml({key: value for key, value in keys.items() if key != "airflow"})
 
@@ -384,10 +391,19 @@ class Feed(Section):
 
     @cached_property
     def definition(self) -> str:
-        """Changes when a file that was refused deserves another try."""
-        source = self.source
-        parts = (source.file, source.several, source.max_size, self.format, self.target, self.columns, self.checks)
-        return _digest(parts)
+        """A digest of the keys that can change a file's verdict. When it changes, refused files get another try.
+
+        Keys at their default are left out, so a release that adds a key does not change it.
+        """
+        keys = {
+            "feed": _changed_keys(self, include={"timezone"}),
+            "source": _changed_keys(self.source, include=_SOURCE_KEYS_OF_A_VERDICT),
+            "format": _changed_keys(self.format),
+            "target": _changed_keys(self.target, exclude={"lock_timeout"}),
+            "columns": [[name, _changed_keys(column)] for name, column in self.columns.items()],
+            "checks": _changed_keys(self.checks, exclude={"min_volume"}),
+        }
+        return _digest(json.dumps({name: value for name, value in keys.items() if value}, sort_keys=True))
 
     @cached_property
     def origin(self) -> str:
@@ -401,6 +417,11 @@ class Feed(Section):
     def _anchored(self, root: str) -> str:
         folder = self.path.parent if self.path else Path()
         return root if "://" in root else os.path.abspath(folder / os.path.expanduser(root))
+
+
+def _changed_keys(section: Section, include: set[str] | None = None, exclude: set[str] | None = None) -> dict[str, Any]:
+    """Return the keys that differ from their defaults, as plain data."""
+    return section.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=include, exclude=exclude)
 
 
 def _digest(value: object) -> str:

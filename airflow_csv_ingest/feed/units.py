@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
@@ -56,6 +56,18 @@ def _allowance(value: Any) -> Allowance:
     return Allowance(amount, percent=bool(unit))
 
 
+def _allowance_or_auto(value: Any) -> Allowance | Literal["auto"]:
+    return "auto" if value == "auto" else _allowance(value)
+
+
+def _count_or_auto(value: Any) -> int | Literal["auto"]:
+    if value == "auto":
+        return "auto"
+    if not re.fullmatch(r"\d{1,15}", str(value)):
+        raise ValueError(f"{value!r} is neither a whole count nor auto")
+    return int(value)
+
+
 def _zone(name: str) -> str:
     try:
         ZoneInfo(name)
@@ -104,6 +116,10 @@ Duration = Annotated[
 ]
 Size = Annotated[int, BeforeValidator(_size), _TEXT_OR_NUMBER]
 Share = Annotated[Allowance, PlainValidator(_allowance), PlainSerializer(str), _TEXT_OR_NUMBER]
+ShareOrAuto = Annotated[
+    Allowance | Literal["auto"], PlainValidator(_allowance_or_auto), PlainSerializer(str), _TEXT_OR_NUMBER
+]
+CountOrAuto = Annotated[int | Literal["auto"], PlainValidator(_count_or_auto), PlainSerializer(str), _TEXT_OR_NUMBER]
 Cron = Annotated[str, AfterValidator(cron)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Encoding = Annotated[str, AfterValidator(encoding)]

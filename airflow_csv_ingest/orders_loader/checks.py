@@ -6,6 +6,7 @@ from statistics import median_low
 import psycopg
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
+from airflow_csv_ingest.feed import Allowance
 from airflow_csv_ingest.orders_loader.database import run, translate
 from airflow_csv_ingest.orders_loader.delivery import Manifest
 from airflow_csv_ingest.orders_loader.job import Job
@@ -147,8 +148,10 @@ def _low_volume(job: Job) -> str | None:
     if limit is None or len(recent) < LOADS_FOR_A_USUAL:
         return None
     several = len({load.day for load in recent}) < len(recent) or (job.history.sibling and not job.entry.corrects)
-    if (several or feed.source.several == "parts") and "min_volume" not in feed.checks.model_fields_set:
-        return None
+    if limit == "auto":
+        if several or feed.source.several == "parts":
+            return None
+        limit = Allowance(50, percent=True)
     usual = median_low(load.rows for load in [it for it in recent if it.day.weekday() == day.weekday()] or recent[:7])
     if rows >= limit.of(usual):
         return None

@@ -20,6 +20,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed import Feed, read_feeds
+from airflow_csv_ingest.feed.callbacks import with_imported_callbacks
 from airflow_csv_ingest.feed.document import merged
 from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.feed.units import duration
@@ -30,6 +31,7 @@ from airflow_csv_ingest.provider.sensor import FindFileSensor
 from airflow_csv_ingest.provider.triggers import ArrivalTrigger, portable
 
 BROKEN_PREFIX = "broken_feed_"
+DEFAULT_RETRIES = 2
 _SET_BY_THE_FEED = ("dag_id", "schedule", "start_date", "catchup")
 
 
@@ -45,6 +47,8 @@ def build_dags(feeds: str | os.PathLike[str], **dag_options: Any) -> list[DAG]:
         if only in (None, feed.dag_id) or (only or "").startswith(BROKEN_PREFIX):
             try:
                 dags.append(feed_dag(feed, **dag_options))
+            except FeedError as error:
+                errors[feed.path or Path()] = error
             except Exception as error:  # Airflow raises many kinds, and one feed's must not lose the other DAGs
                 errors[feed.path or Path()] = feed.problem(("airflow",), redacted(f"Airflow refuses it: {error}"))
     dags += [_broken_dag(path, error, dag_options) for path, error in errors.items()]
@@ -58,10 +62,10 @@ def build_dags(feeds: str | os.PathLike[str], **dag_options: Any) -> list[DAG]:
 def feed_dag(feed: Feed, **dag_options: Any) -> DAG:
     if taken := [key for key in _SET_BY_THE_FEED if key in feed.airflow]:
         raise ValueError(f"{taken[0]} belongs at the top of the feed file")
-    own: dict[str, Any] = {"max_active_runs": 1, "default_args": {"retries": feed.retries}}
+    own: dict[str, Any] = {"max_active_runs": 1, "default_args": {"retries": DEFAULT_RETRIES}}
     own["description"] = f"{feed.source.file} into {feed.target.table} ({feed.target.mode})"
-    options = merged(merged(own, dag_options), _with_durations(feed.airflow))
-    if "retries" in feed.model_fields_set:
+    options = merged(merged(own, dag_options), _with_durations(with_imported_callbacks(feed)))
+    if feed.retries != "auto":
         options["default_args"]["retries"] = feed.retries
     options["tags"] = {TAG, *dag_options.get("tags", ()), *feed.airflow.get("tags", ())}
     options["doc_md"] = docs_of(feed, options.get("doc_md"))

@@ -1,4 +1,5 @@
 import json
+import re
 
 import jsonschema
 import pydantic
@@ -6,6 +7,9 @@ import pytest
 import yaml
 
 from airflow_csv_ingest import Feed, FeedError
+from airflow_csv_ingest.feed import Checks, Format, Source, Target
+from airflow_csv_ingest.feed.document import merged
+from devtools.references import feed_reference
 from tests.site import csv_ingest
 
 MINIMAL = "name: a\nsource:\n  root: .\n  file: a.csv\ntarget:\n  table: a\n"
@@ -38,6 +42,7 @@ def feed_of(folder, text, defaults=None):
         ("columns:\n  a: {format: '%Q'}", 8, "%Q"),
         (f"columns:\n  {'é' * 32}: int", 8, "63 bytes"),
         ("checks: {max_bad_rows: 0.5}", 7, "whole count"),
+        ("retries: -1", 7, "whole count"),
     ],
 )
 def test_a_fault_names_file_line_and_cause(tmp_path, more, line, cause):
@@ -86,3 +91,110 @@ def test_the_json_schema_takes_a_feed_and_refuses_a_wrong_key():
     jsonschema.validate(yaml.safe_load(MINIMAL + more), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(MINIMAL + "  mod: append"), schema)
+
+
+def feed_with(**keys):
+    return Feed.model_validate(merged(yaml.safe_load(MINIMAL), keys))
+
+
+def test_writing_each_default_of_the_reference_changes_nothing(tmp_path):
+    keys = yaml.safe_load(MINIMAL)
+    sections = {"Top level": Feed, "source": Source, "format": Format, "target": Target, "checks": Checks}
+    for title, model in sections.items():
+        table = feed_reference().split(f"## {title}\n")[1].split("\n## ")[0]
+        shown = dict(re.findall(r"(?m)^\| `(\w+)` \| `(.+?)` \|", table))
+        empty = {name: it.default for name, it in model.model_fields.items() if it.default in (None, (), {})}
+        own = keys if model is Feed else keys.setdefault(title, {})
+        own |= empty | {name: json.loads(text) if text[0] == "[" else text for name, text in shown.items()}
+    assert (keys["retries"], keys["source"]["max_size"], keys["checks"]["min_volume"]) == ("auto", "50GB", "auto")
+    written = feed_of(tmp_path, yaml.safe_dump(keys))
+    assert written.model_dump() == feed_with().model_dump()
+    assert written.definition == feed_with().definition
+
+
+def test_a_feed_built_in_python_can_be_read_back_from_its_yaml(tmp_path):
+    feed = feed_with(retries=2, columns={"id": None}, checks={"min_volume": None}, format={"quote": None})
+    assert Feed.from_text(feed.shown_yaml(), tmp_path / "a.yaml").model_dump() == feed.model_dump()
+
+
+def test_the_digests_are_the_same_in_every_release():
+    feed = feed_with(
+        source={"root": "/in", "max_size": "1GB"},
+        format={"delimiter": ";", "null_values": ["", "NA"]},
+        target={"mode": "snapshot"},
+        columns={"id": "int", "v": {"from": "V"}},
+        checks={"max_bad_rows": "1%"},
+    )
+    assert (feed.definition, feed.origin) == ("649ef07bf923df3e", "8dfe2b85caf9734d")
+
+
+@pytest.mark.parametrize(
+    ("keys", "changes"),
+    [
+        ({"target": {"lock_timeout": "5s"}}, False),
+        ({"checks": {"min_volume": "10%"}}, False),
+        ({"source": {"poll": "1s", "archive": "done"}, "retries": 9}, False),
+        ({"format": {"encoding": "UTF8"}}, False),
+        ({"source": {"max_compression_ratio": None}}, True),
+        ({"source": {"ready": "rename"}}, True),
+        ({"format": {"quote": None}}, True),
+        ({"target": {"duplicates": "last"}}, True),
+        ({"columns": {"id": None}}, True),
+        ({"checks": {"max_bad_rows": 1}}, True),
+    ],
+)
+def test_the_definition_changes_only_with_what_can_change_a_verdict(keys, changes):
+    assert (feed_with(**keys).definition != feed_with().definition) is changes
+
+
+def test_the_order_of_the_columns_is_part_of_the_definition():
+    assert feed_with(columns={"a": None, "b": None}).definition != feed_with(columns={"b": None, "a": None}).definition
+
+
+CALLBACKS = "print('imported')\nNUMBER = 1\nclass Notifier: pass\ndef alert(context): pass\n"
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("team.alert", None),
+        ("[team.alert, plugged.alert]", None),
+        ("null", None),
+        ("nowhere.alert", "No module named 'nowhere'"),
+        ("[team.alert, team.alret]", "'team.alret' cannot be imported"),
+        ("quits.alert", "SystemExit"),
+        ("team.NUMBER", "not callable"),
+        ("team.Notifier", "is a class"),
+        ("{callback: team.alert}", "dotted path"),
+    ],
+)
+def test_validate_imports_callbacks_from_where_airflow_would(tmp_path, value, cause):
+    feeds = tmp_path / "dags" / "sales" / "feeds"
+    feeds.mkdir(parents=True)
+    (tmp_path / "plugins").mkdir()
+    (tmp_path / "plugins" / "plugged.py").write_text(CALLBACKS)
+    (tmp_path / "dags" / "team.py").write_text(CALLBACKS)
+    (tmp_path / "dags" / "quits.py").write_text("raise SystemExit(0)")
+    feed_of(feeds, f"{MINIMAL}airflow:\n  default_args:\n    on_retry_callback: {value}\n")
+    done = csv_ingest("validate", feeds, "--json")
+    [report] = map(json.loads, done.stdout.splitlines())
+    if cause:
+        assert done.returncode == 78 and "a.yaml, line 9" in report["error"] and cause in report["error"]
+    else:
+        assert done.returncode == 0 and report["status"] == "valid"
+
+
+def test_validate_takes_another_dags_folder(tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code" / "team.py").write_text(CALLBACKS)
+    feed_of(tmp_path, MINIMAL + "airflow: {on_failure_callback: team.alert}\n")
+    assert csv_ingest("validate", tmp_path).returncode == 78
+    assert csv_ingest("validate", tmp_path, "--dags-folder", tmp_path / "code").returncode == 0
+
+
+def test_loading_needs_no_callback(site):
+    site.define("id int primary key", airflow={"on_failure_callback": "nowhere.alert"}, source={"ready": "rename"})
+    assert csv_ingest("load", site.feed_file, site.write("id\n1\n"), "--dsn", site.dsn).returncode == 0
+    site.write("id\n2\n", day=2)
+    assert csv_ingest("watch", site.feed_file, "--once", "--dsn", site.dsn).returncode == 0
+    assert site.rows() == [("1",), ("2",)]

@@ -70,6 +70,22 @@ print([dag.dag_id for dag in it.build_dags({str(tmp_path)!r})], {{'pyarrow', 'nu
     )
 
 
+@pytest.mark.parametrize(("more", "retries"), [("", 7), ("retries: auto", 7), ("retries: 2", 2)])
+def test_retries_come_from_the_feed_or_else_from_default_args(tmp_path, more, retries):
+    write(tmp_path, "a", more)
+    assert build_dags(tmp_path, default_args={"retries": 7})[0].tasks[0].retries == retries
+    assert build_dags(tmp_path)[0].tasks[0].retries == 2
+
+
+def test_callbacks_are_imported_and_a_wrong_path_breaks_only_its_feed(tmp_path):
+    more = "airflow: {on_success_callback: json.dumps, default_args: {on_retry_callback: [json.dumps, json.loads]}}"
+    write(tmp_path, "good", more)
+    write(tmp_path, "wrong", "airflow:\n  tags: [a]\n  on_failure_callback: nowhere.alert")
+    good, broken = build_dags(tmp_path)
+    assert good.on_success_callback is json.dumps and good.tasks[0].on_retry_callback == [json.dumps, json.loads]
+    assert "wrong.yaml, line 6: airflow.on_failure_callback: 'nowhere.alert' cannot be imported" in broken.doc_md
+
+
 def context(kind, logical=None, run_after="2026-12-31T20:00Z", **conf):
     run = SimpleNamespace(run_type=kind, run_after=datetime.fromisoformat(run_after), start_date=None, conf=conf)
     return {"dag_run": run} | ({"logical_date": datetime.fromisoformat(logical)} if logical else {})
