@@ -8,35 +8,69 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.reading import arrays
-from airflow_csv_ingest.reading.arrays import Ints, unwrap, wrap
+from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
+from airflow_csv_ingest.reading.raw_text import escaped
 from airflow_csv_ingest.reading.records import Records
 
 SHOWN_IN_FULL = 20
 FAULT_FIELDS = ["line", "column_name", "value", "reason", "raw"]
 
 
-def fault_table(lines: Ints, column: Any, values: Any, reason: Any, raw: Any = None) -> pa.Table:
-    """One row for each fault. Each part is None, one text for all, or an array."""
+def fault_table(lines: Ints, column: Any, values: Any, reason: Any, counts: Ints | None = None) -> pa.Table:
+    """One row for each fault, as yet without raw text. Each text is None, one for all, or an array.
+
+    `counts` says how many bad cells each row stands for, by default one.
+    """
 
     def for_each(text: Any) -> pa.Array:
         if text is None:
             return pa.nulls(len(lines), pa.string())
-        texts = arrays.repeated(arrays.texts_of(text), len(lines)) if isinstance(text, str) else text
-        return pc.replace_substring(texts, "\0", "␀")
+        return arrays.repeated(arrays.texts_of(text), len(lines)) if isinstance(text, str) else text
 
-    parts = [wrap(lines.astype(np.int64)), *map(for_each, (column, values, reason, raw))]
-    return pa.Table.from_arrays(parts, FAULT_FIELDS)
+    if counts is None:
+        counts = np.ones(len(lines), np.int64)
+    texts = map(for_each, (column, values, reason, None))
+    return pa.Table.from_arrays([wrap(lines.astype(np.int64)), *texts, wrap(counts)], [*FAULT_FIELDS, "count"])
 
 
-def with_raw_text(faults: pa.Table, records: Records) -> pa.Table:
-    lines, *parts = (column.combine_chunks() for column in faults.columns[:-1])
-    rows, repeats = np.unique(np.searchsorted(records.lines, unwrap(lines)), return_inverse=True)
-    return fault_table(unwrap(lines), parts[0], parts[1], parts[2], records[rows].raw().take(wrap(repeats)))
+def cell_faults(lines: Ints, column: str, texts: pa.Array, reason: str, faulty: Mask, already_bad: Mask) -> pa.Table:
+    """List the faults of one column and cause, among the rows at `lines`.
+
+    The ledger needs one fault of each row, and the report the first few of all. The others are only counted, so
+    that memory does not grow with the number of bad cells in a row.
+    """
+    listed = faulty & ~already_bad
+    listed[np.flatnonzero(faulty)[:SHOWN_IN_FULL]] = True
+    counts = np.ones(np.count_nonzero(listed), np.int64)
+    counts[-1] += np.count_nonzero(faulty) - len(counts)
+    return fault_table(lines[listed], column, texts.filter(wrap(listed)), reason, counts)
+
+
+def with_raw_text(faults: pa.Table, records: Records, ragged: bool = False) -> pa.Table:
+    """Make the faults of these records ready for the ledger. The first fault of each row gets the row's text.
+
+    The fields of a ragged row may have shifted, so none of them is kept unless all columns are loaded.
+    """
+    lines, first = np.unique(unwrap(faults["line"].combine_chunks()), return_index=True)
+    rows = records[np.searchsorted(records.lines, lines)]
+    if ragged and records.redaction.hides_fields:
+        raw = arrays.repeated(arrays.texts_of(""), len(rows))
+    else:
+        raw = rows.redacted()
+    is_first = np.zeros(len(faults), bool)
+    is_first[first] = True
+    columns = {name: faults[name].combine_chunks() for name in faults.column_names}
+    columns["raw"] = arrays.spread(raw.take(wrap(np.argsort(first))), is_first)
+    for name in ("value", "reason", "raw"):
+        texts = pc.replace_substring(columns[name], "\0", "␀") if records.has_nul else columns[name]
+        columns[name] = escaped(texts, records.redaction.database_encoding)
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
 def first_of_each_row(faults: pa.Table) -> pa.Table:
+    """Return what the ledger keeps: one fault of each row, with the columns `FAULT_FIELDS`."""
     _, first = np.unique(unwrap(faults["line"].combine_chunks()), return_index=True)
-    return faults.take(wrap(first))
+    return faults.select(FAULT_FIELDS).take(wrap(first))
 
 
 class BadRowReport:
@@ -50,13 +84,16 @@ class BadRowReport:
     def add(self, faults: pa.Table) -> None:
         """All faults of a row come in one call."""
         self.rows += len(pc.unique(faults["line"]))
-        early = faults.drop_columns("raw").sort_by("line").slice(0, SHOWN_IN_FULL).to_pylist()
+        by_line = np.argsort(unwrap(faults["line"].combine_chunks()), kind="stable")
+        early = faults.drop_columns("raw").take(wrap(by_line[:SHOWN_IN_FULL])).to_pylist()
         self._first = sorted(self._first + early, key=lambda fault: fault["line"])[:SHOWN_IN_FULL]
         # A reason ends with what is particular to one row, in brackets.
         causes = pc.replace_substring_regex(faults["reason"], r"(?s) \[.*\]$", "").combine_chunks()
-        for counted in pc.value_counts(arrays.joined(faults["column_name"].combine_chunks(), "\0", causes)).to_pylist():
-            column, _, cause = counted["values"].partition("\0")
-            self._counts[column or None, cause] += counted["counts"]
+        kinds = arrays.joined(faults["column_name"].combine_chunks(), "\0", causes).dictionary_encode()
+        counts = np.bincount(unwrap(kinds.indices), weights=unwrap(faults["count"].combine_chunks()))
+        for text, count in zip(kinds.dictionary.to_pylist(), counts.tolist(), strict=True):
+            column, _, cause = text.partition("\0")
+            self._counts[column or None, cause] += int(count)
 
     @property
     def first_line(self) -> int | None:

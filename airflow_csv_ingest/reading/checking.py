@@ -1,6 +1,7 @@
 """From records to typed rows and faults."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,14 +12,15 @@ from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
-from airflow_csv_ingest.reading.bad_rows import fault_table, with_raw_text
+from airflow_csv_ingest.reading.bad_rows import cell_faults, fault_table, with_raw_text
 from airflow_csv_ingest.reading.columns import Wanted
 from airflow_csv_ingest.reading.conversion import Context, require_agreement
 from airflow_csv_ingest.reading.converters import as_text, converter_for
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import Header
+from airflow_csv_ingest.reading.raw_text import escaped
 from airflow_csv_ingest.reading.records import Records
-from airflow_csv_ingest.reading.row_shapes import by_shape
+from airflow_csv_ingest.reading.row_shapes import by_shape, first_reordered
 from airflow_csv_ingest.reading.totals import CLOSING_ROWS, TotalWatch
 
 
@@ -68,10 +70,13 @@ class Checker:
         format: Format,
         columns: Sequence[Wanted],
         key: Sequence[str],
-        whole_file: Callable[[], Iterator[Records]],
+        whole_file: Callable[[], Generator[Records, None, None]],
+        database_encoding: str | None,
     ) -> None:
+        self._database_encoding = database_encoding
         self._header, self._format, self._columns, self._key = header, format, columns, key
-        self._whole_file: Callable[[], Iterator[Records]] | None = whole_file
+        self._whole_file = whole_file
+        self._surveyed = False
         context = Context(format, header.dialect.delimiter, self._survey)
         self.converters = {c.name: converter_for(c, context) for c in columns if c.name in header.positions}
         self._constants = {column.name: read_constant(column) for column in columns if column.constant is not None}
@@ -87,9 +92,10 @@ class Checker:
             self._totals.closing = records[-CLOSING_ROWS:]
         records, ragged, headers = by_shape(records, self._header.names)
         faults = self._shape_faults(ragged, headers)
+        value_faults = []
         bad, bad_key = np.zeros(len(records), bool), np.zeros(len(records), bool)
         if foreseen is not None and len(records):
-            faults += _foreseen_among(records, foreseen, bad)
+            value_faults += _foreseen_among(records, foreseen, bad)
         values = {}
         for column in self._columns:
             if column.name not in self.converters:
@@ -101,11 +107,12 @@ class Checker:
             for rows, reason in column_faults:
                 if (rows := rows & ~taken).any():
                     taken |= rows
-                    shown = texts.filter(wrap(rows))
-                    faults.append(fault_table(records.lines[rows], column.name, shown, reason, records[rows].raw()))
+                    value_faults.append(cell_faults(records.lines, column.name, texts, reason, rows, bad))
                     self._unreadable.add(column.name)
             bad |= taken
             bad_key |= taken & (column.name in self._key)
+        if value_faults:
+            faults.append(with_raw_text(pa.concat_tables(value_faults), records))
         keys = Rows(records.lines, {name: values[name] for name in self._key})
         return Batch(
             count=count,
@@ -130,9 +137,12 @@ class Checker:
             self._unreadable |= set(self.converters)
             counts = wrap(ragged.counts).cast(pa.string())
             reasons = arrays.joined(f"the row does not have {len(self._header.names)} fields [it has ", counts, "]")
-            faults.append(fault_table(ragged.lines, None, None, reasons, ragged.raw()))
+            faults.append(with_raw_text(fault_table(ragged.lines, None, None, reasons), ragged, ragged=True))
         if len(headers):
-            faults.append(fault_table(headers.lines, None, None, "the row repeats the header", headers.raw()))
+            if line := first_reordered(headers, self._header.names):
+                cause = "the row repeats the header in another order, so the fields below it are in other columns"
+                raise ValidationError(f"{cause}. Were two files joined?", line=line)
+            faults.append(with_raw_text(fault_table(headers.lines, None, None, "the row repeats the header"), headers))
         return faults
 
     def _texts(self, column: Wanted, records: Records) -> pa.Array:
@@ -154,6 +164,8 @@ class Checker:
         if records.has_nul:
             has_nul = unwrap(pc.match_substring(texts, "\0"))
             faults.append((has_nul, "holds a NUL character, which PostgreSQL cannot store; see format.strip_nul"))
+        if column.type.kind in ("text", "other"):  # other values reach the database as numbers
+            faults += self._encoding_faults(texts, nulls)
         values, value_faults = self._convert_present(column, texts, records.lines, ~nulls)
         faults += value_faults
         if (constant := self._constants.get(column.name)) is not None:
@@ -165,6 +177,13 @@ class Checker:
         elif column.not_null:
             faults.append((nulls, "is empty or stands for null (null_values), but the column is NOT NULL"))
         return values, faults
+
+    def _encoding_faults(self, texts: pa.Array, nulls: Mask) -> list[tuple[Mask, str]]:
+        storable = escaped(texts, self._database_encoding)
+        if storable is texts:
+            return []
+        reason = f"holds a character that the database cannot store, as its encoding is {self._database_encoding}"
+        return [(unwrap(pc.not_equal(storable, texts)) & ~nulls, reason)]
 
     def _convert_present(
         self, column: Wanted, texts: pa.Array, lines: Ints, present: Mask
@@ -189,14 +208,19 @@ class Checker:
 
     def _survey(self) -> None:
         """One extra pass serves every column that needs it."""
-        whole_file, self._whole_file = self._whole_file, None
-        for records in whole_file() if whole_file else ():
-            records = by_shape(records, self._header.names)[0]
-            for converter in self.converters.values():
-                if converter.undecided():
-                    texts = self._texts(converter.column, records)
-                    if (present := ~self._nulls(converter.column, texts)).any():
-                        converter.observe(texts.filter(wrap(present)), records.lines[present])
+        if self._surveyed:
+            return
+        self._surveyed = True
+        with closing(self._whole_file()) as whole_file:
+            for records in whole_file:
+                self._observe(by_shape(records, self._header.names)[0])
+
+    def _observe(self, records: Records) -> None:
+        for converter in self.converters.values():
+            if converter.undecided():
+                texts = self._texts(converter.column, records)
+                if (present := ~self._nulls(converter.column, texts)).any():
+                    converter.observe(texts.filter(wrap(present)), records.lines[present])
 
 
 def _foreseen_among(records: Records, foreseen: pa.Table, bad: Mask) -> list[pa.Table]:
@@ -205,4 +229,4 @@ def _foreseen_among(records: Records, foreseen: pa.Table, bad: Mask) -> list[pa.
     start, end = np.searchsorted(lines, [records.lines[0], records.lines[-1] + 1])
     rows = np.searchsorted(records.lines, lines[start:end])
     bad[rows] = True
-    return [with_raw_text(foreseen.slice(start, end - start), records)] if end > start else []
+    return [foreseen.slice(start, end - start)] if end > start else []

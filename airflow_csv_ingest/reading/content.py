@@ -1,29 +1,21 @@
 """The bytes of a file: unpacked, measured, hashed and decoded."""
 
-import bz2
 import codecs
-import gzip
 import hashlib
-import lzma
 import os
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, Self
-
-import pyarrow as pa
+from typing import BinaryIO, Self
 
 from airflow_csv_ingest.errors import TemporaryError, ValidationError
 from airflow_csv_ingest.feed import Source
+from airflow_csv_ingest.reading.compression import Blocks, decompressed
 from airflow_csv_ingest.reading.lines import EDGE_BYTES, count_lines, ends_with_line_end
 
-BLOCK_BYTES = 1 << 20
 MAX_RECORD_BYTES = 16 << 20
 RECORD_TOO_LONG = "a record is longer than the limit of 16 MiB"
-MAX_PACKING = 250
-PACKING_COUNTS_FROM = 128 << 20
+RATIO_COUNTS_FROM = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -40,11 +32,11 @@ class Content:
     open: Callable[[], BinaryIO]
     name: str
     max_size: int
-    any_packing: bool = False
+    max_compression_ratio: int | None
 
     @classmethod
     def of(cls, open: Callable[[], BinaryIO], name: str, source: Source) -> Self:
-        return cls(open, name, source.max_size, "max_size" in source.model_fields_set)
+        return cls(open, name, source.max_size, source.max_compression_ratio)
 
     def as_sent(self) -> Self:
         return replace(self, name="")
@@ -54,104 +46,73 @@ class Content:
         size = unbroken = 0
         head = tail = b""
         strong, weak = hashlib.sha256(), hashlib.md5(usedforsecurity=False)
-        for block in self.blocks():
-            size += len(block)
-            unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
-            if unbroken > 4 * MAX_RECORD_BYTES:  # too long in any encoding, so hashing the rest is a waste
-                raise ValidationError(RECORD_TOO_LONG)
-            head = head or block[:EDGE_BYTES]
-            tail = (tail + block[-EDGE_BYTES:])[-EDGE_BYTES:]
-            strong.update(block)
-            if md5:
-                weak.update(block)
+        with closing(self.blocks()) as blocks:
+            for block in blocks:
+                size += len(block)
+                unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+                if unbroken > 4 * MAX_RECORD_BYTES:  # too long in any encoding, so hashing the rest is a waste
+                    raise ValidationError(RECORD_TOO_LONG)
+                head = head or block[:EDGE_BYTES]
+                tail = (tail + block[-EDGE_BYTES:])[-EDGE_BYTES:]
+                strong.update(block)
+                if md5:
+                    weak.update(block)
         ended = ends_with_line_end(head, tail, encoding)
         return Checksums(size, strong.hexdigest(), weak.hexdigest() if md5 else None, ended)
 
     def starts_with(self, size: int, sha256: str) -> bool:
         digest = hashlib.sha256()
-        for block in self.blocks():
-            digest.update(block[:size])
-            if (size := size - len(block)) <= 0:
-                break
+        with closing(self.blocks()) as blocks:
+            for block in blocks:
+                digest.update(block[:size])
+                size -= len(block)
+                if size <= 0:
+                    break
         return digest.hexdigest() == sha256
 
-    def blocks(self, sha256: str | None = None) -> Iterator[bytes]:
+    def blocks(self, sha256: str | None = None) -> Blocks:
         """The unpacked bytes. With `sha256`, reaching the end proves that they are the ones that were hashed."""
         size, digest = 0, hashlib.sha256()
         with self.open() as packed:
             packed_size = packed.seek(0, os.SEEK_END)
             packed.seek(0)
             self._check_size(packed_size, packed_size)
-            for block in _unpack(packed, self.name):
-                size += len(block)
-                self._check_size(size, packed_size if packed.closed else packed.tell())
-                if sha256:
-                    digest.update(block)
-                yield block
+            with closing(decompressed(packed, self.name)) as blocks:
+                for block in blocks:
+                    size += len(block)
+                    self._check_size(size, packed_size if packed.closed else packed.tell())
+                    if sha256:
+                        digest.update(block)
+                    yield block
         if sha256 and digest.hexdigest() != sha256:
             raise TemporaryError("changed while it was being loaded")
 
     def _check_size(self, size: int, packed_size: int) -> None:
         if size > self.max_size:
             raise ValidationError(f"is larger than the limit of {self.max_size:,} bytes (source.max_size)")
-        if size > max(PACKING_COUNTS_FROM, packed_size * MAX_PACKING) and not self.any_packing:
+        ratio = self.max_compression_ratio
+        if ratio is not None and size > max(RATIO_COUNTS_FROM, packed_size * ratio):
             raise ValidationError(
-                f"unpacks to over {MAX_PACKING} times its size, the limit that stops compression bombs. "
-                "If that is expected, set source.max_size"
+                f"unpacks to over {ratio:,} times its size, the limit that stops compression bombs. "
+                "If that is expected, raise source.max_compression_ratio"
             )
 
 
-def _only_csv(packed: BinaryIO) -> Any:
-    archive = zipfile.ZipFile(packed)
-    names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
-    if len(names) > 1:
-        names = [name for name in names if name.lower().endswith(".csv")]
-    if len(names) != 1:
-        raise ValidationError(f"must hold one CSV file, but holds {', '.join(archive.namelist()[:10]) or 'nothing'}")
-    return archive.open(names[0])
-
-
-_UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
-    "gz": gzip.open,
-    "bz2": bz2.open,
-    "xz": lzma.open,
-    "zst": lambda packed: pa.input_stream(packed, compression="zstd"),
-    "zip": _only_csv,
-}
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, ValueError, MemoryError)
-
-
-def _unpack(packed: BinaryIO, name: str) -> Iterator[bytes]:
-    suffix = name.rpartition(".")[2].lower()
-    if suffix not in _UNPACKERS:
-        if name and packed.read(4).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-            raise ValidationError("is a workbook or a packed file. Save it as CSV, or end its name in .zip or .gz")
-        packed.seek(0)
-        yield from iter(lambda: packed.read(BLOCK_BYTES), b"")
-        return
+def as_utf8(open_blocks: Callable[[], Blocks], encoding: str) -> Blocks:
+    """Recode the blocks to UTF-8, without a byte order mark. Bytes that are not of `encoding` refuse the file."""
     try:
-        with closing(_UNPACKERS[suffix](packed)) as unpacked:
-            yield from iter(lambda: unpacked.read(BLOCK_BYTES), b"")
-    except _DAMAGE as error:
-        if getattr(error, "errno", None):  # the disk failed, not the file
-            raise
-        raise ValidationError(f"is cut short, damaged or not a .{suffix} file: {error}") from None
-
-
-def as_utf8(blocks: Callable[[], Iterator[bytes]], encoding: str) -> Iterator[bytes]:
-    def decoded(errors: str) -> Iterator[str]:
-        return codecs.iterdecode(blocks(), encoding, errors)
-
-    try:
-        for index, text in enumerate(decoded("strict")):
-            if not index and text.startswith("ï»¿"):
-                raise ValidationError(f"begins with the mark of UTF-8, but format.encoding is {encoding}", line=1)
-            yield (text if index else text.lstrip("\ufeff")).encode()
+        with closing(open_blocks()) as blocks:
+            for index, text in enumerate(codecs.iterdecode(blocks, encoding)):
+                if not index and text.startswith("ï»¿"):
+                    raise ValidationError(f"begins with the mark of UTF-8, but format.encoding is {encoding}", line=1)
+                yield (text if index else text.lstrip("\ufeff")).encode()
     except UnicodeError as error:
         found = f"the byte 0x{error.object[error.start]:02X}" if isinstance(error, UnicodeDecodeError) else "the text"
+        with closing(open_blocks()) as blocks:
+            line = _line_of_first_gap(codecs.iterdecode(blocks, encoding, _MARK_GAP))
         raise ValidationError(
             f"{found} is not {encoding}. Set format.encoding to the file's encoding, such as cp1252 or utf-16",
-            line=_line_of_first_gap(decoded(_MARK_GAP)),
+            line=line,
         ) from None
 
 

@@ -40,8 +40,8 @@ class Footer:
                 if text.count(splitter.dialect.delimiter) + 1 >= width and not text.startswith(("#", "--", "//", "*")):
                     if found[0] in like_rows:
                         raise ValidationError(
-                            f"format.footer matches {found[0]!r:.80} here and further down, but {text!r:.200} may be "
-                            "a row. Make the pattern match more of each closing line",
+                            "format.footer matches the same text here and further down, but this line may be a row. "
+                            "Make the pattern match more of each closing line",
                             line=splitter.line + count_lines(splitter.rest[: size - len(line)]),
                         )
                     like_rows.add(found[0])

@@ -1,6 +1,7 @@
 """Finding the header, and with it the delimiter and the place of each column."""
 
 import csv
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -174,6 +175,15 @@ def _by_position(top: bytes, format: Format, columns: Sequence[Wanted]) -> Heade
 
 def _not_found(top: bytes, row: TopRow | None, columns: Sequence[Wanted]) -> ValidationError:
     names = row.names if row else []
+    line = row.line if row else 1
+    if _may_hold_other_data(names, columns):
+        wanted = ", ".join(" or ".join(column.headers) for column in columns)
+        return ValidationError(
+            f"the header lacks {wanted:.600}: none of the top {TOP_LINES} lines has any of these names. "
+            "Give renamed columns `from` under `columns`; for a file without a header set format.header: false"
+            + ("; for another delimiter set format.delimiter" if len(names) < 2 else ""),
+            line=line,
+        )
     found = {comparable(name) for name in names}
     unknown = {comparable(name): name for name in names}
     for column in columns:
@@ -190,5 +200,14 @@ def _not_found(top: bytes, row: TopRow | None, columns: Sequence[Wanted]) -> Val
         f"the header lacks {', '.join(missing)}. The closest line to a header has {', '.join(map(repr, names)):.600}. "
         "Give a renamed column `from`, or mark it `optional`, under `columns`"
         + ("; for another delimiter set format.delimiter" if len(names) < 2 else ""),
-        line=row.line if row else 1,
+        line=line,
     )
+
+
+def _may_hold_other_data(fields: list[str], columns: Sequence[Wanted]) -> bool:
+    """Tell whether a line could be a row with fields that the feed does not load. No message may quote those."""
+    if 1 < len(fields) <= len(columns):
+        return False
+    words = [word for text in fields for word in re.split(r"[^\w .-]", text)]  # its delimiter may be unknown
+    known = {comparable(header) for column in columns for header in column.headers}
+    return known.isdisjoint(map(comparable, fields + words))

@@ -1,10 +1,11 @@
 """Overlapping the steps of a load, so that it uses a second core."""
 
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from queue import SimpleQueue
+from threading import Event, Thread
+from typing import Generic, TypeVar
 
 READ_AHEAD = 2
 
@@ -13,16 +14,80 @@ T = TypeVar("T")
 
 @contextmanager
 def read_ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
-    """Work on the next items in a thread. Arrow, NumPy and libpq all release the GIL."""
-    pool, end = ThreadPoolExecutor(1, "csv-ingest"), object()
+    """Work on the next items in a thread. Arrow, NumPy and libpq all release the GIL.
 
-    def ready() -> Iterator[Any]:
-        coming = deque(pool.submit(next, items, end) for _ in range(READ_AHEAD))
-        while (item := coming.popleft().result()) is not end:
-            coming.append(pool.submit(next, items, end))
-            yield item
-
+    However the block is left, the thread has ended by then, and `items` is closed if it is a generator. A generator
+    left to the garbage collector could be closed from any thread, and then wait for a lock which that thread holds.
+    """
+    producer = _Producer(items)
     try:
-        yield ready()
+        producer.start()
+        yield producer.results()
     finally:
-        pool.shutdown(cancel_futures=True)
+        producer.stop()
+
+
+@dataclass(frozen=True)
+class _End:
+    error: BaseException | None = None
+
+
+class _Producer(Thread, Generic[T]):
+    """Takes one item for each request, and closes the items when it ends."""
+
+    def __init__(self, items: Iterator[T]) -> None:
+        super().__init__(name="csv-ingest")
+        self._items = items
+        self._requests: SimpleQueue[None] = SimpleQueue()
+        self._results: SimpleQueue[T | _End] = SimpleQueue()
+        self._stopping = False
+        self._finished = Event()
+
+    def run(self) -> None:
+        try:
+            self._produce()
+        except StopIteration:
+            self._results.put(_End())
+        except BaseException as error:
+            self._results.put(_End(error))
+        finally:
+            self._finished.set()
+
+    def _produce(self) -> None:
+        try:
+            while True:
+                self._requests.get()
+                if self._stopping:
+                    return
+                self._results.put(next(self._items))
+        finally:
+            if isinstance(self._items, Generator):
+                self._items.close()
+
+    def results(self) -> Iterator[T]:
+        """Yield the items in order, and raise the error that ended them, if any."""
+        for _ in range(READ_AHEAD):
+            self._requests.put(None)
+        while not isinstance(result := self._results.get(), _End):
+            self._requests.put(None)
+            yield result
+        if result.error:
+            raise result.error
+
+    def stop(self) -> None:
+        """Wait for the thread to finish its current item and end. An interrupt is held back until it has."""
+        self._stopping = True
+        self._requests.put(None)
+        if self.ident is None:  # it could not be started
+            return
+        interrupt = None
+        while not self._finished.is_set():  # an interrupted `join` may take a running thread for ended
+            try:
+                self._finished.wait()
+            except BaseException as error:
+                interrupt = error
+        self.join()
+        while not self._results.empty():  # an error's traceback may keep this object for long
+            self._results.get()
+        if interrupt:
+            raise interrupt

@@ -1,7 +1,9 @@
 """Passes over a file: its header, its records, and its checked batches."""
 
+import math
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from contextlib import closing
 from itertools import chain
 
 import numpy as np
@@ -11,23 +13,41 @@ from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.reading.arrays import Ints
 from airflow_csv_ingest.reading.checking import Batch, Checker
 from airflow_csv_ingest.reading.columns import Wanted
-from airflow_csv_ingest.reading.content import BLOCK_BYTES, Content, as_utf8
+from airflow_csv_ingest.reading.compression import BLOCK_BYTES, Blocks
+from airflow_csv_ingest.reading.content import Content, as_utf8
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import find_header
 from airflow_csv_ingest.reading.lines import last_line_number
+from airflow_csv_ingest.reading.raw_text import Redaction
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 from airflow_csv_ingest.reading.records import Records, Splitter
 
 BATCH_BYTES, WIDE_BATCH_BYTES, BYTES_PER_COLUMN = 4 << 20, 16 << 20, 1 << 17
+BATCH_ROWS = 50_000
+"""A bad row takes far more memory than its text, so short rows are checked this many at a time."""
 
 
 class Reader:
-    """Finds the header when made. `batches` can be called again, and starts afresh."""
+    """Finds the header when made. `batches` can be called again, and starts afresh.
 
-    def __init__(self, content: Content, sha256: str | None, format: Format, columns: Sequence[Wanted]) -> None:
+    `database_encoding` is a Python codec. A value with a character that it lacks is a bad cell.
+    """
+
+    def __init__(
+        self,
+        content: Content,
+        sha256: str | None,
+        format: Format,
+        columns: Sequence[Wanted],
+        *,
+        database_encoding: str | None = None,
+    ) -> None:
         self._content, self._sha256, self._format = content, sha256, format
         self.header = find_header(top_of(content, format), format, columns)
         self.columns = [c for c in columns if c.name in self.header.positions or c.constant is not None]
+        extras = self.header.extras
+        loaded = tuple(position not in extras for position in range(len(self.header.names)))
+        self._redaction = Redaction(self.header.dialect.delimiter, loaded, database_encoding)
         self.notes: list[str] = []
         self.alarms: list[str] = []
         """Like `notes`, known once a full pass of `batches` has ended."""
@@ -36,59 +56,73 @@ class Reader:
 
     def batches(
         self, key: Sequence[str] = (), only: Collection[str] | None = None, foreseen: pa.Table | None = None
-    ) -> Iterator[Batch]:
+    ) -> Generator[Batch, None, None]:
         """With `only`, a quick look at those columns. `foreseen` are faults, by line, that the reader cannot see."""
         columns = [column for column in self.columns if only is None or column.name in only]
-        checker = Checker(self.header, self._format, columns, key, self.records)
+        checker = Checker(self.header, self._format, columns, key, self.records, self._redaction.database_encoding)
         with read_ahead(self.records(checker.footer, verified=only is None)) as ready:
             for records in ready:
-                yield checker.check(records, foreseen)
+                for part in _in_equal_parts(records):
+                    yield checker.check(part, foreseen)
         if only is None:
             self.alarms = checker.verify_end()
             self.notes = [note for converter in checker.converters.values() if (note := converter.note())]
             self.notes += filter(None, [self.header.note])
 
-    def records(self, footer: Footer | None = None, verified: bool = False) -> Iterator[Records]:
+    def records(self, footer: Footer | None = None, verified: bool = False) -> Generator[Records, None, None]:
         """Never empty ones. `verified` hashes the bytes on the way."""
         header = self.header
         size = min(max(BATCH_BYTES, BYTES_PER_COLUMN * len(header.names)), WIDE_BATCH_BYTES)
-        splitter = Splitter(header.dialect, header.data_line, size)
-        blocks = _text(self._verified_blocks if verified else self._content.blocks, self._format)
-        top = _at_least(header.data_offset, blocks)
-        yield from filter(len, splitter.feed(chain([top[header.data_offset :]], blocks)))
+        splitter = Splitter(header.dialect, header.data_line, size, self._redaction)
+        with closing(_text(self._verified_blocks if verified else self._content.blocks, self._format)) as blocks:
+            top = _at_least(header.data_offset, blocks)
+            yield from filter(len, splitter.feed(chain([top[header.data_offset :]], blocks)))
         splitter.rest = re.sub(rb"\x1a[\r\n]{0,2}\Z", b"", splitter.rest)  # the end-of-file mark of DOS
         if isinstance(self._format.footer, str):
             (footer or Footer(self._format.footer)).take_from(splitter, len(header.names))
         if len(last := splitter.finish()):
             yield last
 
-    def records_at(self, lines: Ints) -> Iterator[Records]:
-        for records in self.records():
-            if len(found := records[np.isin(records.lines, lines)]):
-                yield found
-            if records.lines[-1] >= lines.max():
-                return
+    def records_at(self, lines: Ints) -> Generator[Records, None, None]:
+        """Yield the records that begin on these lines."""
+        with closing(self.records()) as whole_file:
+            for records in whole_file:
+                if len(found := records[np.isin(records.lines, lines)]):
+                    yield found
+                if records.lines[-1] >= lines.max():
+                    return
 
     def last_line(self) -> int:
         """Return the physical number of the last line. This takes a pass over the file."""
-        return last_line_number(_text(self._content.blocks, self._format))
+        with closing(_text(self._content.blocks, self._format)) as blocks:
+            return last_line_number(blocks)
 
-    def _verified_blocks(self) -> Iterator[bytes]:
+    def _verified_blocks(self) -> Blocks:
         self.bytes_read = 0
-        for block in self._content.blocks(self._sha256):
-            self.bytes_read += len(block)
-            self.on_bytes(self.bytes_read)
-            yield block
+        with closing(self._content.blocks(self._sha256)) as blocks:
+            for block in blocks:
+                self.bytes_read += len(block)
+                self.on_bytes(self.bytes_read)
+                yield block
 
 
 def top_of(content: Content, format: Format) -> bytes:
     """As much of the text as is searched for a header."""
-    return _at_least(BLOCK_BYTES // 2, _text(content.blocks, format))
+    with closing(_text(content.blocks, format)) as blocks:
+        return _at_least(BLOCK_BYTES // 2, blocks)
 
 
-def _text(blocks: Callable[[], Iterator[bytes]], format: Format) -> Iterator[bytes]:
-    for text in as_utf8(blocks, format.encoding):
-        yield text.replace(b"\0", b"") if format.strip_nul else text
+def _in_equal_parts(records: Records) -> Iterator[Records]:
+    """Split the records into parts of at most `BATCH_ROWS`. A tiny last part would hide a row of totals."""
+    parts = math.ceil(len(records) / BATCH_ROWS)
+    for part in range(parts):
+        yield records[len(records) * part // parts : len(records) * (part + 1) // parts]
+
+
+def _text(open_blocks: Callable[[], Blocks], format: Format) -> Blocks:
+    with closing(as_utf8(open_blocks, format.encoding)) as texts:
+        for text in texts:
+            yield text.replace(b"\0", b"") if format.strip_nul else text
 
 
 def _at_least(size: int, blocks: Iterator[bytes]) -> bytes:

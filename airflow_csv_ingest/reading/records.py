@@ -13,16 +13,20 @@ from airflow_csv_ingest.reading.arrays import (
     Ints,
     Mask,
     from_bytes,
+    joined,
     lengths,
     offsets_of,
     ranks_within,
+    repeated,
     runs,
     slices,
+    texts_of,
     trimmed,
     wrap,
 )
 from airflow_csv_ingest.reading.content import MAX_RECORD_BYTES, RECORD_TOO_LONG
 from airflow_csv_ingest.reading.lines import count_lines
+from airflow_csv_ingest.reading.raw_text import Redaction
 
 LF, CR, SPACE, TAB = b"\n\r \t"
 FOOTER_BYTES = 1 << 16
@@ -44,12 +48,15 @@ class Records:
     has_nul: bool
     pieces: pa.Array
     """All fields, each after the separator before it."""
+    field_ends: Ints
+    """Where each field ends in `text`."""
     first: Ints
     """How many fields come before each record."""
     counts: Ints
     lines: Ints
     text_starts: Ints
     text_ends: Ints
+    redaction: Redaction
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -66,6 +73,20 @@ class Records:
 
     def raw(self) -> pa.Array:
         return slices(self.text, self.text_starts, self.text_ends)
+
+    def redacted(self) -> pa.Array:
+        """Return the raw text, with the fields that are not loaded left blank. Not for ragged records."""
+        if not self.redaction.hides_fields:
+            return self.raw()
+        delimiter = self.redaction.delimiter
+        parts = []
+        for loaded, positions in self.redaction.runs():
+            if loaded:
+                parts.append(self._raw_fields(positions[0], positions[-1]))
+            else:
+                parts.append(repeated(texts_of(delimiter * (len(positions) - 1)), len(self)))
+            parts.append(delimiter)
+        return joined(*parts[:-1])
 
     def initials(self) -> Ints:
         """The first byte of each record's first field, or of what follows it if it is empty."""
@@ -88,6 +109,10 @@ class Records:
         keep[suspect] = records[suspect].filled() > 0
         return records[keep]
 
+    def _raw_fields(self, first: int, last: int) -> pa.Array:
+        starts = self.field_ends[self.first + first - 1] + 1 if first else self.text_starts
+        return slices(self.text, starts, self.field_ends[self.first + last])
+
     def _fields(self, indices: Ints) -> pa.Array:
         return pc.take(self.pieces, wrap(2 * indices + 1), boundscheck=False)
 
@@ -95,8 +120,9 @@ class Records:
 class Splitter:
     """Takes text in blocks and gives whole records, keeping back what is unfinished or may be a footer."""
 
-    def __init__(self, dialect: Dialect, first_line: int, batch_bytes: int) -> None:
+    def __init__(self, dialect: Dialect, first_line: int, batch_bytes: int, redaction: Redaction) -> None:
         self.dialect, self.line, self.batch_bytes = dialect, first_line, batch_bytes
+        self.redaction = redaction
         self.rest = b""
 
     def feed(self, blocks: Iterator[bytes]) -> Iterator[Records]:
@@ -165,7 +191,9 @@ class Splitter:
             bounds -= _count_below(dropped, bounds)
         self.rest, self.line = text[used:], self.line + int(np.searchsorted(line_ends, used))
         pieces, counts = from_bytes(data, bounds), last - first + 1
-        records = Records(text, b"\0" in text, pieces, first, counts, lines, text_starts, text_ends)
+        records = Records(
+            text, b"\0" in text, pieces, marks, first, counts, lines, text_starts, text_ends, self.redaction
+        )
         return records.without_blanks()
 
     def _require_clean_closes(self, quotes: "_Quotes") -> None:

@@ -23,6 +23,15 @@ def by_shape(records: Records, names: list[str]) -> tuple[Records, Records, Reco
     return whole[~repeats] if repeats.any() else whole, records[~fits], whole[repeats]
 
 
+def first_reordered(headers: Records, names: list[str]) -> int | None:
+    """Return the line of the first repeated header that has the names in another order."""
+    moved = np.zeros(len(headers), bool)
+    for position, name in enumerate(names):
+        texts = headers.column(position).to_pylist()
+        moved |= [comparable(text.strip(_AROUND_A_NAME)) != comparable(name) for text in texts]
+    return int(headers.lines[moved.argmax()]) if moved.any() else None
+
+
 def _pushed_along(records: Records, width: int) -> Mask:
     """Where the last column is often empty, a surplus empty field may be that one, behind an unquoted delimiter."""
     usual = max(int(np.bincount(records.counts).argmax()), width)

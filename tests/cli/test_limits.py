@@ -25,6 +25,7 @@ def capped(*arguments):
         (lambda: b"id,v\n" + b"1,a\n" * 1000, "", {"max_size": "1kB"}, "max_size"),
         (lambda: gzip.compress(b"id,v\n" + b"1,a\n" * 1000), ".gz", {"max_size": "1kB"}, "max_size"),
         (lambda: gzip.compress(b"id,v\n") + gzip.compress(b"1,a\n" * MIB) * 10_000, ".gz", {}, "compression bombs"),
+        (lambda: gzip.compress(b"id,v\n") + gzip.compress(b"1,a\n" * MIB) * 99, ".gz", {"max_size": "50GB"}, "bombs"),
     ],
 )
 def test_a_file_past_a_limit(site, content, suffix, source, limit):

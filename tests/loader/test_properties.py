@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from airflow_csv_ingest import ValidationError
 from airflow_csv_ingest.reading import records
+from airflow_csv_ingest.reading.raw_text import Redaction
 from airflow_csv_ingest.reading.records import Dialect, Splitter
 
 TEXTS = st.text(st.sampled_from("ab \t,;|\"'\\\r\nN.é€😀\u00a0"), min_size=1, max_size=8)
@@ -105,7 +106,7 @@ def strictly(content):
 @settings(max_examples=max(1500, settings().max_examples))
 @given(content=damaged_files(), block=st.integers(1, 40))
 def test_records_are_those_of_a_strict_reader_wherever_a_batch_ends(content, block):
-    data, splitter = content.encode(), Splitter(Dialect(","), 1, batch_bytes=8)
+    data, splitter = content.encode(), Splitter(Dialect(","), 1, batch_bytes=8, redaction=Redaction())
     try:
         with patch.object(records, "FOOTER_BYTES", 1):
             batches = [*splitter.feed(data[at : at + block] for at in range(0, len(data), block)), splitter.finish()]

@@ -6,7 +6,7 @@ import io
 import pytest
 
 from airflow_csv_ingest.feed import Format, Source
-from airflow_csv_ingest.reading import ColumnType, Content, Reader, Wanted, content
+from airflow_csv_ingest.reading import ColumnType, Content, Reader, Wanted, compression
 
 COLUMNS = [Wanted("id", ColumnType("integer", "integer")), Wanted("n", ColumnType("integer", "integer"))]
 
@@ -32,7 +32,7 @@ def content_of(data):
     [("\n", True), ("\r\n", True), ("\r", True), ("\r\n\x1a", True), ("", False), ("\x1a", False), ("\u0a0a", False)],
 )
 def test_the_last_line_and_whether_it_is_ended(monkeypatch, encoding, mark, written_as, end, ended):
-    monkeypatch.setattr(content, "BLOCK_BYTES", 5)
+    monkeypatch.setattr(compression, "BLOCK_BYTES", 5)
     file = content_of(mark + f"id,n\r\n1,1\r\n\r\n2,2{end}".encode(written_as, "replace"))
     assert file.checksums(encoding=encoding).ends_with_line_end is ended
     assert Reader(file, None, Format(encoding=encoding), COLUMNS).last_line() == 4

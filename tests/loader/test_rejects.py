@@ -1,0 +1,84 @@
+"""What the ledger and the messages keep of bad rows, and what that costs."""
+
+import subprocess
+import sys
+
+import pytest
+
+from airflow_csv_ingest.reading import reader
+from tests.site import CSV_INGEST, numbered
+
+SECRET = "900-00-0002"
+TABLE = "id int primary key, n int check (n <> 13), v text unique"
+LENIENT = {"max_bad_rows": "100%"}
+
+
+def rejects(site):
+    return site.sql("select line, column_name, raw from csv_ingest.rejects order by line")
+
+
+def ledger_text(site):
+    tables = site.sql("select tablename from pg_tables where schemaname = 'csv_ingest'")
+    return str([site.sql(f"select t::text from csv_ingest.{name} t") for (name,) in tables])
+
+
+@pytest.mark.parametrize(
+    ("row", "column", "raw"),
+    [
+        (f'{SECRET},2, x ,{SECRET},"{SECRET},\n","b ""c"""', "n", ',2, x ,,,"b ""c"""'),
+        (f"{SECRET},2,13,{SECRET},{SECRET},b", "n", ",2,13,,,b"),
+        (f"{SECRET},2,2,{SECRET},{SECRET},a", "v", ",2,2,,,a"),
+        (f"2,2,{SECRET},{SECRET},b", None, ""),
+        (f"Doe, {SECRET},2,2,{SECRET},{SECRET},b", None, ""),
+    ],
+)
+def test_a_field_that_is_not_loaded_is_not_kept(site, row, column, raw):
+    text = f"name,id,n,ssn,,v\r\nx,1,1,x,x,a\r\n{row}\r\n"
+    assert SECRET not in site.define(TABLE).refusal(text)
+    assert site.define(checks=LENIENT).load(text).rejected == 1
+    assert rejects(site) == [(3, column, raw)]
+    assert SECRET not in ledger_text(site)
+
+
+def test_the_raw_text_is_unchanged_where_all_columns_are_loaded(site):
+    rows = ['2, x ,"b"', "3,3", 'y,z,"c\nd",,', "id,n,v"]
+    site.define(TABLE, checks=LENIENT).load("\n".join(["id,n,v", "1,1,a", *rows, ""]))
+    assert rejects(site) == [(3, "n", rows[0]), (4, None, rows[1]), (5, "id", rows[2]), (7, None, rows[3])]
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "cause"),
+    [
+        (f"1,{SECRET},1,a\n", {}, "format.header"),
+        (f"1~{SECRET}~1~a\n", {}, "format.delimiter"),
+        (f"id,ssn,n,v\n1,x,1,a\nssn,n,id,v\n{SECRET},2,2,b\n", {}, "line 3: the row repeats the header in another"),
+        (f"id,ssn,n,v\n1,x,1,a\n9,{SECRET},2,b\n9,{SECRET},2,b\n", {"footer": "^9.*"}, "may be a row"),
+    ],
+)
+def test_no_message_quotes_a_line_with_such_a_field(site, text, format, cause):
+    message = site.define(TABLE, format=format, checks=LENIENT).refusal(text)
+    assert cause in message and SECRET not in message + ledger_text(site)
+
+
+def test_the_report_counts_every_bad_cell_and_lists_the_first(site, monkeypatch):
+    monkeypatch.setattr(reader, "BATCH_ROWS", 64)
+    site.define("id int primary key, a int, b int")
+    message = site.refusal("id,a,b\n" + numbered(1, 100, "{},x,y\n") + numbered(101, 150, "{},1,y\n"))
+    assert "150 of its 150 rows" in message and "100 × column a" in message and "150 × column b" in message
+    assert "line 11: column b: 'y'" in message and "line 12:" not in message
+
+
+PEAK_MEGABYTES = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> (20 if sys.platform == "darwin" else 10))"""
+
+
+@pytest.mark.parametrize(("columns", "rows"), [(400, 10_000), (1, 1_000_000)])
+def test_bad_cells_take_little_memory(site, columns, rows):
+    names = [f"c{number}" for number in range(columns)]
+    site.define(", ".join(f"{name} float8" for name in names))
+    site.define(target={"mode": "append"}, checks=LENIENT | {"min_rows": 0})
+    file = site.write(",".join(names) + "\n" + (",".join(["NA"] * columns) + "\n") * rows)
+    command = [CSV_INGEST, "load", site.feed_file, file, "--dsn", site.dsn]
+    assert int(subprocess.check_output([sys.executable, "-c", PEAK_MEGABYTES, *command])) < 500
+    assert site.value("select count(*) from csv_ingest.rejects") == rows
