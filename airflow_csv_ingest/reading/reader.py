@@ -23,7 +23,7 @@ from airflow_csv_ingest.reading.read_ahead import read_ahead
 from airflow_csv_ingest.reading.records import Records, Splitter
 
 BATCH_BYTES, WIDE_BATCH_BYTES, BYTES_PER_COLUMN = 4 << 20, 16 << 20, 1 << 17
-BATCH_ROWS = 50_000
+BATCH_ROWS = 100_000
 """A bad row takes far more memory than its text, so short rows are checked this many at a time."""
 
 

@@ -49,7 +49,7 @@ class Records:
     pieces: pa.Array
     """All fields, each after the separator before it."""
     field_ends: Ints
-    """Where each field ends in `text`."""
+    """Where each field ends in `text`. None unless `redaction` hides fields, to save memory."""
     first: Ints
     """How many fields come before each record."""
     counts: Ints
@@ -191,8 +191,9 @@ class Splitter:
             bounds -= _count_below(dropped, bounds)
         self.rest, self.line = text[used:], self.line + int(np.searchsorted(line_ends, used))
         pieces, counts = from_bytes(data, bounds), last - first + 1
+        field_ends = marks if self.redaction.hides_fields else None
         records = Records(
-            text, b"\0" in text, pieces, marks, first, counts, lines, text_starts, text_ends, self.redaction
+            text, b"\0" in text, pieces, field_ends, first, counts, lines, text_starts, text_ends, self.redaction
         )
         return records.without_blanks()
 
