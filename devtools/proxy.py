@@ -1,4 +1,4 @@
-"""A loopback proxy to PostgreSQL that counts round trips, delays them, or cuts the connection."""
+"""A loopback proxy that counts round trips, delays them, cuts the connection, or goes silent."""
 
 import select
 import socket
@@ -18,6 +18,8 @@ class Proxy(socketserver.ThreadingTCPServer):
     """Cut once the client has sent this much on a connection."""
     cut_at_commit = False
     """Let the server have the COMMIT, and cut before its reply."""
+    silent = False
+    """Keep the connections open, but pass nothing on."""
 
 
 class _Relay(socketserver.BaseRequestHandler):
@@ -30,6 +32,8 @@ class _Relay(socketserver.BaseRequestHandler):
                 source = select.select([client, server], [], [])[0][0]
                 if not (data := source.recv(1 << 16)):
                     return
+                if proxy.silent:
+                    continue
                 if source is server:
                     proxy.round_trips += client_spoke
                     time.sleep(proxy.delay * client_spoke)
@@ -47,10 +51,18 @@ class _Relay(socketserver.BaseRequestHandler):
 
 @contextmanager
 def proxy_to(dsn):
+    """A proxy to PostgreSQL, with a `dsn` of its own."""
     target = conninfo_to_dict(dsn)
+    with proxy_to_port(int(target.get("port", 5432)), target.get("host", "127.0.0.1")) as proxy:
+        proxy.dsn = make_conninfo(dsn, host="127.0.0.1", port=proxy.port, sslmode="disable")
+        yield proxy
+
+
+@contextmanager
+def proxy_to_port(port, host="127.0.0.1"):
     with Proxy(("127.0.0.1", 0), _Relay) as proxy:
-        proxy.upstream = target.get("host", "127.0.0.1"), int(target.get("port", 5432))
-        proxy.dsn = make_conninfo(dsn, host="127.0.0.1", port=proxy.server_address[1], sslmode="disable")
+        proxy.upstream = host, port
+        proxy.port = proxy.server_address[1]
         threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield proxy

@@ -49,16 +49,21 @@ class AirflowApi:
             yield from page
 
     def _call(self, method: str, path: str, **request: Any) -> httpx.Response:
-        response = self._send(method, path, **request) if self._token else None
+        """Make a request, and log in first if the token is missing or has expired. Several threads may do so."""
+        token = self._token
+        response = self._send(method, path, token, **request) if token else None
         if response is None or (response.status_code in (401, 403) and os.environ.get(USERNAME)):
-            login = {"username": os.environ[USERNAME], "password": os.environ.get(PASSWORD, "")}
-            self._token = None
-            self._token = _checked(self._send("POST", "auth/token", json=login), "the login").json()["access_token"]
-            response = self._send(method, path, **request)
+            token = self._token = self._log_in()
+            response = self._send(method, path, token, **request)
         return _checked(response, path)
 
-    def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
-        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+    def _log_in(self) -> str:
+        login = {"username": os.environ[USERNAME], "password": os.environ.get(PASSWORD, "")}
+        response = _checked(self._send("POST", "auth/token", None, json=login), "the login")
+        return str(response.json()["access_token"])
+
+    def _send(self, method: str, path: str, token: str | None, **request: Any) -> httpx.Response:
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         try:
             return self._client.request(method, path, headers=headers, **request)
         except httpx.HTTPError as error:

@@ -5,14 +5,14 @@ import re
 from collections.abc import Collection, Iterator
 from datetime import date
 from fnmatch import translate
-from functools import partial
 
-from airflow_csv_ingest.arrival.store import Listing, Store, Wanted
+from airflow_csv_ingest.arrival.store import Listing, Store, UnreadableFolderError, Wanted
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import FilePattern, NameMatch, Source
 from airflow_csv_ingest.feed.pattern import FIELD
 
 TEMPORARY_NAMES = ("*.part", "*.tmp", "*.filepart", "*.crdownload", "~$*", ".*")
+_WILDCARD = re.compile(r"[*?\[{]")
 
 
 class Exclusions:
@@ -45,20 +45,28 @@ def listings(
     """List each folder under `base` that may hold a match, and give it with its path from there.
 
     With `days`, only the folders of those days are listed. `wanted` is as in `Store.list`.
+    One unreadable folder among many is passed over with a warning.
     """
-    list_folder = partial(store.list, wanted=wanted) if wanted else store.list
     seen: dict[str, Listing] = {}
     given: set[str] = set()
+    has_many_folders = any(map(_WILDCARD.search, _folder_steps(pattern, None)))
 
     def listing(folder: str) -> Listing:
         if folder not in seen:
-            seen[folder] = list_folder(posixpath.join(base, folder))
+            path = posixpath.join(base, folder)
+            try:
+                seen[folder] = store.list(path, wanted) if wanted else store.list(path)
+            except UnreadableFolderError:
+                if not folder or not has_many_folders:
+                    raise
+                store.pass_over(path, "no permission to read this folder. If it is not the feed's, add it to exclude")
+                seen[folder] = Listing({}, [], [])
         return seen[folder]
 
     def walk(folder: str, steps: list[str]) -> Iterator[str]:
         if not steps:
             yield folder
-        elif not re.search(r"[*?\[{]", steps[0]):
+        elif not _WILDCARD.search(steps[0]):
             yield from walk(posixpath.join(folder, steps[0]), steps[1:])
         else:
             if steps[0] == "**":

@@ -34,15 +34,16 @@ def open_database(feed: "Feed", dsn: str | None) -> "Connection":
     return connections.connect(feed.target.conn_id)
 
 
-def open_store(feed: "Feed") -> "Store":
+def open_store(feed: "Feed", conn: "Connection | None" = None, read_only: bool = False) -> "Store":
+    """Open the feed's root. With `conn`, SFTP host keys are in the ledger; `read_only` adds none to it."""
     if feed.source.conn_id:
         from airflow_csv_ingest.provider import connections
 
         connections.expose(feed.source.conn_id)
-        return connections.open_store(feed)
-    from airflow_csv_ingest.arrival import Store
+        return connections.open_store(feed, conn, read_only)
+    from airflow_csv_ingest.arrival.store import opening
 
-    return Store.of(feed)
+    return opening.open_store(feed, conn, read_only)
 
 
 def add_feeds(parser: argparse.ArgumentParser) -> None:

@@ -18,9 +18,9 @@ def run(args: argparse.Namespace) -> int:
     import logging
     import signal
     import threading
-    from contextlib import ExitStack
+    from contextlib import ExitStack, closing
 
-    from airflow_csv_ingest.arrival.watching import Handler, Loading, Watcher
+    from airflow_csv_ingest.arrival.watching import Loading, Watcher
 
     output = logging.StreamHandler()
     output.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
@@ -28,15 +28,15 @@ def run(args: argparse.Namespace) -> int:
     log.handlers, log.propagate = [output], False
     log.setLevel(logging.INFO)
     with ExitStack() as stack:
-        handle: Handler
         if args.airflow:
             from airflow_csv_ingest.arrival.agent import AirflowApi, Starting
 
-            handle = Starting(AirflowApi(args.airflow), wait_out_the_window=args.once)
+            starting = Starting(AirflowApi(args.airflow), wait_out_the_window=args.once)
+            watcher = Watcher(args.feeds, starting, options.open_store)
         else:
-            handle = loading = Loading(lambda feed: options.open_database(feed, args.dsn))
-            stack.callback(loading.close)
-        watcher = Watcher(args.feeds, handle, options.open_store)
+            loading = Loading(lambda feed: options.open_database(feed, args.dsn), options.open_store)
+            stack.enter_context(closing(loading))
+            watcher = Watcher(args.feeds, loading, loading.open_store)
         for number in (signal.SIGTERM, signal.SIGINT):  # from a thread, as the handler may interrupt an Event's lock
             signal.signal(number, lambda *_: threading.Thread(target=watcher.stop).start())
         return watcher.once() if args.once else watcher.run()

@@ -1,19 +1,33 @@
 """What runs in the triggerer. Listing and the database block, so each look goes to a thread."""
 
 import asyncio
+import contextvars
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from airflow.triggers.base import BaseEventTrigger, BaseTrigger, TriggerEvent
 
-from airflow_csv_ingest.errors import IngestError
+from airflow_csv_ingest.errors import FeedError, IngestError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.provider.waiting import Wait
 
-ANNOUNCE_AGAIN_AFTER = 3600  # seconds, for a file whose run ended without a verdict on it
+MAX_LOOKS = 8
+MAX_LOOKS_AT_A_SERVER = 3
+
+# Seconds.
+ANNOUNCE_AGAIN_AFTER = 3600
+"""For a file whose run ended without a verdict on it."""
+REPORT_OUTAGE_AFTER = 3600
+REPORT_AGAIN_AFTER = 86400
+PAUSE_FOR_A_PERSON = 600
+"""After a failure that only a person can end. Many wrong logins may get an account locked."""
+
+T = TypeVar("T")
 
 
 def portable(feed: Feed) -> dict[str, Any]:
@@ -41,7 +55,7 @@ class DayTrigger(BaseTrigger):
         feed, wait = _restored(self.feed), Wait(**self.wait)
         poll = feed.source.poll.total_seconds()
         try:
-            while not (answer := await asyncio.to_thread(wait.look, feed)).over:
+            while not (answer := await _in_thread(feed, partial(wait.look, feed))).over:
                 await asyncio.sleep(min(poll, answer.pause or poll))
         except IngestError as error:  # the sensor will meet it too, and fail or retry as its kind says
             self.log.warning("%s", error)
@@ -50,7 +64,10 @@ class DayTrigger(BaseTrigger):
 
 
 class ArrivalTrigger(BaseEventTrigger):
-    """Announces finished files that the ledger has no verdict on. It never returns, or it would be restarted."""
+    """Announces finished files that the ledger has no verdict on. It never returns, or it would be restarted.
+
+    Nobody reads the triggerer's log, so it also announces a `problem` that stops the feed. That run fails.
+    """
 
     def __init__(self, feed: dict[str, Any]) -> None:
         super().__init__()
@@ -63,26 +80,77 @@ class ArrivalTrigger(BaseEventTrigger):
         feed = _restored(self.feed)
         poll = feed.source.poll.total_seconds()
         announced: dict[str, float] = {}
+        outage = _Outage()
         while True:
-            pause = None
             try:
-                runs, pause = await asyncio.to_thread(_look, feed, announced)
-                for paths in runs:
-                    yield TriggerEvent({"files": paths})
+                runs, next_due = await _in_thread(feed, partial(_look, feed, announced))
             except IngestError as error:
                 self.log.error("%s: %s", feed.name, error)
-            await asyncio.sleep(min(poll, pause or poll))
+                if outage.is_time_to_report(error):
+                    yield TriggerEvent({"files": [], "problem": str(error)})
+                await asyncio.sleep(max(poll, PAUSE_FOR_A_PERSON) if isinstance(error, FeedError) else poll)
+                continue
+            outage = _Outage()
+            for paths in runs:
+                yield TriggerEvent({"files": paths})
+            await asyncio.sleep(min(poll, next_due or poll))
+
+
+class _Outage:
+    """The looks that have failed since the last good one."""
+
+    def __init__(self) -> None:
+        self._began: float | None = None
+        self._reported: float | None = None
+
+    def is_time_to_report(self, error: IngestError) -> bool:
+        """Note a failure. Report it at once if it needs a person, otherwise when it lasts, and then daily."""
+        from airflow_csv_ingest.arrival.store import MissingRootError
+
+        now = time.monotonic()
+        self._began = self._began or now
+        if self._reported is not None:
+            is_time = now - self._reported >= REPORT_AGAIN_AFTER
+        else:
+            is_time = isinstance(error, FeedError | MissingRootError) or now - self._began >= REPORT_OUTAGE_AFTER
+        if is_time:
+            self._reported = now
+        return is_time
+
+
+async def _in_thread(feed: Feed, look: Callable[[], T]) -> T:
+    """Run a look in one of our own threads. A hung store must not use up those that all triggers share."""
+    from airflow_csv_ingest.arrival.store.opening import server_of
+
+    loop = asyncio.get_running_loop()
+    async with _turns_at(server_of(feed), loop):
+        return await loop.run_in_executor(_threads(), contextvars.copy_context().run, look)
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_LOOKS, thread_name_prefix="csv-ingest")
+
+
+@cache
+def _turns_at(server: str, loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+    return asyncio.Semaphore(MAX_LOOKS_AT_A_SERVER)
 
 
 def _look(feed: Feed, announced: dict[str, float]) -> tuple[list[list[str]], float | None]:
+    """Return the paths for each run to start, and the seconds until time alone may finish another file."""
     from airflow_csv_ingest.arrival.announcing import batches, version_of
     from airflow_csv_ingest.provider.connections import open_inbox
 
     with open_inbox(feed) as (inbox, _):
         look = inbox.look()
-    now, new = time.monotonic(), {version_of(feed, found): found for found in look.new}
-    for version in [it for it, when in announced.items() if it not in new or now - when > ANNOUNCE_AGAIN_AFTER]:
-        del announced[version]
+        if not look.files and not look.others:
+            inbox.store.require_root()
+    now = time.monotonic()
+    new = {version_of(feed, found): found for found in look.new}
+    for version, when in list(announced.items()):
+        if version not in new or now - when > ANNOUNCE_AGAIN_AFTER:
+            del announced[version]
     fresh = [found for version, found in new.items() if version not in announced]
     announced.update(dict.fromkeys(new.keys() - announced.keys(), now))
     return [[found.path for found in batch] for batch in batches(fresh)], look.next_due

@@ -1,11 +1,13 @@
 import threading
 import uuid
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from airflow_csv_ingest.arrival import Inbox, LedgerMemory, Store
 from airflow_csv_ingest.arrival.watching import Loading
-from devtools.stores import s3_client, s3_server, sftp_server
+from devtools.stores import ftp_server, s3_client, s3_server, sftp_server
 
 
 @pytest.fixture
@@ -15,7 +17,9 @@ def poll(site):
     def poll():
         ledger = "select file, status from csv_ingest.loads order by id"
         before = site.sql(ledger) if site.value("select to_regclass('csv_ingest.loads')") else []
-        Loading(lambda feed: site.conn)(site.feed, Store.of(site.feed), threading.Event())
+        loading = Loading(lambda feed: site.conn)
+        with closing(loading.open_store(site.feed)) as store:
+            loading(site.feed, store, threading.Event())
         return site.sql(ledger)[len(before) :] if site.value("select to_regclass('csv_ingest.loads')") else []
 
     return poll
@@ -60,3 +64,22 @@ def sftp(site, monkeypatch):
     with sftp_server(site.folder) as server:
         server.root = f"sftp://vendor:{server.password}@127.0.0.1:{server.port}/in"
         yield server
+
+
+@pytest.fixture
+def ftp(site):
+    with ftp_server(site.folder) as server:
+        server.root = f"ftp://vendor:{server.password}@127.0.0.1:{server.port}/in"
+        yield server
+
+
+@pytest.fixture
+def ftp_without_mlsd(site):
+    with ftp_server(site.folder, without=["MLSD", "MLST"]) as server:
+        server.root = f"ftp://vendor:{server.password}@127.0.0.1:{server.port}/in"
+        yield server
+
+
+@pytest.fixture
+def local(site):
+    return SimpleNamespace(root=str(site.root))

@@ -1,17 +1,40 @@
 """What every kind of store promises: listing, copying, moving and removing one version of a file."""
 
+import errno
+import os
+import tempfile
+import uuid
+from contextlib import closing
+
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
+from airflow_csv_ingest import TemporaryError
 from airflow_csv_ingest.arrival import Store
+from airflow_csv_ingest.arrival.store.opening import open_store
 
 
-@pytest.fixture(params=["local", "s3", "sftp"])
+@pytest.fixture(params=["local", "bucket", "sftp", "ftp", "ftp_without_mlsd"])
 def store(request, site):
-    root = str(site.root) if request.param == "local" else request.getfixturevalue(KINDS[request.param]).root
-    return Store.of(site.define(source={"root": root}).feed)
+    root = request.getfixturevalue(request.param).root
+    with closing(Store.of(site.define(source={"root": root}).feed)) as store:
+        yield store
 
 
-KINDS = {"s3": "bucket", "sftp": "sftp"}
+def upload_before(monkeypatch, owner, method, store):
+    """Let a new version of a.csv land just before the first call of a method."""
+    original = getattr(owner, method)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(owner, method, original)
+        store.write("a.csv", "newer")
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, overtaken)
+
+
+def last_step_of_a_delete(store):
+    return "_delete_if_unchanged" if store.has_buckets else "_rename_entry"
 
 
 def text(store, path):
@@ -46,3 +69,84 @@ def test_another_version_is_neither_copied_nor_removed(store):
     assert text(store, "a.csv") == "newer"
     store.remove("a.csv", store.state("a.csv").stamp)
     assert store.state("a.csv") is None
+
+
+def test_a_move_leaves_only_the_moved_file(store):
+    store.write("a b.csv", "first")
+    assert store.move("a b.csv", "x/y/a b.csv", store.state("a b.csv").stamp)
+    assert store.list("") == ({}, ["x"], [])
+    assert text(store, "x/y/a b.csv") == "first"
+
+
+def test_an_upload_during_a_copy_leaves_no_copy(store, monkeypatch):
+    store.write("a.csv", "old")
+    upload_before(monkeypatch, store, "_request_copy" if store.has_buckets else "_copy_bytes", store)
+    assert not store.copy("a.csv", "x/a.csv", store.state("a.csv").stamp)
+    assert not any(store.list("x"))
+
+
+def test_an_upload_after_the_last_check_is_not_removed(store, monkeypatch):
+    store.write("a.csv", "old")
+    upload_before(monkeypatch, store, last_step_of_a_delete(store), store)
+    store.remove("a.csv", store.state("a.csv").stamp)
+    assert list(store.list("").files) == ["a.csv"]
+    assert text(store, "a.csv") == "newer"
+
+
+def test_an_upload_after_the_last_check_is_not_moved(store, monkeypatch):
+    store.write("a.csv", "old")
+    upload_before(monkeypatch, store, last_step_of_a_delete(store), store)
+    assert not store.move("a.csv", "x/a.csv", store.state("a.csv").stamp)
+    assert text(store, "a.csv") == "newer"
+    assert not any(store.list("x"))
+
+
+def test_a_move_to_another_filesystem_keeps_the_modification_time(site):
+    store = Store.of(site.feed)
+    os.utime(site.write("first", name="a.csv"), (1e9, 1e9))
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        assert store.move("a.csv", f"{elsewhere}/x/a.csv", store.state("a.csv").stamp)
+        assert os.listdir(f"{elsewhere}/x") == ["a.csv"]
+        assert store.state(f"{elsewhere}/x/a.csv").modified == 1e9
+    assert not any(store.list(""))
+
+
+def test_a_copy_that_breaks_off_leaves_nothing(site, monkeypatch):
+    def fill_the_disk(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    store = Store.of(site.feed)
+    store.write("a.csv", "first")
+    monkeypatch.setattr(os, "fsync", fill_the_disk)
+    with pytest.raises(TemporaryError, match="No space"):
+        store.copy("a.csv", "x/a.csv", store.state("a.csv").stamp)
+    assert not any(store.list("x"))
+
+
+def store_that_copies_in_the_background(site, protocol):
+    """Its own copy is still empty when the call returns, as Azure's is."""
+
+    class Files(MemoryFileSystem):
+        def cp_file(self, path, to):
+            self.pipe_file(to, b"")
+
+    Files.protocol = protocol
+    feed = site.define(source={"root": f"memory://{uuid.uuid4().hex}"}).feed
+    store = open_store(feed, filesystem=Files)
+    store.write("a.csv", "first")
+    return store
+
+
+def test_the_original_stays_if_its_copy_is_not_complete(site):
+    store = store_that_copies_in_the_background(site, "oss")
+    with pytest.raises(TemporaryError, match="not complete"):
+        store.move("a.csv", "x/a.csv", store.state("a.csv").stamp)
+    assert text(store, "a.csv") == "first"
+    assert store.state("x/a.csv") is None
+
+
+def test_azure_is_trusted_neither_to_show_only_finished_files_nor_to_copy(site):
+    store = store_that_copies_in_the_background(site, ("abfs", "az", "abfss"))
+    assert not store.objects
+    assert store.copy("a.csv", "x/a.csv", store.state("a.csv").stamp)
+    assert text(store, "x/a.csv") == "first"

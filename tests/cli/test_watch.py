@@ -1,20 +1,49 @@
+import os
 import signal
+import subprocess
 from contextlib import contextmanager
 
+import psycopg
+import pytest
+
+from airflow_csv_ingest.arrival.watching import MAX_IDLE_STORES, MAX_VISITS, STORE_PATIENCE_ON_STOP
 from devtools.postgres import Cluster, fresh_database
 from devtools.processes import free_port, running, wait_for
+from devtools.stores import sftp_server
 from tests.site import CSV_INGEST, ID_AND_V, Site, csv_ingest
 
 
 @contextmanager
 def watcher(site, name="watch"):
     log = site.folder / f"{name}.log"
-    with running([CSV_INGEST, "watch", site.folder, "--dsn", site.dsn], log) as process:
+    with running([CSV_INGEST, "watch", site.folder, "--dsn", site.dsn], log, env=at_home(site)) as process:
         process.said = lambda words: wait_for(lambda: words in log.read_text(), log.read_text, 30)
         process.said("watching")
         yield process
         process.send_signal(signal.SIGTERM)
         assert process.wait(20) == 0 and log.read_text().endswith("stopped\n")
+
+
+def at_home(site):
+    return os.environ | {"HOME": str(site.folder)}
+
+
+def add_feed(site, name, root="in", table=None):
+    """Write a feed that loads `<name>-<date>.csv`, by default into a table of its own, and give it a file."""
+    site.sql(f"create table if not exists {table or name} ({ID_AND_V})")
+    (site.folder / f"{name}.yaml").write_text(
+        f"name: {name}\n"
+        f"source: {{root: '{root}', file: '{name}-{{date}}.csv', ready: rename, poll: 1s}}\n"
+        f"target: {{table: {table or name}}}\n"
+    )
+    site.write("id,v\n1,a\n", name=f"{name}-2026-10-01.csv")
+
+
+@pytest.fixture
+def sftp(site):
+    with sftp_server(site.folder) as server:
+        server.root = f"sftp://vendor:{server.password}@127.0.0.1:{server.port}/in"
+        yield server
 
 
 def drop(site, content, day):
@@ -66,3 +95,57 @@ def test_once_exits_with_what_happened(site):
 def test_a_root_that_is_not_there_does_not_look_healthy(site):
     done = csv_ingest("watch", site.define(source={"root": "typo"}).feed_file, "--once", "--dsn", site.dsn)
     assert done.returncode == 75 and "typo is not there" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("once", [False, True])
+def test_a_hung_server_holds_up_neither_other_feeds_nor_the_end(site, sftp, once):
+    drop(site.define(ID_AND_V, source={"ready": "rename"}), "id,v\n1,a\n", 1)
+    for number in range(MAX_VISITS + 2):
+        add_feed(site, f"remote{number}", sftp.root)
+    sftp.disk_hangs = True
+    log = site.folder / "log"
+    command = [CSV_INGEST, "watch", site.folder, "--dsn", site.dsn, *(["--once"] if once else [])]
+    with running(command, log, env=at_home(site)) as process:
+        wait_for(lambda: site.rows() and sftp.hung_reads, log.read_text, 30)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(20) == (75 if once else 0)
+    assert "not waiting for its store" in log.read_text()
+    assert "Traceback" not in log.read_text()
+
+
+def test_a_lock_wait_holds_up_no_other_feed_and_its_load_is_finished_on_sigterm(site):
+    site.define(ID_AND_V, source={"ready": "rename"})
+    add_feed(site, "locked")
+    waiting = "select count(*) from pg_locks where not granted and relation = 'locked'::regclass"
+    with psycopg.connect(site.dsn) as other:
+        other.execute("lock table locked in share mode")
+        with watcher(site) as watch:
+            wait_for(lambda: site.value(waiting), "the load to wait")
+            drop(site, "id,v\n1,a\n", 1)
+            watch.said("t-2026-10-01.csv: loaded")
+            watch.send_signal(signal.SIGTERM)
+            with pytest.raises(subprocess.TimeoutExpired):
+                watch.wait(STORE_PATIENCE_ON_STOP + 1)
+            other.commit()
+            watch.wait(20)
+    assert site.rows("select * from locked") == [("1", "a")]
+
+
+def test_many_feeds_share_a_few_connections(site, sftp):
+    site.define(ID_AND_V)
+    count = MAX_IDLE_STORES + 16
+    for number in range(count):
+        add_feed(site, f"f{number}", sftp.root if number % 8 else "in")
+    sessions = """select count(*) from pg_stat_activity
+                  where datname = current_database() and application_name = 'csv-ingest'"""
+    seen = []
+
+    def all_are_loaded():
+        seen.append((site.value(sessions), len(sftp.connections)))
+        return (site.folder / "watch.log").read_text().count(": loaded") == count
+
+    with watcher(site):
+        wait_for(all_are_loaded, "all feeds to load", 120)
+    assert 1 < max(database for database, _ in seen) <= MAX_VISITS
+    assert max(store for _, store in seen) <= MAX_IDLE_STORES + MAX_VISITS
+    assert not (site.folder / ".ssh").exists()
