@@ -55,7 +55,7 @@ def listings(
         if folder not in seen:
             path = posixpath.join(base, folder)
             try:
-                seen[folder] = store.list(path, wanted) if wanted else store.list(path)
+                seen[folder] = store.list(path, wanted)
             except UnreadableFolderError:
                 if not folder or not has_many_folders:
                     raise

@@ -47,13 +47,15 @@ def test_objects_in_dated_folders_are_put_away_and_found_again(site, poll, inbox
 
 
 def test_over_sftp_an_old_modification_time_proves_nothing(site, poll, sftp):
-    site.define(ID_AND_V, source={"root": sftp.root, "stable_for": "1s", "archive": "done"})
+    site.define(ID_AND_V, source={"root": sftp.root, "stable_for": "1s"})
     content = "id,v\n" + numbered(1, 1000)
     for day in (1, 2):
         os.utime(site.write(content + "\n" * day, day), (1e9, 1e9))
     assert poll() == []
     time.sleep(1)
     assert len(poll()) == 2 and sftp.bytes_read == 2 * len(content) + 3
+    site.define(source={"root": sftp.root, "stable_for": "1s", "archive": "done"})
+    assert poll() == []
     assert sorted(path.name for path in (site.root / "done").iterdir()) == [NAME, "t-2026-10-02.csv"]
 
 

@@ -22,6 +22,7 @@ from airflow_csv_ingest.orders_loader.ledger.host_keys import HostKeys
 
 T = TypeVar("T")
 BLOCK_SIZE = 48 * 1024  # what nearly every server can send in one packet
+COPY_STEP = 16 << 20  # so that a long copy shows progress
 
 
 class SftpStore(StoreWithLinks):
@@ -129,6 +130,20 @@ class SftpStore(StoreWithLinks):
         with suppress(FileNotFoundError):
             self._delete(to)  # it may be a link
         self._run(self._sftp.put(file, self._resolve_entry(to), progress_handler=self._note_progress))
+
+    def _copy_bytes(self, path: str, to: str) -> None:
+        """Have the server make the copy if it can, as OpenSSH does from version 9 on."""
+        if self._sftp.supports_remote_copy:
+            self._run(self._copy_on_the_server(self._resolve_file(path), self._resolve_entry(to)))
+        else:
+            super()._copy_bytes(path, to)
+
+    async def _copy_on_the_server(self, place: str, to: str) -> None:
+        async with self._sftp.open(place, "rb") as original, self._sftp.open(to, "xb") as copy:
+            size = (await original.stat()).size or 0
+            for offset in range(0, size, COPY_STEP):
+                await self._sftp.remote_copy(original, copy, offset, min(COPY_STEP, size - offset), offset)
+                self._note_progress()
 
     def _rename_entry(self, path: str, to: str) -> None:
         places = self._resolve_entry(path), self._resolve_entry(to)
