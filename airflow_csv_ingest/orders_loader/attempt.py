@@ -8,7 +8,7 @@ from airflow_csv_ingest.errors import TemporaryError
 from airflow_csv_ingest.orders_loader import checks, table
 from airflow_csv_ingest.orders_loader.arriving import earlier_arrival
 from airflow_csv_ingest.orders_loader.baseline import note_rows_from_before
-from airflow_csv_ingest.orders_loader.database import Connection, run
+from airflow_csv_ingest.orders_loader.database import Connection, database_encoding, run
 from airflow_csv_ingest.orders_loader.decision import Decision, applies_again, decide
 from airflow_csv_ingest.orders_loader.frontier import Frontier, find_frontier
 from airflow_csv_ingest.orders_loader.job import Job
@@ -41,7 +41,9 @@ class Attempt:
 
     def run(self) -> None:
         self.manifest = self.entry.delivery.manifest()
-        self.checksums = self.content.checksums(md5=bool(self.manifest and self.manifest.md5))
+        self.checksums = self.content.checksums(
+            md5=bool(self.manifest and self.manifest.md5), encoding=self.feed.format.encoding
+        )
         self.result.sha256 = self.checksums.sha256
         with self.transaction.open():
             while not self._under_the_lock():
@@ -148,7 +150,11 @@ class Attempt:
     def _reader(self, layout: Layout, history: History) -> Reader:
         supplied_before = {name for load in (history.own, history.previous) if load for name in load.columns}
         reader = Reader(
-            self.content, self.result.sha256, self.feed.format, layout.wanted(self.load_id, supplied_before)
+            self.content,
+            self.result.sha256,
+            self.feed.format,
+            layout.wanted(self.load_id, supplied_before),
+            database_encoding=database_encoding(self.conn),
         )
         if progress := self.progress:
             reader.on_bytes = lambda done: progress(done / self.checksums.size)

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import socket
 from collections import namedtuple
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
-from airflow_csv_ingest.errors import FeedError, IngestError, TemporaryError, ValidationError
+from airflow_csv_ingest.errors import ConflictError, FeedError, IngestError, TemporaryError, ValidationError
 from airflow_csv_ingest.orders_loader.dsn import parse_dsn
 
 Connection = psycopg.Connection[Any]
@@ -39,6 +40,7 @@ _NEEDS_A_PERSON = ("authentication failed", "does not exist", "no password suppl
 _UNICODE_ENCODINGS = ("UTF8", "SQL_ASCII")
 # Python has no codec for these, or one with other characters than PostgreSQL's.
 _MULTIBYTE_ENCODINGS = ("EUC_", "MULE_")
+_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
 
 
 def run(conn: Connection, statement: str, *values: Any, binary: bool = False) -> psycopg.RawCursor[Any]:
@@ -110,12 +112,18 @@ def database_encoding(conn: Connection) -> str | None:
 
 
 def storable(conn: Connection, text: str) -> str:
-    r"""Write each character that the database may not hold as an escape, such as `\u0141`.
-
-    That includes NUL, and the stand-ins for the bytes of a file name that is not UTF-8. It runs no statement.
-    """
-    encoding = "utf-8" if _server_encoding(conn) in _UNICODE_ENCODINGS else database_encoding(conn) or "ascii"
+    r"""Write each character that the database may not hold, NUL too, as an escape such as `\u0141`."""
+    encoding = "utf-8" if holds_unicode(conn) else database_encoding(conn) or "ascii"
     return text.replace("\0", r"\x00").encode(encoding, "backslashreplace").decode(encoding)
+
+
+def unescaped(text: str) -> str:
+    """Give back the characters that `storable` has written as escapes."""
+    return _ESCAPE.sub(lambda escape: chr(int(escape[0][2:], 16)), text)
+
+
+def holds_unicode(conn: Connection) -> bool:
+    return _server_encoding(conn) in _UNICODE_ENCODINGS
 
 
 def _server_encoding(conn: Connection) -> str:
@@ -127,10 +135,20 @@ def faults_a_row(error: psycopg.Error) -> bool:
     return (error.sqlstate or "").startswith(_ROW_STATES)
 
 
+def refusal(error: psycopg.Error, cause: str, line: int | None = None) -> ValidationError:
+    """Refuse the file for an error of the server. The server's words may quote our rows, so the sender gets none."""
+    kind = ConflictError if isinstance(error, psycopg.errors.ForeignKeyViolation) else ValidationError
+    return kind(f"{cause} [{' '.join(_message(error).split())}]", line=line, cause_for_sender=cause)
+
+
+def _message(error: psycopg.Error) -> str:
+    return ". ".join(filter(None, [error.diag.message_primary, error.diag.message_detail])) or str(error).strip()
+
+
 def translate(error: psycopg.Error) -> IngestError:
-    message = ". ".join(filter(None, [error.diag.message_primary, error.diag.message_detail])) or str(error).strip()
+    message = _message(error)
     if faults_a_row(error):
-        return ValidationError(f"the table refuses it: {message}")
+        return refusal(error, "the table refuses it")
     if error.sqlstate == "55P03":
         return TemporaryError(f"another load or writer held its lock past target.lock_timeout: {message}")
     if error.sqlstate:

@@ -107,7 +107,7 @@ def _corrected_load(entry: Entry, history: History) -> PastLoad | None:
     delivery, several = entry.delivery, entry.feed.source.several
     if own and own.current and (delivery.dated or own.arrival == entry.position.arrival):
         return own
-    if sibling and delivery.dated and sibling.file == delivery.name:
+    if sibling and delivery.dated and history.own and sibling.file == history.own.file:
         return sibling
     if sibling is None or several == "parts":
         return None

@@ -77,9 +77,12 @@ class Layout:
     @cached_property
     def reach(self) -> dict[str, str]:
         """The values outside which this file can neither update nor delete a row."""
-        if self.feed.target.mode == "upsert":
-            return {name: value for name, value in self.fixed_values.items() if name in self.intended_key}
-        return self.bounds
+        if self.feed.target.mode != "upsert":
+            return self.bounds
+        key = self.intended_key
+        if not self.feed.target.key and any(self.table.columns[name].fills_itself for name in key):
+            return {}  # the file may lack the primary key, and so have another
+        return {name: value for name, value in self.fixed_values.items() if name in key}
 
     @cached_property
     def literals(self) -> dict[str, str]:
@@ -124,16 +127,28 @@ class Layout:
         return wanted
 
     def key(self, supplied: Collection[str]) -> list[str]:
-        """Outside `upsert`, a primary key that the table fills itself leaves the rows without a key."""
+        """Choose the columns that identify a row. Outside `upsert` there may be none."""
         key, target = self.intended_key, self.feed.target
         missing = [name for name in key if name not in supplied or name == self.load_id_column]
+        if key and not missing:
+            return key
+        if not target.key and (unique := self._only_unique_index(supplied)):
+            return unique
         if target.mode == "upsert" and not key:
             raise FeedError(f"upsert needs a key, and {self.table} has no primary key. Set target.key")
-        if missing and (target.mode == "upsert" or target.key):
+        if target.mode == "upsert" or target.key:
             generated = self.table.columns[missing[0]].always_generated
             why = "is GENERATED ALWAYS" if generated else "comes from neither the file nor the feed"
             raise FeedError(f"the key column {missing[0]} {why}. Set target.key to columns that the file has")
-        return [] if missing else key
+        return []
+
+    def _only_unique_index(self, supplied: Collection[str]) -> list[str]:
+        """The columns of the one unique index that the file supplies. `append` matches no rows, so it needs none."""
+        usable = set(supplied) - {self.load_id_column}
+        indexes = [index.columns for index in self.table.indexes if index.unique and set(index.columns) <= usable]
+        if self.feed.target.mode == "append" or len(set(map(frozenset, indexes))) != 1:
+            return []
+        return [name for name in indexes[0] if name]
 
     def _canonical(self, names: Sequence[str]) -> dict[str, str]:
         columns = (

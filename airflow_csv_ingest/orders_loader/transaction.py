@@ -8,7 +8,7 @@ from psycopg.pq import TransactionStatus
 
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed import Feed, Target
-from airflow_csv_ingest.orders_loader.database import Connection, literal, run
+from airflow_csv_ingest.orders_loader.database import Connection, literal, run, tolerating_lock_waits
 from airflow_csv_ingest.orders_loader.ledger.book import Ledger, locate
 from airflow_csv_ingest.orders_loader.ledger.entry import register
 from airflow_csv_ingest.orders_loader.ledger.schema import migrate
@@ -58,7 +58,11 @@ class Transaction:
     @contextmanager
     def open(self) -> Iterator[None]:
         """Commits on an idle connection. In the caller's transaction it is a savepoint that leaves no trace."""
-        with self.conn.transaction(force_rollback=not self._keep), cancelling(self.conn):
+        with (
+            tolerating_lock_waits(self.conn, self._target.lock_timeout),
+            self.conn.transaction(force_rollback=not self._keep),
+            cancelling(self.conn),
+        ):
             restore = self._callers_settings() if self.joined else None
             self._configure()
             yield

@@ -1,5 +1,6 @@
 """Bad rows: how they are held, and the report that lets one mail to the vendor fix them all."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -13,6 +14,7 @@ from airflow_csv_ingest.reading.raw_text import escaped
 from airflow_csv_ingest.reading.records import Records
 
 SHOWN_IN_FULL = 20
+_DETAILS = r"(?s) \[.*\]$"  # a reason ends with what is particular to one row, in brackets
 FAULT_FIELDS = ["line", "column_name", "value", "reason", "raw"]
 
 
@@ -87,8 +89,7 @@ class BadRowReport:
         by_line = np.argsort(unwrap(faults["line"].combine_chunks()), kind="stable")
         early = faults.drop_columns("raw").take(wrap(by_line[:SHOWN_IN_FULL])).to_pylist()
         self._first = sorted(self._first + early, key=lambda fault: fault["line"])[:SHOWN_IN_FULL]
-        # A reason ends with what is particular to one row, in brackets.
-        causes = pc.replace_substring_regex(faults["reason"], r"(?s) \[.*\]$", "").combine_chunks()
+        causes = pc.replace_substring_regex(faults["reason"], _DETAILS, "").combine_chunks()
         kinds = arrays.joined(faults["column_name"].combine_chunks(), "\0", causes).dictionary_encode()
         counts = np.bincount(unwrap(kinds.indices), weights=unwrap(faults["count"].combine_chunks()))
         for text, count in zip(kinds.dictionary.to_pylist(), counts.tolist(), strict=True):
@@ -99,8 +100,9 @@ class BadRowReport:
     def first_line(self) -> int | None:
         return self._first[0]["line"] if self._first else None
 
-    def __str__(self) -> str:
-        report = [f"  line {fault['line']}: {_describe(fault)}" for fault in self._first]
+    def describe(self, details: bool) -> str:
+        """List the faults. The `details` stand in brackets after a reason, and may quote our SQL or rows."""
+        report = [f"  line {fault['line']}: {_describe(fault, details)}" for fault in self._first]
         if self._counts.total() > len(self._first):
             report.append("  In all, by column and cause:")
             for (column, cause), count in self._counts.most_common(50):
@@ -108,7 +110,8 @@ class BadRowReport:
         return "\n".join(report)
 
 
-def _describe(fault: dict[str, Any]) -> str:
+def _describe(fault: dict[str, Any], details: bool) -> str:
     column, value = fault["column_name"], fault["value"]
     shown = "" if value is None else f"{value[:80] + '…' if len(value) > 80 else value!r} "
-    return f"{f'column {column}: ' if column else ''}{shown}{fault['reason']}"
+    reason = fault["reason"] if details else re.sub(_DETAILS, "", fault["reason"])
+    return f"{f'column {column}: ' if column else ''}{shown}{reason}"

@@ -1,6 +1,7 @@
 """Finding one feed's part of the ledger."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from importlib.resources import files
@@ -10,7 +11,7 @@ import psycopg
 
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed import Feed, Target
-from airflow_csv_ingest.orders_loader.database import Connection, quoted, run
+from airflow_csv_ingest.orders_loader.database import Connection, holds_unicode, quoted, run, storable, unescaped
 from airflow_csv_ingest.orders_loader.ledger.schema import LEDGER_STATE, migrate, require_known_format
 
 # The table as spelled, else as PostgreSQL would fold it, else where it would be created.
@@ -122,7 +123,21 @@ class Ledger:
             feed_id=self.feed_id or 0,
             table_feed_ids=", ".join(map(str, self.table_feed_ids or [0])),
         )
+        if not holds_unicode(self.conn):
+            values = tuple(map(self._storable, values))
         return run(self.conn, statement, *values, binary=binary)
+
+    def json(self, values: Mapping[str, str]) -> str:
+        return json.dumps({name: storable(self.conn, value) for name, value in values.items()}, ensure_ascii=False)
+
+    def paths(self, stored: list[str]) -> list[str]:
+        """Turn paths as the ledger holds them back into those of the files."""
+        return stored if holds_unicode(self.conn) else list(map(unescaped, stored))
+
+    def _storable(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(self._storable, value))
+        return storable(self.conn, value) if isinstance(value, str) else value
 
 
 def _feeds_of_table(rows: Sequence[Any]) -> list[Any]:

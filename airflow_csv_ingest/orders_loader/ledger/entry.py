@@ -1,6 +1,5 @@
 """Writing to the ledger."""
 
-import json
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -8,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from airflow_csv_ingest.errors import ConflictError, NotDueError, ValidationError
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.orders_loader.database import Connection, quoted, run
+from airflow_csv_ingest.orders_loader.database import Connection, quoted, run, storable
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.ledger.book import Ledger
 from airflow_csv_ingest.orders_loader.options import LoadOptions
@@ -84,10 +83,10 @@ def record(ledger: Ledger, entry: Entry) -> None:
         "corrects": entry.corrects,
         "reload": entry.options.reload,
         "forced": entry.options.force,
-        "error": result.error and result.error.replace("\0", "␀"),
-        "error_for_sender": entry.refusal and entry.refusal.for_sender().replace("\0", "␀"),
+        "error": result.error and storable(ledger.conn, result.error),
+        "error_for_sender": entry.refusal and storable(ledger.conn, entry.refusal.for_sender()),
         **asdict(entry.position),
-        **{name: json.dumps(getattr(entry, name)) for name in ("scope", "constants", "fixed_values", "bounds")},
+        **{name: ledger.json(getattr(entry, name)) for name in ("scope", "constants", "fixed_values", "bounds")},
         **{name: getattr(result, name) for name in ("feed", "status", "sha256", "alarms", "notes", "seconds")},
         **{name: getattr(result, name) for name in COUNTS},
     }

@@ -29,7 +29,7 @@ def read_verdicts(ledger: Ledger, feed: Feed, paths: Collection[str]) -> dict[st
         *(feed.definition, ledger.writes, None if len(paths) > QUICKER_TO_READ_ALL else list(paths)),
         binary=True,
     )
-    return dict(zip(columns[0], map(Verdict, *columns[1:]), strict=True)) if columns[0] else {}
+    return dict(zip(ledger.paths(columns[0]), map(Verdict, *columns[1:]), strict=True)) if columns[0] else {}
 
 
 def note_sightings(ledger: Ledger, stamps: Mapping[str, str]) -> dict[str, float]:
@@ -46,8 +46,8 @@ def note_sightings(ledger: Ledger, stamps: Mapping[str, str]) -> dict[str, float
            from seen left join {ledger}.sightings s
                on (s.feed_id, s.path, s.stamp) = ({feed_id}, seen.path, seen.stamp)""",
         *(list(stamps), list(stamps.values())),
-    )
-    return {row.path: max(row.age, 0) for row in rows}
+    ).fetchall()
+    return dict(zip(ledger.paths([row.path for row in rows]), (max(row.age, 0) for row in rows), strict=True))
 
 
 class Move(NamedTuple):
@@ -71,7 +71,7 @@ def claim_move(ledger: Ledger, move: Move, in_place_of: Move | None) -> str:
            returning moved_to""",
         *(move.path, move.moved_to, move.size, move.stamp, in_place_of and in_place_of.moved_to),
     )
-    return str(moved_to)
+    return ledger.paths([moved_to])[0]
 
 
 def read_moves(ledger: Ledger, path: str | None = None) -> list[Move]:
@@ -81,7 +81,7 @@ def read_moves(ledger: Ledger, path: str | None = None) -> list[Move]:
            from {ledger}.moves where feed_id = {feed_id} and ($1::text is null or path = $1)""",
         path,
     )
-    return [Move(*row) for row in rows]
+    return [Move(*ledger.paths([path, moved_to]), *rest) for path, moved_to, *rest in rows]
 
 
 def forget_move(ledger: Ledger, move: Move) -> None:
@@ -117,4 +117,4 @@ def latest_day(ledger: Ledger, name: str) -> date | None:
 def versions_on(ledger: Ledger, day: date) -> set[tuple[str, int, str | None]]:
     """The name, size and hash of each file that was tried for that day."""
     query = "select file, size, sha256 from {ledger}.loads where feed_id = {feed_id} and day = $1"
-    return set(map(tuple, ledger.query(query, day)))
+    return {(ledger.paths([file])[0], size, sha256) for file, size, sha256 in ledger.query(query, day)}

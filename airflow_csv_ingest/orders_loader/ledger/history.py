@@ -1,6 +1,5 @@
 """What the ledger knows that bears on one delivery."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -75,7 +74,7 @@ def read_history(ledger: Ledger, entry: Entry) -> History:
         _HISTORY,
         *(delivery.name, position.day, position.rank, position.arrival, position.by_arrival, delivery.dated),
         *(entry.result.sha256, delivery.stamp, entry.feed.target.mode),
-        *map(json.dumps, (entry.scope, entry.constants, entry.fixed_values, entry.bounds)),
+        *map(ledger.json, (entry.scope, entry.constants, entry.fixed_values, entry.bounds)),
         *(_MODES_WITHIN_A_DAY, entry.feed.name, ledger.emptied_before),
     )
     history = History()
@@ -95,9 +94,9 @@ def original_name(ledger: Ledger, delivery: Delivery, constants: Mapping[str, st
         """select distinct file from {ledger}.loads
            where feed_id = {feed_id} and day = $1 and status = 'loaded' and constants = $3::jsonb
              and regexp_replace(file, '.*/', '') = regexp_replace($2, '.*/', '')""",
-        *(delivery.day, delivery.name, json.dumps(constants)),
+        *(delivery.day, delivery.name, ledger.json(constants)),
     ).fetchall()
-    return names[0].file if len(names) == 1 else None
+    return ledger.paths([names[0].file])[0] if len(names) == 1 else None
 
 
 def supplied_between(ledger: Ledger, load: PastLoad, since: date, columns: list[str]) -> bool:
