@@ -3,6 +3,7 @@
 import errno
 import os
 import tempfile
+import time
 import uuid
 from contextlib import closing
 
@@ -48,6 +49,21 @@ def test_files_that_are_not_wanted_are_only_named(store):
     listing = store.list("", wanted=lambda name: name.endswith(".csv"))
     assert listing.files == {"a.csv": store.state("a.csv")}
     assert listing.others == ["b.txt"]
+
+
+def test_feeds_share_the_reading_of_a_local_folder_and_still_see_each_change(site, monkeypatch):
+    site.write("first", name="a.csv")
+    time.sleep(2.1)
+    readings = []
+    scandir = os.scandir
+    monkeypatch.setattr(os, "scandir", lambda place: readings.append(place) or scandir(place))
+    for _ in range(10):
+        assert list(Store.of(site.feed).list("").files) == ["a.csv"]
+    assert len(readings) <= 2
+    site.write("longer than the first", name="a.csv")
+    assert Store.of(site.feed).list("").files["a.csv"].size == 21
+    site.write("second", name="b.csv")
+    assert sorted(Store.of(site.feed).list("").files) == ["a.csv", "b.csv"]
 
 
 def test_a_copy_takes_only_a_free_name(store):

@@ -4,16 +4,27 @@ import errno
 import os
 import shutil
 import stat
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from airflow_csv_ingest.arrival.store.base import Listing, State, Wanted
 from airflow_csv_ingest.arrival.store.links import LinkOutOfRootError, StoreWithLinks
 from airflow_csv_ingest.orders_loader.delivery import local_stamp
 
 _SHARE_TYPES = ("nfs", "cifs", "smb", "fuse", "9p", "ceph", "gluster", "lustre", "afs", "virtiofs", "drvfs")
+# Seconds.
+_COARSEST_TIME_STEP = 2
+_SHARE_NAMES_FOR = 5
+
+
+class _Names(NamedTuple):
+    files: tuple[str, ...]
+    folders: tuple[str, ...]
+    links: tuple[str, ...]
 
 
 class LocalStore(StoreWithLinks):
@@ -44,22 +55,24 @@ class LocalStore(StoreWithLinks):
         return file
 
     def _scan(self, place: str, wanted: Wanted, listing: Listing) -> tuple[str, ...]:
-        links = []
-        with os.scandir(place) as entries:
-            for entry in entries:
-                if entry.is_file(follow_symlinks=False):
-                    if not wanted(entry.name):
-                        listing.others.append(entry.name)
-                        continue
-                    try:
-                        listing.files[entry.name] = _state_of(entry.stat(follow_symlinks=False))
-                    except FileNotFoundError:  # moved since the folder was read
-                        continue
-                elif entry.is_symlink():
-                    links.append(entry.name)
-                elif entry.is_dir():
-                    listing.folders.append(entry.name)
-        return tuple(links)
+        names = self._names(place)
+        listing.folders.extend(names.folders)
+        for name in names.files:
+            if not wanted(name):
+                listing.others.append(name)
+                continue
+            with suppress(FileNotFoundError):  # moved since the folder was read
+                if state := self._stat(f"{place}/{name}"):
+                    listing.files[name] = state
+        return names.links
+
+    def _names(self, place: str) -> _Names:
+        """Read a folder's names. Feeds that share a folder share a recent reading, until the folder changes."""
+        found = os.stat(place)
+        is_settled = self.clock_slack == 0 and time.time() - found.st_ctime > _COARSEST_TIME_STEP
+        if not is_settled:  # a further change might get the same time
+            return _read_names(place)
+        return _recent_names(place, version=(found.st_ino, found.st_ctime_ns, time.monotonic() // _SHARE_NAMES_FOR))
 
     def _real(self, place: str) -> str:
         try:
@@ -122,6 +135,26 @@ def share_of(folder: str) -> str | None:
         if above in types:
             return above if types[above].startswith(_SHARE_TYPES) else None
     return None
+
+
+def _read_names(place: str) -> _Names:
+    files = []
+    folders = []
+    links = []
+    with os.scandir(place) as entries:
+        for entry in entries:
+            if entry.is_file(follow_symlinks=False):
+                files.append(entry.name)
+            elif entry.is_symlink():
+                links.append(entry.name)
+            elif entry.is_dir():
+                folders.append(entry.name)
+    return _Names(tuple(files), tuple(folders), tuple(links))
+
+
+@lru_cache(maxsize=8)
+def _recent_names(place: str, version: object) -> _Names:
+    return _read_names(place)
 
 
 def _state_of(found: os.stat_result) -> State:
