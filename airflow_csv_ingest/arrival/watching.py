@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from airflow_csv_ingest.arrival.adoption import require_adopted
 from airflow_csv_ingest.arrival.connection_pool import ConnectionPool
 from airflow_csv_ingest.arrival.file_events import FileEvents
 from airflow_csv_ingest.arrival.inbox import Inbox
@@ -75,6 +76,7 @@ class Loading:
         with self._pool.connection(feed) as conn:
             inbox = Inbox(feed, store, LedgerMemory(conn, feed))
             look = inbox.look()
+            require_adopted(inbox, conn, look.pending)
             done = Pass(next_due=look.next_due)
             for taken in take_in(inbox, (found for found in look.new if not stop.is_set()), conn):
                 if taken.error and not isinstance(taken.error, FileGoneError):
