@@ -1,7 +1,7 @@
 """Sets of keys that stay small in memory and in the ledger. A key is an integer, a uuid, or one text for all parts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from airflow_csv_ingest.orders_loader.line_sets import LineSet
+from airflow_csv_ingest.orders_loader.spill import Spill
 from airflow_csv_ingest.reading import Rows, arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
 from airflow_csv_ingest.reading.converters import as_text
@@ -42,14 +43,25 @@ def among(keys: pa.Array, others: pa.Array) -> Mask:
     return unwrap(pc.is_in(keys, others))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """Some keys as Parquet, with bounds that compare as bytes."""
 
     count: int
     low: bytes
     high: bytes
-    parquet: bytes
+    content: bytes | Callable[[], bytes]
+    """The Parquet, or a function that reads it."""
+
+    @property
+    def parquet(self) -> bytes:
+        return self.content() if callable(self.content) else self.content
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Part):
+            return NotImplemented
+        alike = (self.count, self.low, self.high) == (other.count, other.low, other.high)
+        return alike and (self is other or self.parquet == other.parquet)
 
     @classmethod
     def of(cls, keys: pa.Array) -> Self:
@@ -96,10 +108,11 @@ class _Chunk:
     steps: Ints
 
     @classmethod
-    def of(cls, keys: pa.Array, lines: Ints) -> Self:
+    def of(cls, keys: pa.Array, lines: Ints, spill: Spill) -> Self:
+        part = Part.of(keys)
         steps = np.diff(lines, prepend=lines[:1])
         smallest_type = np.min_scalar_type(-1 - int(np.abs(steps).max()))
-        return cls(Part.of(keys), int(lines[0]), steps.astype(smallest_type))
+        return cls(replace(part, content=spill.keep(part.parquet)), int(lines[0]), steps.astype(smallest_type))
 
     def lines(self) -> Ints:
         return self.first_line + np.cumsum(self.steps, dtype=np.int64)
@@ -116,6 +129,7 @@ class KeySet:
         self._chunks: list[_Chunk] = []
         self._pending: list[tuple[pa.Array, Ints]] = []
         self._partitioned = True
+        self._spill = Spill()
 
     def add(self, keys: pa.Array, lines: Ints) -> None:
         if len(keys):
@@ -130,7 +144,7 @@ class KeySet:
         if self._pending:
             keys, lines = zip(*self._pending, strict=True)
             self._pending = []
-            self._chunks.append(_Chunk.of(pa.concat_arrays(keys), np.concatenate(lines)))
+            self._chunks.append(_Chunk.of(pa.concat_arrays(keys), np.concatenate(lines), self._spill))
             self._partitioned = False
 
     @property
@@ -166,6 +180,7 @@ class KeySet:
         lines = LineSet()
         for flags, chunk in zip(found, chunks, strict=True):
             lines.add(chunk.lines()[flags])
+        pa.default_memory_pool().release_unused()  # the threads of the next pass would not reuse it
         return lines.to_array()
 
     def remove_from(self, other: Part, if_worthwhile: bool = False) -> Part | None:
@@ -194,7 +209,7 @@ class KeySet:
             if kept.all():
                 rest._chunks.append(chunk)
             elif kept.any():
-                rest._chunks.append(_Chunk.of(chunk.part.keys().filter(wrap(kept)), lines[kept]))
+                rest._chunks.append(_Chunk.of(chunk.part.keys().filter(wrap(kept)), lines[kept], rest._spill))
         return rest
 
     def _partition(self) -> list[_Chunk]:
@@ -221,7 +236,7 @@ class KeySet:
             order = np.argsort(places, kind="stable")
             for pieces, rows in zip(ranges, np.split(order, np.cumsum(np.bincount(places))), strict=False):
                 if rows.size:
-                    pieces.append(_Chunk.of(keys.take(wrap(rows)), lines[rows]))
+                    pieces.append(_Chunk.of(keys.take(wrap(rows)), lines[rows], self._spill))
         while ranges:
             for piece in ranges.pop(0):
                 self.add(piece.part.keys(), piece.lines())

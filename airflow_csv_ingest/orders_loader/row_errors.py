@@ -5,6 +5,7 @@ stands in the brackets at its end.
 """
 
 from collections.abc import Iterator
+from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
@@ -92,13 +93,14 @@ def reject(job: Job, tally: Tally, lines: LineSet) -> None:
     if not remaining:
         return
     _index_by_line(job, lines)
-    for records in job.reader.records():
-        for batch in _batches(records.lines[lines.contains(records.lines)]):
-            faults = with_raw_text(fetch(job, int(batch[0]), int(batch[-1])), records)
-            send(job, set_aside(job, tally, faults))
-            remaining -= len(batch)
-        if not remaining:
-            break
+    with closing(job.reader.records()) as whole_file:
+        for records in whole_file:
+            for batch in _batches(records.lines[lines.contains(records.lines)]):
+                faults = with_raw_text(fetch(job, int(batch[0]), int(batch[-1])), records)
+                send(job, set_aside(job, tally, faults))
+                remaining -= len(batch)
+            if not remaining:
+                break
 
 
 def _index_by_line(job: Job, lines: LineSet) -> None:

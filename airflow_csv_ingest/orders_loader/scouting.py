@@ -4,7 +4,7 @@ Whatever this misses, `diagnosis` finds.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,9 +55,10 @@ def scout(job: Job) -> Foreseen | None:
         return None
 
     def pieces() -> Iterator[Piece]:
-        for batch in job.reader.batches(only=[column.name for column in columns]):
-            if len(batch.good):
-                yield staged_rows(columns, list(batch.good.values.values()), batch.good.lines)
+        with closing(job.reader.batches(only=[column.name for column in columns])) as batches:
+            for batch in batches:
+                if len(batch.good):
+                    yield staged_rows(columns, list(batch.good.values.values()), batch.good.lines)
 
     with job.conn.transaction(force_rollback=True):
         row_errors.create_table(job)

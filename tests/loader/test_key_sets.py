@@ -1,13 +1,15 @@
 """Sets of keys that are too many for one part."""
 
 import random
+import tempfile
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from airflow_csv_ingest.orders_loader import key_sets
+from airflow_csv_ingest.orders_loader import key_sets, spill
 from airflow_csv_ingest.orders_loader.key_sets import KeySet, Part
 from airflow_csv_ingest.orders_loader.line_sets import LineSet
 from airflow_csv_ingest.reading import reader
@@ -23,6 +25,7 @@ KINDS = {
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr(key_sets, "PART_KEYS", 500)
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 2000)
 
 
 def shuffled(keys, seed):
@@ -93,3 +96,22 @@ def test_random_keys_are_stored_once_and_hold_off_a_late_day(site, monkeypatch):
     assert counts(site.load(file(keys, 1), day=1)) == {"superseded": 3000, "inserted": 1000}
     assert site.rows("select v, count(*) from t group by v") == [("1", "1000"), ("3", "3000")]
     assert site.value("select sum(count) from csv_ingest.keys") == 4000
+
+
+def test_many_keys_wait_on_disk():
+    keys = [*map(KINDS["uuid"], range(50_000))]
+    key_set(keys[:1000])  # the first use imports modules
+    tracemalloc.start()
+    try:
+        ours = key_set(keys)
+        in_memory, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert in_memory < 8 * len(keys)
+    assert len(ours.lines_among([Part.of(pa.array(keys[:10]))])) == 10
+
+
+def test_keys_stay_in_memory_where_there_is_no_temporary_folder(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    keys = [*map(KINDS["uuid"], range(2000))]
+    assert keys_in(key_set(keys).parts) == sorted(keys)
