@@ -10,8 +10,11 @@ FILES_PER_RUN = 500
 
 
 def version_of(feed: Feed, found: Found) -> str:
-    """Two hosts that see one file agree on it. It changes with the feed, so that a refused file gets another try."""
-    return hashlib.sha256(f"{feed.definition}\0{found.path}\0{found.stamp}".encode()).hexdigest()[:16]
+    """Name this version of a file, alike on any host. A refused file that deserves another try gets a new name."""
+    parts = [feed.definition, found.path, found.stamp]
+    if found.lapsed:
+        parts.append(str(found.lapsed.load_id))
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
 
 def batches(files: Sequence[Found]) -> Iterator[Sequence[Found]]:

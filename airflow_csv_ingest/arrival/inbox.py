@@ -1,5 +1,6 @@
 """A feed's files as they lie in its store now."""
 
+import logging
 import posixpath
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -13,12 +14,14 @@ from airflow_csv_ingest.arrival.listing import Exclusions, listings, require_own
 from airflow_csv_ingest.arrival.memory import Known, Memory
 from airflow_csv_ingest.arrival.readiness import NEEDS_STABILITY, STAMP_JOINT, Waiting, companion_of
 from airflow_csv_ingest.arrival.store import State, Store, Wanted
+from airflow_csv_ingest.errors import IngestError
 from airflow_csv_ingest.feed import Feed, NameMatch, without_compression
 from airflow_csv_ingest.orders_loader import Delivery, Manifest
 from airflow_csv_ingest.orders_loader.delivery import companion_path
 from airflow_csv_ingest.orders_loader.ledger.files import Verdict
 from airflow_csv_ingest.orders_loader.position import is_early, last_due_day, name_rank
 
+log = logging.getLogger("csv_ingest")
 REASON_SUFFIX = ".reason.txt"
 MAY_GROW_FOR = 3600  # seconds for which a stalled upload is given the chance to go on
 
@@ -173,11 +176,15 @@ class Inbox:
         if not (self.goes_by_pauses and (self.source.archive or self.source.failed)):
             return
         for move in self.memory.moves():
-            if move.seconds_ago >= MAY_GROW_FOR:
+            if move.seconds_ago < MAY_GROW_FOR:
+                continue
+            try:
                 copy = self.store.state(move.moved_to)
                 if copy and copy.size == move.size:
                     self.store.remove(move.path, move.stamp)
                 self.memory.forget_move(move)
+            except IngestError as error:  # new files must load all the same
+                log.warning("%s: %s is copied, but cannot be removed: %s", self.feed.name, move.path, error)
 
     def _may_be_own(self) -> Wanted:
         """A quick test of a name, so that feeds which share a folder do not pay for each other's files."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from difflib import get_close_matches
 from functools import cache
+from itertools import islice
 from math import ceil
 
 from airflow_csv_ingest.arrival.inbox import Found, Inbox, Look, in_order
@@ -159,6 +160,7 @@ def account(inbox: Inbox, conn: Connection, look: Look, day: date) -> str:
     if source.failed and not own:
         refused = [found.place for found in _shelved(inbox, conn, day, failed_too=True)]
         seen += [f"{place} was refused; run with accept or reload to try it again" for place in refused[:10]]
+    seen += [f"{path!r} is passed over: {reason}" for path, reason in islice(inbox.store.passed_over.items(), 10)]
     if not seen:
         seen = [f"{path!r} is close, but does not count" for path in _near_misses(wanted, look.others, day)]
     if not seen and not any(inbox.store.list("", wanted=lambda _: False)):

@@ -26,9 +26,9 @@ def run(args: argparse.Namespace) -> int:
     with translated(), closing(options.open_database(feed, args.dsn)) as conn, conn.transaction():
         adopt(feed, conn, args.through)
         if not feed.source.pattern.dated:
-            store = options.open_store(feed)
-            store.require_root()
-            undated = adopt_undated_files(Inbox(feed, store, LedgerMemory(conn, feed)), conn, args.through)
+            with closing(options.open_store(feed, conn)) as store:
+                store.require_root()
+                undated = adopt_undated_files(Inbox(feed, store, LedgerMemory(conn, feed)), conn, args.through)
     print(f"{feed.name}: files up to {args.through} now count as loaded into {feed.target.table}")
     for path in undated:
         print(f"  {path}")

@@ -2,7 +2,7 @@ import argparse
 import json
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from airflow_csv_ingest.cli import options
@@ -69,10 +69,11 @@ def _add_what_the_source_shows(report: "Overview", conn: "Connection") -> None:
 
     feed, waiting = report.feed, [day for day in report.days if day.state in ("late", "missing")]
     try:
-        inbox = Inbox(feed, options.open_store(feed), LedgerMemory(conn, feed, read_only=True))
-        look = inbox.look({day.day for day in report.days})
-        for day in waiting:
-            day.why += f". {account(inbox, conn, look, day.day)}"
+        with closing(options.open_store(feed, conn, read_only=True)) as store:
+            inbox = Inbox(feed, store, LedgerMemory(conn, feed, read_only=True))
+            look = inbox.look({day.day for day in report.days})
+            for day in waiting:
+                day.why += f". {account(inbox, conn, look, day.day)}"
     except IngestError as error:
         for day in waiting:
             day.why += f". The files cannot be seen from here: {error}"

@@ -1,7 +1,7 @@
 """The story of one load: hash, lock, ask the ledger, write, guard, record."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from airflow_csv_ingest.errors import TemporaryError
@@ -22,6 +22,7 @@ from airflow_csv_ingest.orders_loader.ledger.entry import (
     remember_file,
 )
 from airflow_csv_ingest.orders_loader.ledger.history import History, original_name, read_history
+from airflow_csv_ingest.orders_loader.new_columns import ColumnsNeeded, with_pretended_columns
 from airflow_csv_ingest.orders_loader.order import require_known_keys
 from airflow_csv_ingest.orders_loader.transaction import Transaction
 from airflow_csv_ingest.orders_loader.write import finish_new_table, make_room_to_append, write
@@ -29,14 +30,17 @@ from airflow_csv_ingest.reading import Content, Reader
 
 
 class Attempt:
-    def __init__(self, entry: Entry, conn: Connection, progress: Callable[[float], None] | None) -> None:
+    def __init__(
+        self, entry: Entry, conn: Connection, progress: Callable[[float], None] | None, added: Sequence[str] = ()
+    ) -> None:
         self.entry, self.conn, self.progress = entry, conn, progress
         self.options, self.dry_run = entry.options, entry.options.dry_run
         self.feed, self.result = entry.feed, entry.result
         self.transaction = Transaction(conn, self.feed.target, keep=not self.dry_run)
         self.content = Content.of(entry.delivery.open, entry.delivery.path, self.feed.source)
         self.new_table: table.Table | None = None
-        self.added: list[str] = []
+        self.added = list(added)
+        self.pretended: list[str] = []
         self.found_emptied = False
 
     def run(self) -> None:
@@ -48,6 +52,8 @@ class Attempt:
         with self.transaction.open():
             while not self._under_the_lock():
                 pass
+            if self.pretended and not self.dry_run:
+                raise ColumnsNeeded(self.pretended)
         if self.dry_run:
             self.result.load_id = None
 
@@ -88,7 +94,7 @@ class Attempt:
             found = self.new_table = (
                 replace(found, created=True) if found else table.create(self.conn, self.feed, *place)
             )
-        return Layout(self.feed, found, self.entry.delivery)
+        return Layout(self.feed, with_pretended_columns(found, self.pretended), self.entry.delivery)
 
     def _place(self, layout: Layout) -> tuple[Layout, History]:
         """Settle the file's name, day and place in the order, and read the history around that place."""
@@ -169,14 +175,16 @@ class Attempt:
             run(self.conn, f"drop table {self.new_table.sql}")
 
     def _add_columns(self, job: Job) -> bool:
+        """Give the table the file's new columns: really if this load has created it, and else for a rehearsal."""
         names, notes = extra_columns(job.layout, job.reader)
         if not names:
             self.result.notes += notes + [f"added the column {name!r} as text" for name in self.added]
             return False
-        table.add_text_columns(self.conn, job.table, names)
+        if self.new_table:
+            table.add_text_columns(self.conn, job.table, names)
+        else:
+            self.pretended += names
         self.added += names
-        if not self.new_table:
-            self.transaction.keep_so_far()
         return True
 
     def _write(self, job: Job, decision: Decision, frontier: Frontier) -> None:
@@ -194,10 +202,11 @@ class Attempt:
             note_rows_from_before(self.ledger, self.entry.delivery.day)
         if corrects and corrects.sha256 != result.sha256:
             result.notes.append(f"corrects {corrects}")
-        removed = make_room_to_append(job, corrects) if job.mode == "append" else 0
+        removed = make_room_to_append(job, corrects) if job.mode == "append" else None
         outcome = write(job, frontier.for_job(job))
+        if removed:
+            outcome.changes.to_delete, outcome.changes.losses = removed
         outcome.count_into(result)
-        result.deleted += removed
         result.notes += job.reader.notes
         result.alarms += job.reader.alarms
         if self.new_table and not outcome.conflicts:

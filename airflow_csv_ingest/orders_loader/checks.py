@@ -1,13 +1,15 @@
 """Guards, which refuse a file before commit, and alarms, which doubt one that loads."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from statistics import median_low
 
 import psycopg
 
-from airflow_csv_ingest.errors import FeedError, ValidationError
+from airflow_csv_ingest.errors import ConflictError, FeedError, ValidationError
 from airflow_csv_ingest.feed import Allowance
 from airflow_csv_ingest.orders_loader.database import run, translate
+from airflow_csv_ingest.orders_loader.deletions import Cascade, Losses, rows_before
 from airflow_csv_ingest.orders_loader.delivery import Manifest
 from airflow_csv_ingest.orders_loader.job import Job
 from airflow_csv_ingest.orders_loader.write import Outcome
@@ -28,55 +30,93 @@ def verify_bytes(manifest: Manifest, content: Content, unpacked: Checksums) -> N
             raise ValidationError(f"its manifest says {label} {promised[name]}, but it has {getattr(as_sent, name)}")
 
 
+@dataclass(frozen=True)
+class Failure:
+    """Why a guard refuses a file."""
+
+    cause: str
+    waivable: bool = False
+    """It is a judgement, which `accept` waives."""
+    depends_on_database: bool = False
+    cause_for_sender: str | None = None
+    """In place of a cause that quotes our SQL or rows."""
+
+
 def guard(job: Job, outcome: Outcome, manifest: Manifest | None, tell_all: bool) -> None:
-    """Refuses with every guard that fails. `tell_all` notes those that pass too."""
+    """Refuse the file with every guard that fails. `tell_all` notes those that pass too."""
     result, failures = job.entry.result, []
-    for name, failure, waivable in _verdicts(job, outcome, manifest):
-        if failure and waivable and job.entry.options.accept:
-            result.notes.append(f"accepted: {failure}")
+    for name, failure in _verdicts(job, outcome, manifest):
+        if failure and failure.waivable and job.entry.options.accept:
+            result.notes.append(f"accepted: {failure.cause}")
         elif failure:
             failures.append(failure)
         elif tell_all:
             result.notes.append(f"guard {name} passes")
     if failures:
-        raise ValidationError("\n".join(failures))
+        kind = ConflictError if any(failure.depends_on_database for failure in failures) else ValidationError
+        for_sender = "\n".join(failure.cause_for_sender or failure.cause for failure in failures)
+        raise kind("\n".join(failure.cause for failure in failures), cause_for_sender=for_sender)
 
 
-def _verdicts(job: Job, outcome: Outcome, manifest: Manifest | None) -> Iterator[tuple[str, str | None, bool]]:
-    checks, result, bad = job.entry.feed.checks, job.entry.result, outcome.tally.bad
-    too_bad = outcome.conflicts or bad.rows > checks.max_bad_rows.of(result.rows)
-    allowed = "" if outcome.conflicts else f", and checks.max_bad_rows allows {checks.max_bad_rows}"
-    report = f"{bad.rows:,} of its {result.rows:,} rows {'is' if bad.rows == 1 else 'are'} bad{allowed}:\n{bad}"
-    yield "max_bad_rows", report if too_bad else None, False
+def _verdicts(job: Job, outcome: Outcome, manifest: Manifest | None) -> Iterator[tuple[str, Failure | None]]:
+    too_bad = _too_many_bad_rows(job, outcome)
+    yield "max_bad_rows", too_bad
     if manifest and manifest.rows is not None:
-        cause = f"its manifest says {manifest.rows:,} rows, but it has {result.rows:,}"
-        yield "manifest", cause if manifest.rows != result.rows else None, False
-    good = result.rows - (0 if too_bad else result.rejected)
-    cause = f"it has {good:,} good rows, and checks.min_rows wants {checks.min_rows:,}. If that is right, use accept"
-    yield "min_rows", cause if good < checks.min_rows else None, True
-    for doubt in filter(None, [_cut_in_the_last_line(job), _renamed_optional_column(job)]):
-        yield "shape", doubt, True
+        yield "manifest", _other_rows_than_promised(job, manifest.rows)
+    yield "min_rows", _too_few_rows(job, count_bad_rows=too_bad is not None)
+    for failure in filter(None, [_cut_in_the_last_line(job), _renamed_optional_column(job)]):
+        yield "shape", failure
     if too_bad:  # the other guards would judge rows that the vendor has yet to mend
         return
     if job.mode != "upsert":
-        yield "max_delete", _too_many_deleted(job), True
-    for number, query in enumerate(checks.sql, 1):
-        yield f"sql {number}", _returned_rows(job, query), False
+        yield "max_delete", _too_many_deleted(job)
+    for failure in _lost_with_the_deleted(job, outcome.changes.losses):
+        yield "deletions", failure
+    for number, query in enumerate(job.entry.feed.checks.sql, 1):
+        yield f"sql {number}", _returned_rows(job, query)
 
 
-def _cut_in_the_last_line(job: Job) -> str | None:
+def _too_many_bad_rows(job: Job, outcome: Outcome) -> Failure | None:
+    limit, rows, bad = job.entry.feed.checks.max_bad_rows, job.entry.result.rows, outcome.tally.bad
+    if not outcome.conflicts and bad.rows <= limit.of(rows):
+        return None
+    allowed = "" if outcome.conflicts else f", and checks.max_bad_rows allows {limit}"
+    summary = f"{bad.rows:,} of its {rows:,} rows {'is' if bad.rows == 1 else 'are'} bad{allowed}"
+    return Failure(
+        f"{summary}:\n{bad.describe(details=True)}",
+        depends_on_database=outcome.breaks_a_foreign_key,
+        cause_for_sender=f"{summary}:\n{bad.describe(details=False)}",
+    )
+
+
+def _other_rows_than_promised(job: Job, promised: int) -> Failure | None:
+    rows = job.entry.result.rows
+    return Failure(f"its manifest says {promised:,} rows, but it has {rows:,}") if rows != promised else None
+
+
+def _too_few_rows(job: Job, count_bad_rows: bool) -> Failure | None:
+    result, wanted = job.entry.result, job.entry.feed.checks.min_rows
+    good = result.rows if count_bad_rows else result.rows - result.rejected
+    if good >= wanted:
+        return None
+    cause = f"it has {good:,} good rows, and checks.min_rows wants {wanted:,}. If that is right, use accept"
+    return Failure(cause, waivable=True)
+
+
+def _cut_in_the_last_line(job: Job) -> Failure | None:
     """A stalled upload that ends inside a number looks whole, but lacks the line end that its sender writes."""
     entry, before = job.entry, job.history.own or job.history.previous
     judged_by_a_pause = entry.delivery.found_by_a_look and entry.feed.source.ready == "stable"
     if not judged_by_a_pause or entry.ends_with_line_end or not (before and before.ends_with_line_end):
         return None
-    return (
+    return Failure(
         f"line {job.reader.last_line()} has no line end, but {before.file} ended with one, so the upload may have "
-        "stalled there. If the file is whole, use accept"
+        "stalled there. If the file is whole, use accept",
+        waivable=True,
     )
 
 
-def _renamed_optional_column(job: Job) -> str | None:
+def _renamed_optional_column(job: Job) -> Failure | None:
     """The load would pass over a renamed column, and leave its old values standing."""
     before = job.history.previous or job.history.own
     if before is None:
@@ -88,9 +128,10 @@ def _renamed_optional_column(job: Job) -> str | None:
     unknown = [name for name in new if name in job.entry.ignored_columns or _is_added(job, name)]
     if not (gone and unknown):
         return None
-    return (
+    return Failure(
         f"it lacks the optional column {', '.join(gone)}, which {before.file} had, and has the unknown column "
-        f"{', '.join(unknown):.200}. If the column was renamed, list its names under `from`. If not, use accept"
+        f"{', '.join(unknown):.200}. If the column was renamed, list its names under `from`. If not, use accept",
+        waivable=True,
     )
 
 
@@ -99,20 +140,65 @@ def _is_added(job: Job, header: str) -> bool:
     return column is not None and column.added
 
 
-def _too_many_deleted(job: Job) -> str | None:
+def _too_many_deleted(job: Job) -> Failure | None:
     """Without a key, a changed row is one deleted and one inserted, so only the net loss counts."""
     result, limit = job.entry.result, job.entry.feed.checks.max_delete
     lost = result.deleted - (0 if job.key and job.deletes else result.inserted)
     before = result.deleted + result.updated + result.unchanged + result.rejected
-    if lost <= max(limit.of(before), ALWAYS_DELETABLE if limit.percent and limit.amount else 0):
+    if lost <= _most_to_delete(limit, before):
         return None
-    return (
+    return Failure(
         f"it would delete {lost:,} of {before:,} rows, and checks.max_delete allows {limit}. "
-        "If the file is whole, use accept"
+        "If the file is whole, use accept",
+        waivable=True,
     )
 
 
-def _returned_rows(job: Job, query: str) -> str | None:
+def _most_to_delete(limit: Allowance, rows: int) -> float:
+    return max(limit.of(rows), ALWAYS_DELETABLE if limit.percent and limit.amount else 0)
+
+
+def _lost_with_the_deleted(job: Job, losses: Losses) -> Iterator[Failure]:
+    if losses.other_senders:
+        columns = ", ".join(losses.other_senders)
+        yield Failure(
+            f"it would delete rows that have another {columns} than this feed's. List {columns} in target.scope, "
+            "so that the feed keeps to its own rows. If the feed's value has changed, update those rows first"
+        )
+    for cascade in losses.cascades:
+        if not job.matches_by_key:
+            yield _lost_for_want_of_a_key(job, f"rows that {cascade.table} points at")
+        elif failure := _too_many_cascaded(job, cascade):
+            yield failure
+    if losses.unfilled:
+        yield _lost_for_want_of_a_key(job, f"rows with values in {', '.join(losses.unfilled)}, which it does not fill")
+
+
+def _lost_for_want_of_a_key(job: Job, rows: str) -> Failure:
+    mode = " and a mode other than append" if job.mode == "append" else ""
+    cause = f"it would delete {rows}. With target.key{mode}, a changed row is updated. To delete them, use accept"
+    return Failure(cause, waivable=True)
+
+
+def _too_many_cascaded(job: Job, cascade: Cascade) -> Failure | None:
+    limit = job.entry.feed.checks.max_delete
+    if not cascade.is_counted:
+        lost = f"rows of {cascade.table}, which the server does not count (track_counts is off)"
+    elif cascade.rows <= _most_to_delete(limit, cascade.rows):
+        return None
+    elif cascade.rows > _most_to_delete(limit, before := rows_before(job, cascade)):
+        lost = f"{cascade.rows:,} of the {before:,} rows of {cascade.table}"
+    else:
+        return None
+    return Failure(
+        f"through a foreign key it would delete or blank {lost}, and checks.max_delete allows {limit}. "
+        "If the file is whole, use accept",
+        waivable=True,
+        cause_for_sender="it lacks rows on which too many others depend",
+    )
+
+
+def _returned_rows(job: Job, query: str) -> Failure | None:
     try:
         cursor = run(job.conn, f"select g::text as text from (\n{query.rstrip().rstrip(';')}\n) g limit 6")
     except psycopg.Error as error:
@@ -121,7 +207,10 @@ def _returned_rows(job: Job, query: str) -> str | None:
         raise translate(error) from None
     rows = [f"{row.text:.200}" for row in cursor]
     shown = ", ".join(rows[:5]) + (", …" if len(rows) > 5 else "")
-    return f"the checks.sql query {query!r} returns {shown}" if rows else None
+    if not rows:
+        return None
+    cause = f"the checks.sql query {query!r} returns {shown}"
+    return Failure(cause, depends_on_database=True, cause_for_sender="it fails one of the receiver's own checks")
 
 
 def alarms(job: Job, outcome: Outcome) -> Iterator[str]:
@@ -129,8 +218,6 @@ def alarms(job: Job, outcome: Outcome) -> Iterator[str]:
         yield low_volume
     if count := outcome.withdrawn:
         yield f"this correction withdrew {count:,} key{'s' * (count > 1)}; upsert never deletes, so the rows remain"
-    if columns := outcome.columns_out_of_order:
-        yield out_of_order(columns)
     if count := outcome.changes.swallowed:
         yield f"the triggers or rules of {job.table} dropped or diverted {count:,} of the changes"
     if count := outcome.changes.spared:

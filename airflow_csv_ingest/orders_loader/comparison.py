@@ -1,10 +1,11 @@
 """Finding what differs between the stage and the table, with a join."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from airflow_csv_ingest.orders_loader.database import literal, quoted, run
+from airflow_csv_ingest.orders_loader.deletions import Losses
 from airflow_csv_ingest.orders_loader.frontier import Frontier
 from airflow_csv_ingest.orders_loader.job import Job, listed, slot, staged
 from airflow_csv_ingest.orders_loader.stage import FEW_ROWS, STAGE, Tally, require_stage
@@ -31,6 +32,7 @@ class Changes:
     """Rows that would have been deleted, had the key of every bad row been readable."""
     swallowed: int = 0
     """Changes that the table's triggers or rules dropped, or sent elsewhere."""
+    losses: Losses = field(default_factory=Losses)
 
     def count(self, job: Job, tally: Tally, after: str = "") -> None:
         """`after` is a statement to send first, in the same round trip."""
@@ -60,7 +62,7 @@ def sift(job: Job, tally: Tally, frontier: Frontier, between: list[int]) -> None
 def _comparison(job: Job, tally: Tally, near: str) -> str:
     key, slots = job.key_columns, ", ".join(f"s.{slot(column)}" for column in job.columns)
     theirs = f"""select {_row_address(job)} as old_row, t.tableoid as old_table,
-                        {", ".join(f"t.{quoted(c.name)}::{c.base_sql} as {slot(c)}" for c in job.compared)}
+                        {", ".join(f"{_value_in_table(c)}::{c.base_sql} as {slot(c)}" for c in job.compared)}
                  from {job.table.sql} t where {job.within_bounds} and {near}"""
     if key:
         ours = STAGE
@@ -82,6 +84,10 @@ def _comparison(job: Job, tally: Tally, near: str) -> str:
         select {slots}, s.line, t.old_row, t.old_table
         from {ours} s {"full" if job.deletes else "left"} join ({theirs}) t on {match}
         where s.line is null or s.line > 0 and (t.old_row is null or {differs})"""
+
+
+def _value_in_table(column: TableColumn) -> str:
+    return "null" if column.pretended else f"t.{quoted(column.name)}"
 
 
 def _row_address(job: Job) -> str:

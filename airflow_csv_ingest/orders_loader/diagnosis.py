@@ -9,7 +9,7 @@ import psycopg
 from airflow_csv_ingest.errors import TemporaryError, ValidationError
 from airflow_csv_ingest.orders_loader import merge, row_errors, triggers, write_order
 from airflow_csv_ingest.orders_loader.comparison import CHANGES, Changes
-from airflow_csv_ingest.orders_loader.database import faults_a_row, literal, quoted, run
+from airflow_csv_ingest.orders_loader.database import faults_a_row, literal, quoted, refusal, run
 from airflow_csv_ingest.orders_loader.job import Job, staged
 from airflow_csv_ingest.orders_loader.row_errors import (
     BATCH_ROWS,
@@ -55,7 +55,7 @@ def apply_all_that_the_table_takes(job: Job, tally: Tally, changes: Changes) -> 
     allowed = row_errors.allowance(job, tally)
     most_faults = min(allowed + FAULTS_PAST_THE_LIMIT, 2**30)
     _number_steps(job, changes)
-    with _blaming_the_deletes():
+    with _blaming_the_deletes(job):
         _write_in_runs(job, changes, most_faults, keep=False)
     _require_rows_at_fault(job)
     if tally.bad.rows + row_errors.count_rows(job) > allowed:
@@ -74,7 +74,7 @@ def apply_all_that_the_table_takes(job: Job, tally: Tally, changes: Changes) -> 
         changes.count(job, tally)
         return written
 
-    with _blaming_the_deletes():
+    with _blaming_the_deletes(job):
         merge.apply(job, changes, write_in_order)
 
 
@@ -156,29 +156,24 @@ def _require_rows_at_fault(job: Job) -> None:
 
 
 @contextmanager
-def _blaming_the_deletes() -> Iterator[None]:
+def _blaming_the_deletes(job: Job) -> Iterator[None]:
     """Explain a refusal that no row of the file has caused, since those are all caught one by one."""
     try:
         yield
     except psycopg.Error as error:
         if not faults_a_row(error):
             raise
-        raise _refusal_of_the_deletes(error) from error
+        raise _refusal_of_the_deletes(job, error) from error
 
 
-def _refusal_of_the_deletes(error: psycopg.Error) -> ValidationError:
-    return ValidationError(f"it lacks rows that the table refuses to delete [{_message(error)}]")
+def _refusal_of_the_deletes(job: Job, error: psycopg.Error) -> ValidationError:
+    advice = "" if job.key else ". Without target.key, a changed row is deleted and inserted again"
+    return refusal(error, f"it lacks rows that the table refuses to delete{advice}")
 
 
 def _refusal_of_the_whole(job: Job, changes: Changes, error: psycopg.Error) -> ValidationError:
     """Explain a refusal of rows that the table takes one by one, as by a statement trigger."""
     [(first, last)] = run(job.conn, f"select min(line), max(line) from {changes.source} where line > 0")
     if first is None:
-        return _refusal_of_the_deletes(error)
-    cause = f"the table refuses the changes from here to line {last} as a whole [{_message(error)}]"
-    return ValidationError(cause, line=first)
-
-
-def _message(error: psycopg.Error) -> str:
-    parts = filter(None, [error.diag.message_primary, error.diag.message_detail])
-    return " ".join(". ".join(parts).split())
+        return _refusal_of_the_deletes(job, error)
+    return refusal(error, f"the table refuses the changes from here to line {last} as a whole", line=first)

@@ -1,7 +1,7 @@
 """Which keys each upsert holds, so that a late day leaves a later day's rows alone.
 
 Only a key's latest holder matters. So a load takes its keys out of the sets just before it, and a feed that sends
-the same keys every day stores them once.
+the same keys every day stores them once. A load with other columns keeps its keys, as it still holds those values.
 """
 
 from collections.abc import Iterator
@@ -10,41 +10,30 @@ from typing import Any
 
 from airflow_csv_ingest.orders_loader.job import Job
 from airflow_csv_ingest.orders_loader.key_sets import KeySet, Part
+from airflow_csv_ingest.orders_loader.ledger import Ledger
 from airflow_csv_ingest.orders_loader.table import TableColumn
 
 MOST_TO_SHRINK = 4  # times the load's own keys, so that a small file never pays for a large one
 FETCH_KEYS = 1 << 20
 
 
-class LaterKeys:
-    """The keys of the deliveries after this one. Another feed's count where it writes all of this one's columns."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._stored = job.ledger.query(
-            """select k.id, k.count as size, k.low, k.high, l.columns
-               from {ledger}.keys k join {ledger}.loads l on l.id = k.load_id
-               where load_id = any ($1::bigint[]) order by day desc, rank desc""",
-            [load.id for load in job.history.later if not job.not_among(load.columns)],
-        ).fetchall()
-
-    def __bool__(self) -> bool:
-        return bool(self._stored)
-
-    def columns_lacking(self) -> list[str]:
-        return list(dict.fromkeys(name for it in self._stored for name in self._job.not_among(it.columns)))
-
-    def parts(self, near: list[Part] | None = None) -> Iterator[Part]:
-        ids: list[int] = []
-        count = 0
-        for stored in self._stored:
-            if near is None or any(map(Part(stored.size, stored.low, stored.high, b"").overlaps, near)):
-                ids.append(stored.id)
-                count += stored.size
-            if ids and (count >= FETCH_KEYS // 2 or stored is self._stored[-1]):
-                query = "select count, low, high, parquet from {ledger}.keys where id = any ($1)"
-                yield from (Part(*row) for row in self._job.ledger.query(query, ids, binary=True))
-                ids, count = [], 0
+def stored_parts(ledger: Ledger, load_ids: list[int], near: list[Part] | None = None) -> Iterator[Part]:
+    """Fetch the keys that these loads hold, a few parts at a time. With `near`, only those that may overlap them."""
+    listed = ledger.query(
+        """select id, count as size, low, high from {ledger}.keys
+           where load_id = any ($1::bigint[]) order by load_id desc""",
+        load_ids,
+    ).fetchall()
+    ids: list[int] = []
+    count = 0
+    for stored in listed:
+        if near is None or any(map(Part(stored.size, stored.low, stored.high, b"").overlaps, near)):
+            ids.append(stored.id)
+            count += stored.size
+        if ids and (count >= FETCH_KEYS // 2 or stored is listed[-1]):
+            query = "select count, low, high, parquet from {ledger}.keys where id = any ($1)"
+            yield from (Part(*row) for row in ledger.query(query, ids, binary=True))
+            ids, count = [], 0
 
 
 def hold(job: Job, accepted: KeySet, own: KeySet, mentioned: KeySet) -> int:
@@ -56,13 +45,13 @@ def hold(job: Job, accepted: KeySet, own: KeySet, mentioned: KeySet) -> int:
     emptied: list[int] = []
     taken_over: list[int] = []
     unstored, shrunk = list(own.parts), []
-    for part_id, load_id, *fields in _earlier(job, accepted):
-        if (part := Part(*fields)) in unstored:
+    for part_id, load_id, has_no_other_columns, *fields in _earlier(job, accepted):
+        if (part := Part(*fields)) in unstored and has_no_other_columns:
             unstored.remove(part)
             taken_over.append(part_id)
             continue
         rest = accepted.remove_from(part, if_worthwhile=load_id != entry.corrects)
-        if rest is not part:
+        if rest is not part and has_no_other_columns:
             emptied.append(part_id)
             shrunk += [(load_id, rest)] if rest else []
         if rest and load_id == entry.corrects and (gone := mentioned.remove_from(rest)):
@@ -86,15 +75,17 @@ def _earlier(job: Job, keys: KeySet) -> list[Any]:
     if not (job.history.previous or entry.corrects):
         return []
     return job.ledger.query(
-        """select id, load_id, count, low, high, parquet from {ledger}.keys
+        """select k.id, load_id, columns <@ $8::text[], count, low, high, parquet
+           from {ledger}.keys k join {ledger}.loads l on l.id = load_id
            where key = $1 and load_id = any (array[$2::bigint, $3::bigint, (
                select id from {ledger}.loads where feed_id = {feed_id} and file = any ($7) and status = 'loaded'
                order by id desc limit 1)])
-             and (load_id = $2 or count <= $4 and low <= $6 and high >= $5)""",
+             and (load_id = $2 or count <= $4 and low <= $6 and high >= $5 and columns <@ $8::text[])""",
         *(_signature(job), entry.corrects, job.history.previous and job.history.previous.id),
         MOST_TO_SHRINK * sum(part.count for part in parts),
         *(min((part.low for part in parts), default=b""), max((part.high for part in parts), default=b"")),
         entry.feed.source.pattern.names_before(entry.delivery.name),
+        list(entry.columns),
         binary=True,
     ).fetchall()
 

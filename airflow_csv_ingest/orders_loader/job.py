@@ -44,6 +44,10 @@ class Job:
         return [self.table.columns[column.name] for column in self.reader.columns]
 
     @cached_property
+    def written(self) -> list[TableColumn]:
+        return [column for column in self.columns if not column.pretended]
+
+    @cached_property
     def compared(self) -> list[TableColumn]:
         return [column for column in self.columns if column.name != self.layout.load_id_column]
 

@@ -14,7 +14,8 @@ from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.orders_loader.attempt import Attempt
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.delivery import Delivery
-from airflow_csv_ingest.orders_loader.ledger.entry import Entry, record, register
+from airflow_csv_ingest.orders_loader.ledger.entry import Entry, record, register, same_failure
+from airflow_csv_ingest.orders_loader.new_columns import ColumnsNeeded, add_columns
 from airflow_csv_ingest.orders_loader.options import DEFAULT_OPTIONS, LoadOptions
 from airflow_csv_ingest.orders_loader.result import LoadResult
 from airflow_csv_ingest.orders_loader.transaction import Transaction
@@ -59,10 +60,15 @@ def load_delivery(
     progress: Progress | None = None,
 ) -> LoadResult:
     """`load_file` for a file from any store."""
-    entry = Entry(feed, delivery, LoadResult("failed", feed.name, delivery.name, delivery.day), options)
+    entry = _new_entry(feed, delivery, options)
     try:
         with translated():
-            Attempt(entry, conn, progress).run()
+            try:
+                Attempt(entry, conn, progress).run()
+            except ColumnsNeeded as needed:
+                entry = replace(_new_entry(feed, delivery, options), started=entry.started)
+                add_columns(conn, feed, needed.names)
+                Attempt(entry, conn, progress, added=needed.names).run()
     except (OSError, IngestError) as problem:
         problem = _change_under_the_load(delivery) or problem
         entry.result.seconds = entry.elapsed()
@@ -73,6 +79,10 @@ def load_delivery(
                 _record_failure(conn, entry, error)
         raise error from None
     return entry.result
+
+
+def _new_entry(feed: Feed, delivery: Delivery, options: LoadOptions) -> Entry:
+    return Entry(feed, delivery, LoadResult("failed", feed.name, delivery.name, delivery.day), options)
 
 
 def _delivery_of(feed: Feed, path: Path, day: date | None, needs_a_day: bool) -> Delivery:
@@ -118,6 +128,9 @@ def _record_failure(conn: Connection, entry: Entry, error: IngestError) -> None:
         transaction = Transaction(conn, target, keep=True)
         with transaction.open():
             ledger, load_id = register(transaction.ledger(entry.feed, lock=False), entry.feed)
+            if repeated := same_failure(ledger, entry):
+                entry.result.load_id = repeated
+                return
             nothing_kept = LoadResult(entry.result.status, entry.feed.name, entry.result.file, entry.result.day)
             kept = {name: getattr(entry.result, name) for name in ("sha256", "notes", "error", "seconds")}
             result = replace(nothing_kept, load_id=load_id, **kept)

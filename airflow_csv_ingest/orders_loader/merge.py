@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from airflow_csv_ingest.errors import FeedError, TemporaryError, ValidationError
+from airflow_csv_ingest.errors import ConflictError, FeedError, TemporaryError
 from airflow_csv_ingest.orders_loader import triggers
 from airflow_csv_ingest.orders_loader.comparison import Changes, same_if_equal
 from airflow_csv_ingest.orders_loader.database import quoted, run
+from airflow_csv_ingest.orders_loader.deletions import DeletionWatch, Losses
 from airflow_csv_ingest.orders_loader.job import Job, listed, slot, staged
 from airflow_csv_ingest.orders_loader.table import Table, TableColumn
 
@@ -34,7 +35,10 @@ def apply(job: Job, changes: Changes, write: Callable[[], int] | None = None) ->
     if table.intercepts:
         _lock_old_rows(job, changes)
     rows_before = triggers.net_rows_added(job) if watches_keys else 0
+    doomed = f"from {table.sql} t join {changes.source} s on s.line is null and {_SAME_ADDRESS}"
+    watch = DeletionWatch(job, doomed) if changes.to_delete else None
     touched = _execute(job, changes, write)
+    changes.losses = watch.losses() if watch else Losses()
     if touched.missed and not table.intercepts:
         if table.row_security:
             raise FeedError(f"row-level security keeps this role from changing {touched.missed:,} rows of {table}")
@@ -63,7 +67,8 @@ def first_deletion(job: Job, changes: Changes) -> str:
 
 
 def update(job: Job, changes: Changes, only: str = _ALL_ROWS, by_address: bool = False) -> str:
-    written = [column for column in job.columns if column.name not in job.key or not same_if_equal(column)]
+    written = [column for column in job.written if column.name not in job.key or not same_if_equal(column)]
+    written = written or job.key_columns  # only a pretended column differs
     settings = ", ".join(f"{quoted(column.name)} = {staged(column)}" for column in written)
     match = _SAME_ADDRESS if by_address else f"{same_key(job)} and {changes.near}"
     return f"""update {job.table.sql} t set {settings}
@@ -72,10 +77,10 @@ def update(job: Job, changes: Changes, only: str = _ALL_ROWS, by_address: bool =
 
 
 def insert(job: Job, changes: Changes, only: str = _ALL_ROWS) -> str:
-    names = ", ".join(quoted(column.name) for column in job.columns)
+    names = ", ".join(quoted(column.name) for column in job.written)
     order = ", ".join(map(_quick_to_sort, job.key_columns)) if job.inserts_by_key else "s.line"
     return f"""insert into {job.table.sql} ({names})
-               select {listed(job.columns)} from {changes.source} s
+               select {listed(job.written)} from {changes.source} s
                where {only} and s.old_row is null
                order by {order}"""
 
@@ -186,5 +191,5 @@ def _require_no_orphans(job: Job, changes: Changes) -> None:
         query = f"""select concat_ws(', ', {ours}) as value from {job.table.sql} child, {job.table.sql} parent
                     where {_names(reference, "parent")} and {goes("parent")} and not {goes("child")} limit 1"""
         if orphan := run(job.conn, query).fetchone():
-            names = ", ".join(reference)
-            raise ValidationError(f"it lacks a row that others still name in {names} [{orphan.value!r:.200}]")
+            cause = f"it lacks a row that others still name in {', '.join(reference)}"
+            raise ConflictError(f"{cause} [{orphan.value!r:.200}]", cause_for_sender=cause)

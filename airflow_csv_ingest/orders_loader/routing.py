@@ -119,4 +119,4 @@ def _key_order(parts: list[pa.Array]) -> pa.Array | None:
 def _can_go_direct(job: Job) -> bool:
     """COPY ignores rules, is refused under row security, and would fire a statement trigger once for each batch."""
     binary = all(staged_type(c) == c.base_sql or c.base_sql in ("json", "jsonb") for c in job.columns)
-    return binary and not job.table.intercepts and not job.table.row_security
+    return binary and job.written == job.columns and not job.table.intercepts and not job.table.row_security

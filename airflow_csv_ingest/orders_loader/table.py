@@ -45,6 +45,8 @@ class TableColumn:
     always_generated: bool
     added: bool
     loose_collation: str | None
+    pretended: bool = False
+    """It is yet to be added, and stands for an empty column while the load is rehearsed."""
 
     @property
     def equal_only_if_same(self) -> bool:
@@ -73,6 +75,8 @@ class Table:
     row_security: bool
     self_references: Sequence[Mapping[str, str]]
     """For each foreign key to the table itself, its columns and those that they name."""
+    is_referenced: bool
+    """A foreign key points at it, which the catalog shows as an internal trigger on delete."""
     has_children: bool
     """Other tables inherit from it, as TimescaleDB's chunks do. Partitions do not count."""
     created: bool = False
@@ -116,6 +120,7 @@ def describe(conn: Connection, schema: str, name: str) -> Table | None:
         found.intercepts,
         found.row_security,
         [{names[ours]: names[theirs] for ours, theirs in zip(*it, strict=True)} for it in found.self_references or []],
+        found.is_referenced,
         found.has_children,
     )
 

@@ -5,31 +5,31 @@ undone. Unless scouting finds the cause, the careful attempt stages everything a
 out first. Both then merge alike.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import psycopg
-import pyarrow.compute as pc
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.orders_loader import (
     comparison,
     diagnosis,
+    later_rows,
     limitations,
     merge,
     row_errors,
     scouting,
     screening,
-    wire,
 )
 from airflow_csv_ingest.orders_loader.comparison import Changes
-from airflow_csv_ingest.orders_loader.copying import Destination
-from airflow_csv_ingest.orders_loader.database import faults_a_row, quoted, run
+from airflow_csv_ingest.orders_loader.database import faults_a_row, literal, quoted, run
+from airflow_csv_ingest.orders_loader.deletions import DeletionWatch, Losses
 from airflow_csv_ingest.orders_loader.duplicates import resolve_duplicates
 from airflow_csv_ingest.orders_loader.frontier import Frontier, find_frontier
-from airflow_csv_ingest.orders_loader.held_keys import LaterKeys, hold
-from airflow_csv_ingest.orders_loader.job import Job, slot, staged, staged_type
-from airflow_csv_ingest.orders_loader.key_sets import NO_LINES, KeySet, keys_of
+from airflow_csv_ingest.orders_loader.held_keys import hold
+from airflow_csv_ingest.orders_loader.job import Job
+from airflow_csv_ingest.orders_loader.key_sets import NO_LINES
+from airflow_csv_ingest.orders_loader.later_rows import Holders
 from airflow_csv_ingest.orders_loader.ledger.history import PastLoad
 from airflow_csv_ingest.orders_loader.line_sets import LineSet, fetch_lines
 from airflow_csv_ingest.orders_loader.result import LoadResult
@@ -37,8 +37,7 @@ from airflow_csv_ingest.orders_loader.routing import Router
 from airflow_csv_ingest.orders_loader.row_errors import FAULTS, FAULTS_PAST_THE_LIMIT
 from airflow_csv_ingest.orders_loader.scouting import Foreseen
 from airflow_csv_ingest.orders_loader.stage import STAGE, Tally, require_stage, send
-from airflow_csv_ingest.orders_loader.transaction import temporary
-from airflow_csv_ingest.reading.arrays import Ints, wrap
+from airflow_csv_ingest.reading.arrays import Ints, unwrap, wrap
 
 
 @dataclass
@@ -52,7 +51,6 @@ class Outcome:
     breaks_a_foreign_key: bool = False
     """A foreign key faulted at least one of the bad rows."""
     withdrawn: int = 0
-    columns_out_of_order: tuple[str, ...] = ()
 
     def count_into(self, result: LoadResult) -> None:
         tally, changes = self.tally, self.changes
@@ -69,17 +67,18 @@ def write(job: Job, frontier: Frontier) -> Outcome:
     limitations.require_sortable_key(job)
     if job.matches_by_key and not job.key_is_guarded and not job.table.created:
         frontier = _lock_out_other_writers(job)
-    later = LaterKeys(job) if job.mode == "upsert" and job.history.later else None
-    held = _held_lines(job, later) if later and job.plain_key else NO_LINES
+    holders = later_rows.find_holders(job)
+    held = NO_LINES
+    if holders and later_rows.can_skip_held_lines(job, holders):
+        held = later_rows.held_lines(job, holders)
+        holders = []
     with limitations.explained(job):
-        outcome = _try_quickly(job, frontier, held)
+        outcome = None if holders else _try_quickly(job, frontier, held)
         if outcome is None:
-            outcome = _careful(job, frontier, held, None if job.plain_key else later)
+            outcome = _careful(job, frontier, held, holders)
     refused = outcome.conflicts or outcome.tally.bad.rows > row_errors.allowance(job, outcome.tally)
     if job.mode == "upsert" and not refused:
         outcome.withdrawn = _hold_keys(job, outcome)
-    if later and outcome.tally.superseded:
-        outcome.columns_out_of_order = tuple(later.columns_lacking())
     return outcome
 
 
@@ -109,7 +108,9 @@ def _try_quickly(job: Job, frontier: Frontier, held: Ints) -> Outcome | None:
     if outcome := _quick(job, frontier, held, None):
         return outcome
     if foreseen := scouting.scout(job):
-        return _quick(job, frontier, held, foreseen)
+        is_written = ~np.isin(unwrap(foreseen.faults["line"].combine_chunks()), held)
+        if is_written.any():
+            return _quick(job, frontier, held, replace(foreseen, faults=foreseen.faults.filter(wrap(is_written))))
     return None
 
 
@@ -132,13 +133,16 @@ def _quick(job: Job, frontier: Frontier, held: Ints, foreseen: Foreseen | None) 
     return None
 
 
-def _careful(job: Job, frontier: Frontier, held: Ints, ask_server_about: LaterKeys | None) -> Outcome:
+def _careful(job: Job, frontier: Frontier, held: Ints, holders: list[Holders]) -> Outcome:
     tally = Tally()
     _add_primary_key(job)
-    send(job, Router(job, tally, frontier, quick=False).pieces(None))
+    send(job, Router(job, tally, frontier, quick=False, skip_lines=held).pieces(None))
     require_stage(job, tally)
     row_errors.create_table(job)
     screening.screen_types(job, tally)
+    if holders:
+        held = later_rows.spare_held_rows(job, holders)
+        tally.superseded = len(held)
     scouting.precheck_constraints(job)
 
     unwritten = LineSet()
@@ -153,11 +157,6 @@ def _careful(job: Job, frontier: Frontier, held: Ints, ask_server_about: LaterKe
     changes = Changes(STAGE)
     if not hopeless:
         row_errors.mark_faulty(job, STAGE)
-        if ask_server_about:
-            held = _drop_held_by_the_servers_equality(job, ask_server_about)
-        elif held.size:
-            held = _drop_lines(job, held)
-        tally.superseded = len(held)
         [(tally.staged,)] = run(job.conn, f"select count(*) from {STAGE} where line > 0")
         changes = comparison.find_changes(job, tally, frontier)
         diagnosis.apply_all_that_the_table_takes(job, tally, changes)
@@ -177,60 +176,29 @@ def _is_hopeless(job: Job, tally: Tally, conflicts: int) -> bool:
     return max(past_the_limit, conflicts) > FAULTS_PAST_THE_LIMIT
 
 
-def _drop_lines(job: Job, lines: Ints) -> Ints:
-    """Take these lines out of the stage, and return those that were good rows of it."""
-    held = temporary("held")
-    destination = Destination(held, f"create temp table {held} (line bigint) on commit drop")
-    batches = np.array_split(lines, len(lines) // row_errors.BATCH_ROWS + 1)
-    send(job, ((destination, wire.encode([wrap(batch)])) for batch in batches))
-    return _lines(job, f"delete from {STAGE} where line in (table {held})")
-
-
-def _held_lines(job: Job, later: LaterKeys) -> Ints:
-    """A first pass over the file, for its keys alone."""
-    keys = KeySet()
-    for batch in job.reader.batches(job.key, only=job.key):
-        keys.add(keys_of(batch.good, job.key), batch.good.lines)
-    return keys.lines_among(later.parts(near=keys.parts))
-
-
-def _drop_held_by_the_servers_equality(job: Job, later: LaterKeys) -> Ints:
-    """For keys such as citext, where two spellings can be one key."""
-    held, key = temporary("held"), job.key_columns_by_name
-    run(job.conn, f"create temp table {held} ({', '.join(f'{slot(c)} text' for c in key)}) on commit drop")
-    for part in later.parts():
-        pieces = pc.split_pattern(part.keys().cast("string"), "\0")
-        send(job, iter([(Destination(held), wire.encode([pc.list_element(pieces, i) for i in range(len(key))]))]))
-    match = " and ".join(f"{staged(c)} = h.{slot(c)}::{staged_type(c)}::{c.base_sql}" for c in key)
-    return _lines(job, f"delete from {STAGE} s where line > 0 and exists (select from {held} h where {match})")
-
-
-def _lines(job: Job, deletion: str) -> Ints:
-    return fetch_lines(job.conn, "gone", f"with gone as ({deletion} returning line)").to_array()
-
-
-def make_room_to_append(job: Job, corrects: PastLoad | None) -> int:
+def make_room_to_append(job: Job, corrects: PastLoad | None) -> tuple[int, Losses]:
     """Take out the rows of the load that this one corrects. A reload of a repeat must at least be undoable."""
     column, load = job.layout.load_id_column, corrects or job.history.twin
     if not load or not load.held or (column and not corrects):
-        return 0
+        return 0, Losses()
     if not column or column not in load.columns:
         if load.id < job.ledger.emptied_before:
-            return 0
+            return 0, Losses()
         raise ValidationError(
             f"{load} is already loaded, and its rows cannot be told from the others to replace them. "
             "That needs target.load_id_column, set before the first load"
         )
-    its_rows = f"from {job.table.sql} where {quoted(column)} = $1"
+    its_rows = f"from {job.table.sql} t where {quoted(column)} = {literal(str(load.id))}"
+    watch = DeletionWatch(job, its_rows)
     with limitations.explained(job):
-        deleted = run(job.conn, f"delete {its_rows}", str(load.id)).rowcount
-    if job.table.intercepts and run(job.conn, f"select {its_rows} limit 1", str(load.id)).rowcount:
+        deleted = run(job.conn, f"delete {its_rows}").rowcount
+    if job.table.intercepts and run(job.conn, f"select {its_rows} limit 1").rowcount:
         raise FeedError(f"the triggers or rules of {job.table} keep the rows of {load}, so they cannot be replaced")
     if deleted > load.held:
         raise FeedError(f"{deleted:,} rows have {column} = {load.id}, but that load wrote only {load.held:,}")
     if deleted < load.held and job.table.row_security and load.id >= job.ledger.emptied_before:
         raise FeedError(f"row-level security may hide rows of {load} from this role, so they cannot be replaced")
-    return deleted
+    return deleted, watch.losses()
 
 
 def _add_primary_key(job: Job) -> None:

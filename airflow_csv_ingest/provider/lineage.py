@@ -21,7 +21,9 @@ class Lineage:
     def of(cls, inbox: Inbox, ledger: Ledger, taken: Sequence[Taken]) -> Self:
         url, info = urlsplit(inbox.feed.root), ledger.conn.info
         namespace = f"{url.scheme}://{url.netloc.rpartition('@')[2]}" if url.netloc else url.scheme or "file"
-        root = url.path.strip("/") if inbox.store.objects else url.path.rstrip("/") if url.scheme else inbox.store.root
+        root = (
+            url.path.strip("/") if inbox.store.has_buckets else url.path.rstrip("/") if url.scheme else inbox.store.root
+        )
         paths = [it.found.path for it in taken if it.result.status == "loaded"]
         return cls(
             [(namespace, f"{root}/{path}" if root else path) for path in paths],

@@ -72,6 +72,9 @@ def _site_zone() -> ZoneInfo | None:
 def _named_files(context: Any, asked: dict[str, Any]) -> list[str] | None:
     events = [event for events in (context.get("triggering_asset_events") or {}).values() for event in events]
     payloads = [(event.extra or {}).get("payload") for event in events]
+    for payload in payloads:
+        if isinstance(payload, dict) and payload.get("problem"):  # the trigger cannot look at the root
+            raise FeedError(str(payload["problem"]))
     lists = [it["files"] for it in (asked, *payloads) if isinstance(it, dict) and it.get("files") is not None]
     if not all(isinstance(files, list) and all(isinstance(path, str) for path in files) for files in lists):
         raise ValidationError("`files` must be a list of paths under the feed's root")

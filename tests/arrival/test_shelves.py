@@ -153,3 +153,23 @@ def test_a_numbered_version_loaded_by_hand_is_still_of_its_day(site):
     site.define(ID_AND_V, source=SHELVES).load("id,v\n1,later\n", day=2)
     result = site.load("id,v\n1,mended\n", name="failed/t-2026-10-01~2.csv")
     assert (result.file, result.day, result.superseded) == (NAME, DAY, 1)
+
+
+@pytest.mark.parametrize(
+    ("setup", "guard"),
+    [
+        ("alter table t add check (v <> 'a' or 'secret' = '')", []),
+        ("select", ["select 'secret'"]),
+        (
+            """create function f() returns trigger language plpgsql as $$ begin raise 'secret'; end $$;
+               create trigger f before insert on t for each row execute function f()""",
+            [],
+        ),
+    ],
+)
+def test_the_reason_in_the_vendors_folder_quotes_nothing_of_ours(site, poll, setup, guard):
+    site.define(ID_AND_V, source=SHELVES, checks={"sql": guard}).sql(setup)
+    site.write("id,v\n1,a\n")
+    poll()
+    assert "secret" in site.value("select error from csv_ingest.loads")
+    assert "secret" not in str(tree(site))

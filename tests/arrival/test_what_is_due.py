@@ -155,3 +155,8 @@ def test_a_watcher_verifies_a_manifest_as_a_load_by_hand_does(site, poll, ready)
     assert poll() == [("t-2026-10-01.csv", "refused")] and poll() == []
     site.write('{"rows": 1} ', name="t-2026-10-01.manifest.json")
     assert poll() == [("t-2026-10-01.csv", "loaded")]
+
+
+def test_a_failure_that_repeats_adds_one_row_to_the_ledger(site, poll):
+    site.define(ID_AND_V, source=RENAME, checks={"sql": "select nothing"}).write("id,v\n1,a\n")
+    assert poll() == [("t-2026-10-01.csv", "failed")] and poll() == []

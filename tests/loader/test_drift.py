@@ -1,7 +1,13 @@
 """Vendors rename, drop and add columns."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
 from airflow_csv_ingest import FeedError
-from tests.site import ID_AND_V
+from devtools.processes import wait_for
+from tests.site import ID_AND_V, counts
 
 
 def test_a_renamed_column_loads_through_from(site):
@@ -56,3 +62,34 @@ def test_a_column_name_too_long_to_add_is_not_cut(site):
 def test_a_declared_column_that_the_table_lacks_is_the_feeds_fault(site):
     site.define(ID_AND_V, columns={"id": "int", "w": "text"})
     assert "no column 'w'" in site.refusal("id,w\n1,a\n", kind=FeedError)
+
+
+@pytest.mark.parametrize("extra_columns", ["ignore", "add"])
+def test_an_optional_column_that_vanishes_while_another_appears_is_refused(site, extra_columns):
+    columns = {"id": "int", "v": {"optional": True}}
+    site.define(ID_AND_V, columns=columns, format={"extra_columns": extra_columns}).load("id,v,x\n1,gold,\n")
+    assert "`from`" in site.refusal("id,tier,x\n1,silver,\n", day=2)
+    assert site.load("id,x\n2,\n", day=2).inserted == 1
+
+
+def test_a_refused_file_adds_no_column(site):
+    site.define(ID_AND_V, format={"extra_columns": "add"}).refusal("id,v,junk\nx,a,b\n")
+    assert site.value("select max(attnum) from pg_attribute where attrelid = 't'::regclass") == 2
+
+
+def test_a_dry_run_counts_a_row_that_differs_only_in_a_new_column(site):
+    site.define("id int primary key", format={"extra_columns": "add"}).load("id\n1\n2\n")
+    assert counts(site.load("id,w\n1,x\n2,\n", day=2, dry_run=True)) == {"updated": 1, "unchanged": 1}
+
+
+def test_waiting_to_add_a_column_does_not_hold_up_readers(site):
+    site.define(ID_AND_V, format={"extra_columns": "add"})
+    with psycopg.connect(site.dsn) as slow, psycopg.connect(site.dsn) as other, ThreadPoolExecutor(1) as pool:
+        slow.execute("select from t")
+        load = pool.submit(site.load, "id,v,w\n1,a,b\n")
+        waiting = "select count(*) from pg_locks where relation = 't'::regclass and not granted"
+        wait_for(lambda: other.execute(waiting).fetchone()[0], "the load to wait", pause=0.01)
+        other.execute("set local lock_timeout = '20s'; select from t")
+        other.rollback()
+        slow.rollback()
+        assert load.result().inserted == 1

@@ -100,7 +100,7 @@ def test_an_archived_copy_of_a_fixed_name_does_not_come_back_as_new(site):
     assert "force" in site.refusal("id,v\n1,old\n", name="done/t.csv", reload=True, accept=True)
 
 
-@pytest.mark.parametrize("order", permutations([1, 2, 3]))
+@pytest.mark.parametrize("order", list(permutations([1, 2, 3])))
 def test_versions_that_return_to_earlier_bytes_end_at_the_last(site, order):
     site.define(
         source={"file": "t-{date}-v*.csv", "several": "versions"}, target={"mode": "append"}, columns={"v": None}

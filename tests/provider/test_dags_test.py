@@ -134,3 +134,45 @@ def test_a_part_without_its_marker_fails_the_run_after_the_others_have_loaded(de
     output, tasks = dags_test(deployment, "parts", "2026-10-01")
     assert tasks[1] == "failed 1" and "2026-10-01-2.csv: has no marker" in output
     assert deployment.loads("parts") == [("2026-10-01-1.csv", "loaded")]
+
+
+def slow_table(deployment, name):
+    """A table whose insert takes a minute. Gives a function that counts the statements which are in it."""
+    deployment.site.sql(
+        f"""create table {name} (id int primary key, v text);
+            create or replace function slow() returns trigger language plpgsql as
+                $$ begin perform pg_sleep(60); return new; end $$;
+            create trigger slow before insert on {name} for each row execute function slow()"""
+    )
+    sleeping = "select count(*) from pg_stat_activity where wait_event = 'PgSleep' and datname = current_database()"
+    return lambda: deployment.site.value(sleeping)
+
+
+def test_a_timeout_cancels_the_statement(deployment):
+    running_statements = slow_table(deployment, "timed")
+    deployment.feed("timed", "retries: 0\nairflow: {default_args: {execution_timeout: 15s}}")
+    deployment.drop("timed", "2026-10-02.csv", "1,a\n")
+    output, tasks = dags_test(deployment, "timed", "2026-10-02")
+    assert tasks[1] == "failed 1" and "AirflowTaskTimeout" in output
+    assert running_statements() == 0 and deployment.site.rows("select * from timed") == []
+
+
+def test_a_killed_task_stops_its_load(deployment):
+    running_statements = slow_table(deployment, "killed")
+    deployment.feed("killed", "retries: 0")
+    deployment.drop("killed", "2026-10-02.csv", "1,a\n")
+    with deployment.airflow.component("dags", "test", "load_killed", "2026-10-02") as task:
+        wait_for(running_statements, "the load to write", 120)
+        task.terminate()
+        task.wait(30)
+    assert running_statements() == 0 and deployment.site.rows("select * from killed") == []
+
+
+def test_the_param_force_writes_over_a_later_day(deployment):
+    deployment.feed("forced")
+    for day in (2, 1):
+        deployment.drop("forced", f"2026-10-0{day}.csv", f"1,day{day}\n")
+    later = deployment.site.root / "forced/2026-10-02.csv"
+    csv_ingest("load", deployment.airflow.dags / "feeds/forced.yaml", later, "--dsn", deployment.site.dsn, check=True)
+    dags_test(deployment, "forced", "2026-10-01", "--conf", '{"force": true}')
+    assert deployment.site.rows("select v from forced") == [("day1",)]

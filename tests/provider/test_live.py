@@ -32,6 +32,8 @@ def live(deployment):
     deployment.feed("daily", f'schedule: "0 {TICK.hour} * * *"')
     deployment.feed("tardy", f'schedule: "0 {TICK.hour} * * *"', source="ready: rename, wait: 0s")
     deployment.feed("events", "schedule: on_arrival", file="{date}*.csv")
+    deployment.feed("lost", "schedule: on_arrival")
+    deployment.feed("filled", f'schedule: "0 {TICK.hour} * * *"', source="ready: rename, wait: 0s, optional: true")
     deployment.feed("agent", "schedule: on_request")
     deployment.airflow.start("api-server", "scheduler", "dag-processor")
     return deployment
@@ -64,6 +66,18 @@ def test_a_run_that_misses_its_file_loads_yesterdays_before_it_fails(live):
     assert any(f"No file came for {TICK.date()}" in log.read_text() for log in logs)
 
 
+def test_a_backfill_does_not_make_the_first_load_of_a_filled_table(live):
+    airflow, day = live.airflow, TICK.date() - timedelta(20)
+    live.site.sql("create table filled (id int primary key, v text); insert into filled values (1, 'shipped')")
+    live.drop("filled", f"{day}.csv", "1,old\n")
+    airflow.unpause("load_filled")
+    dates = ["--from-date", f"{day}T00:00:00+00:00", "--to-date", f"{day}T23:59:59+00:00"]
+    airflow.run("backfill", "create", "--dag-id", "load_filled", *dates)
+    assert sorted(run["state"] for run in airflow.finished_runs("load_filled", 2)) == ["failed", "success"]
+    assert any("adopt" in log.read_text() for log in (airflow.home / "logs" / "dag_id=load_filled").rglob("*.log"))
+    assert live.site.rows("select v from filled") == [("shipped",)]
+
+
 def test_on_arrival(live):
     airflow, burst = live.airflow, FILES_PER_RUN + 20
     for number in range(burst):
@@ -72,7 +86,10 @@ def test_on_arrival(live):
     with airflow.component("triggerer"):
         assert sorted(run["state"] for run in airflow.finished_runs("load_events", 2)) == ["failed", "success"]
         assert live.site.value("select count(*) from events") == burst - 1
+    airflow.unpause("load_lost")
     with airflow.component("triggerer"):
+        assert [run["state"] for run in airflow.finished_runs("load_lost", 1)] == ["failed"]
+        assert any("is not there" in it.read_text() for it in (airflow.home / "logs/dag_id=load_lost").rglob("*.log"))
         live.drop("events", "2026-10-01-8.csv", "8,corrected\n")
         assert len(airflow.finished_runs("load_events", 3)) == 3
         assert live.loads("events")[burst:] == [("2026-10-01-8.csv", "loaded")]

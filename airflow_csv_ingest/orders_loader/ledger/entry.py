@@ -108,6 +108,17 @@ def record(ledger: Ledger, entry: Entry) -> None:
             remember_file(ledger, entry)
 
 
+def same_failure(ledger: Ledger, entry: Entry) -> int | None:
+    """Find the file's last attempt if it failed just as this one, so that each poll does not add another row."""
+    found = ledger.query(
+        """select id from (
+               select * from {ledger}.loads where feed_id = {feed_id} and file = $1 order by id desc limit 1) latest
+           where status = 'failed' and stamp = $2 and error = $3""",
+        *(entry.delivery.name, entry.delivery.stamp, storable(ledger.conn, entry.result.error or "")),
+    ).fetchone()
+    return found.id if found else None
+
+
 def count_write(ledger: Ledger, holds_rows: bool) -> None:
     """Note that the table has changed, which gives waiting files another try, and what the table now is."""
     table = quoted(ledger.table_schema, ledger.table_name)

@@ -81,7 +81,7 @@ def read_moves(ledger: Ledger, path: str | None = None) -> list[Move]:
            from {ledger}.moves where feed_id = {feed_id} and ($1::text is null or path = $1)""",
         path,
     )
-    return [Move(*ledger.paths([path, moved_to]), *rest) for path, moved_to, *rest in rows]
+    return [Move._make([*ledger.paths([path, moved_to]), *rest]) for path, moved_to, *rest in rows]
 
 
 def forget_move(ledger: Ledger, move: Move) -> None:
