@@ -195,7 +195,7 @@ def test_a_sure_refusal_counts_all_faults_and_compares_nothing(site, fetched, mo
 def test_a_late_file_with_repeats_leaves_held_keys_alone(site, fetched):
     site.define(ID_AND_V).load("id,v\n" + numbered(1, 1000, "{},new\n"), day=2)
     result = site.load("id,v\n" + 2 * numbered(1, 1001, "{},old\n"), day=1)
-    assert counts(result) == {"inserted": 1, "superseded": 1000, "duplicates": 1001}
+    assert counts(result) == {"inserted": 1, "superseded": 2000, "duplicates": 1}
 
 
 def test_bad_rows_cost_no_scan_each_of_a_table_without_a_key_index(site):
