@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from itertools import count
 from unittest.mock import ANY
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -25,6 +25,7 @@ from airflow_csv_ingest import IngestError, ValidationError
 TABLE = "store text, id int, v int, w int, day date, _load_id bigint, primary key (store, id)"
 MODES = ["snapshot", "replace_day", "append", "upsert"]  # in their order within a day
 PATTERNS = {"each": "each-{store}-{date}.csv", "all": "all-{date}.csv", "undated": "undated-*.csv"}
+NO_JUDGEMENTS = {"max_delete": "100%", "min_rows": 0}
 STORES = st.sampled_from("ab")
 KEYS = st.lists(st.tuples(STORES, st.integers(1, 4)), min_size=1, max_size=4, unique=True)
 COLUMNS = st.sampled_from(["vw", "vw", "v", "w"])
@@ -130,7 +131,7 @@ def test_each_load_ends_right_or_refused(site):
                 source={"file": PATTERNS[file.feed]},
                 target={"mode": file.mode, "day_column": "day", "scope": ["store"] if file.store else []},
                 columns=columns | {name: {"optional": True} for name in "vw"},
-                checks={"max_bad_rows": "100%", "max_delete": "100%", "min_rows": 0, "sql": [fault] if fault else []},
+                checks=NO_JUDGEMENTS | {"max_bad_rows": len(file.bad_keys), "sql": [fault] if fault else []},
             )
             is_late = any(self.place(other) > self.place(file) for other in self.loaded)
             try:
@@ -163,7 +164,7 @@ def test_each_load_ends_right_or_refused(site):
                 key: row for key, row in model.items() if row
             }
 
-    run_state_machine_as_test(
-        Deliveries, settings=settings(max_examples=settings().max_examples // 3, stateful_step_count=16)
-    )
+    # Shrinking would take many minutes, as each step is a load.
+    unshrunk = settings(max_examples=settings().max_examples // 3, stateful_step_count=16, phases=[Phase.generate])
+    run_state_machine_as_test(Deliveries, settings=unshrunk)
     assert {"refused", "late upsert loaded", "late snapshot loaded", "late upsert superseded"} <= outcomes

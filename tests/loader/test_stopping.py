@@ -12,7 +12,8 @@ from tests.site import CSV_INGEST, ID_AND_V
 
 SLEEPING = "select count(*) from pg_stat_activity where wait_event = 'PgSleep' and datname = current_database()"
 LOCKS = """select count(*) from pg_locks
-           where locktype = 'advisory' and database = (select oid from pg_database where datname = current_database())"""
+           where locktype = 'advisory'
+             and database = (select oid from pg_database where datname = current_database())"""
 
 
 class Timeout(BaseException):
