@@ -39,8 +39,8 @@ def load_file(
     reload: bool = False,
     accept: bool = False,
     dry_run: bool = False,
-    progress: Progress | None = None,
     force: bool = False,
+    progress: Progress | None = None,
 ) -> LoadResult:
     """Load a finished local file, all or nothing.
 

@@ -9,12 +9,15 @@ from airflow_csv_ingest.orders_loader.job import Job
 from airflow_csv_ingest.orders_loader.layout import Layout
 from airflow_csv_ingest.orders_loader.ledger.history import History, PastLoad, supplied_between
 
+_REPLACING_MODES = ("snapshot", "replace_day")
+
 
 def superseding_load(layout: Layout, history: History, feed_id: int | None) -> PastLoad | None:
     """Find a later load that has replaced all the rows that this file stands for."""
+    deletes = layout.feed.target.mode in _REPLACING_MODES
+    own_rows = layout.bounds if deletes else layout.fixed_values
     for load in history.later:
-        replaces = load.mode in ("snapshot", "replace_day") and load.bounds is not None
-        covers = replaces and (load.bounds or {}).items() <= layout.fixed_values.items()
+        covers = load.mode in _REPLACING_MODES and load.bounds is not None and load.bounds.items() <= own_rows.items()
         if covers and (load.feed_id == feed_id or not _differing(layout.literals, load.fixed_values)):
             return load
     return None

@@ -89,3 +89,10 @@ def test_two_feeds_may_not_fill_one_table_from_different_columns_of_the_same_fil
 def test_the_advice_for_a_second_file_says_what_it_would_delete(site):
     site.define(ID_AND_V, source={"file": "t-{date}*.csv"}, target={"mode": "snapshot"}).load("id,v\n1,a\n2,a\n")
     assert "deletes each of the 2 rows of t-2026-10-01.csv" in site.refusal("id,v\n3,a\n", name="t-2026-10-01-b.csv")
+
+
+def test_a_snapshot_is_not_superseded_by_a_file_that_replaces_only_its_day(site):
+    site.define("id int, day date")
+    deliver(site, "daily", 5, "id\n1\n", mode="replace_day", day_column="day")
+    site.define(name="full", source={"file": "full-{date}.csv"}, target={"mode": "snapshot", "day_column": "day"})
+    assert "force" in site.refusal("id\n2\n", name="full-2026-10-05.csv")
