@@ -4,7 +4,7 @@ Only a key's latest holder matters. So a load takes its keys out of the sets jus
 the same keys every day stores them once. A load with other columns keeps its keys, as it still holds those values.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -44,9 +44,11 @@ def hold(job: Job, accepted: KeySet, own: KeySet, mentioned: KeySet) -> int:
     entry, withdrawn = job.entry, 0
     emptied: list[int] = []
     taken_over: list[int] = []
-    unstored, shrunk = list(own.parts), []
+    unstored = list(own.parts)
+    shrunk: list[tuple[int, Part]] = []
     for part_id, load_id, has_no_other_columns, *fields in _earlier(job, accepted):
-        if (part := Part(*fields)) in unstored and has_no_other_columns:
+        part = _fetch_part(job, part_id, *fields)
+        if part in unstored and has_no_other_columns:
             unstored.remove(part)
             taken_over.append(part_id)
             continue
@@ -56,7 +58,17 @@ def hold(job: Job, accepted: KeySet, own: KeySet, mentioned: KeySet) -> int:
             shrunk += [(load_id, rest)] if rest else []
         if rest and load_id == entry.corrects and (gone := mentioned.remove_from(rest)):
             withdrawn += gone.count
-    new = [(entry.result.load_id, part) for part in unstored] + shrunk
+        if sum(it.count for _, it in shrunk) > FETCH_KEYS // 2:
+            _store(job, shrunk, [], [])
+            shrunk = []
+    for part in unstored[1:]:  # one at a time, since the driver copies all that a statement sends
+        _store(job, [(entry.result.load_id, part)], [], [])
+    _store(job, [(entry.result.load_id, part) for part in unstored[:1]] + shrunk, emptied, taken_over)
+    return withdrawn
+
+
+def _store(job: Job, new: Sequence[tuple[int | None, Part]], emptied: list[int], taken_over: list[int]) -> None:
+    """Insert the new parts, each for its load, delete the emptied ones, and give the others to this load."""
     rows = [(load_id, part.count, part.low, part.high, part.parquet) for load_id, part in new]
     places = [", ".join(f"${5 * row + field}" for field in range(5, 10)) for row in range(len(rows))]
     values = f"values {', '.join(f'($4, {row})' for row in places)}" if rows else "select $4, 0, 0, '', '', '' limit 0"
@@ -64,9 +76,15 @@ def hold(job: Job, accepted: KeySet, own: KeySet, mentioned: KeySet) -> int:
         f"""with emptied as (delete from {{ledger}}.keys where id = any ($1)),
                  taken_over as (update {{ledger}}.keys set load_id = $3 where id = any ($2))
             insert into {{ledger}}.keys (key, load_id, count, low, high, parquet) {values}""",
-        *(emptied, taken_over, entry.result.load_id, _signature(job), *chain.from_iterable(rows)),
+        *(emptied, taken_over, job.entry.result.load_id, _signature(job), *chain.from_iterable(rows)),
     )
-    return withdrawn
+
+
+def _fetch_part(job: Job, part_id: int, count: int, low: bytes, high: bytes, parquet: bytes | None) -> Part:
+    """Return a stored part. A large one comes without its keys, so that only one is in memory at a time."""
+    if parquet is None:
+        [(parquet,)] = job.ledger.query("select parquet from {ledger}.keys where id = $1", part_id, binary=True)
+    return Part(count, low, high, parquet)
 
 
 def _earlier(job: Job, keys: KeySet) -> list[Any]:
@@ -75,7 +93,8 @@ def _earlier(job: Job, keys: KeySet) -> list[Any]:
     if not (job.history.previous or entry.corrects):
         return []
     return job.ledger.query(
-        """select k.id, load_id, columns <@ $8::text[], count, low, high, parquet
+        """select k.id, load_id, columns <@ $8::text[], count, low, high,
+               case when length(parquet) < 1e6 then parquet end
            from {ledger}.keys k join {ledger}.loads l on l.id = load_id
            where key = $1 and load_id = any (array[$2::bigint, $3::bigint, (
                select id from {ledger}.loads where feed_id = {feed_id} and file = any ($7) and status = 'loaded'
