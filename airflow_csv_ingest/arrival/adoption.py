@@ -1,23 +1,25 @@
 """A table that had rows before its feed. Nothing loads old files into it until a person has said which it holds."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 from zoneinfo import ZoneInfo
 
 from airflow_csv_ingest.arrival.inbox import Found, Inbox
 from airflow_csv_ingest.errors import ConflictError
-from airflow_csv_ingest.orders_loader.baseline import ADOPT_ADVICE, needs_adopting
+from airflow_csv_ingest.orders_loader.baseline import ADOPT_ADVICE, first_safe_day
 from airflow_csv_ingest.orders_loader.database import Connection
+from airflow_csv_ingest.orders_loader.options import LoadOptions
 
 
-def require_adopted(inbox: Inbox, conn: Connection, files: Iterable[Found]) -> None:
-    """Refuse to go on if the table may already hold one of these files, unknown to the ledger."""
+def require_adopted(inbox: Inbox, conn: Connection, files: Callable[[], Iterable[Found]]) -> None:
+    """Refuse to go on if the table may already hold one of the files. They are asked for only if it may hold any."""
     feed = inbox.feed
+    safe_from = first_safe_day(conn, feed)
+    if safe_from is None:
+        return
     zone = ZoneInfo(feed.timezone)
-    yesterday = feed.today() - timedelta(days=1)
-    old = next((found for found in files if found.day_sent(zone) < yesterday), None)
-    if old and needs_adopting(conn, feed):
+    if old := next((found for found in files() if found.day_sent(zone) < safe_from), None):
         raise ConflictError(
             f"{feed.target.table} has rows that no feed has loaded, and they may come from this file or a later one. "
             f"{ADOPT_ADVICE}",
@@ -34,6 +36,6 @@ def adopt_undated_files(inbox: Inbox, conn: Connection, through: date) -> list[s
     for found in inbox.look().pending:
         if found.day_sent(zone) <= through:
             with inbox.delivery(found, found.day_sent(zone)) as delivery:
-                load_delivery(inbox.feed, replace(delivery, day_given=True), conn)
+                load_delivery(inbox.feed, replace(delivery, day_given=True), conn, LoadOptions(adopt=True))
             adopted.append(found.path)
     return adopted

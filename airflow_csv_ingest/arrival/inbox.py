@@ -221,8 +221,7 @@ class Inbox:
             found.lapsed = earlier if same_version else None
             found.touched = readiness.only_touched(earlier, self.store, found.state)
             if day := found.match.day:
-                is_a_correction = earlier is not None and not earlier.refused
-                too_old = self._is_before_the_feed(day, known) and not is_a_correction
+                too_old = earlier is None and self._is_before_the_feed(day, known)
                 found.passed_over = too_old or (day > last_due and is_early(self.feed, day))
             if found.passed_over and not passed_over_too:
                 continue

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from airflow_csv_ingest.arrival.inbox import Found, Inbox
-from airflow_csv_ingest.arrival.shelves import put_away, put_away_shared_markers
+from airflow_csv_ingest.arrival.shelves import keep_in_place, put_away, put_away_shared_markers
 from airflow_csv_ingest.errors import ConflictError, FileGoneError, IngestError, ValidationError
 from airflow_csv_ingest.orders_loader import LoadResult
 from airflow_csv_ingest.orders_loader.database import Connection, translated
@@ -45,9 +45,12 @@ def take_in(
                 result = load_delivery(inbox.feed, delivery, conn, options if meant else DEFAULT_OPTIONS)
             except IngestError as problem:
                 result, error = problem.result, problem
-        if error is None or (isinstance(error, ValidationError) and not isinstance(error, ConflictError)):
+        if error is None or isinstance(error, ValidationError):
+            reason = error.for_sender() if error else None
             try:
-                if target := put_away(inbox, found, result.day or delivery.day, error.for_sender() if error else None):
+                if isinstance(error, ConflictError):
+                    keep_in_place(inbox, found)
+                elif target := put_away(inbox, found, result.day or delivery.day, reason):
                     moved.append((found, target))
             except IngestError as problem:
                 error = error or type(problem)(f"{result.status}, but not put away: {problem}", file=found.path)

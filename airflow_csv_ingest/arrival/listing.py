@@ -24,14 +24,16 @@ class Exclusions:
         self._put_away = re.compile("|".join(map(translate, tops)) or "(?!)")
 
     def covers(self, path: str) -> bool:
-        """Of a file or a folder whose own folder is not excluded."""
+        """Tell whether a file is excluded, given that its folder is not."""
         name = path.rpartition("/")[2]
-        given = self._given.match
-        return bool(self._temporary.match(name) or given(name) or given(path) or self._put_away.match(path))
+        return bool(self._temporary.match(name) or self._given.match(name) or self._given.match(path))
+
+    def covers_folder(self, path: str) -> bool:
+        return self.covers(path) or bool(self._put_away.match(path))
 
     def covers_any_part(self, path: str) -> bool:
         parts = path.split("/")
-        return any(self.covers("/".join(parts[: count + 1])) for count in range(len(parts)))
+        return self.covers(path) or any(self.covers_folder("/".join(parts[:count])) for count in range(1, len(parts)))
 
 
 def listings(
@@ -74,7 +76,7 @@ def listings(
             fits = FilePattern(steps[0].replace("**", "*"))
             for name in listing(folder).folders:
                 inner = posixpath.join(folder, name)
-                if fits.match(name) and not (exclusions and exclusions.covers(inner)):
+                if fits.match(name) and not (exclusions and exclusions.covers_folder(inner)):
                     yield from walk(inner, steps if steps[0] == "**" else steps[1:])
 
     for steps in sorted({_folder_steps(pattern, day) for day in days} if days else [_folder_steps(pattern, None)]):

@@ -70,7 +70,8 @@ class LedgerMemory(Memory):
             ledger = Ledger.find_table(self.conn, self._feed) if paths else None
             if ledger is None:
                 return Known()
-            return Known(read_verdicts(ledger, self._feed, paths), ledger.baseline, ledger.adopted_through)
+            baseline = ledger.baseline if ledger.knows_feed else None  # a new feed is refused, so that a person decides
+            return Known(read_verdicts(ledger, self._feed, paths), baseline, ledger.adopted_through)
 
     def ages(self, stamps: Mapping[str, str]) -> dict[str, float]:
         if self._read_only:

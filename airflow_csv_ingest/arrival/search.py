@@ -16,7 +16,7 @@ from airflow_csv_ingest.arrival.shelves import put_away_on
 from airflow_csv_ingest.errors import IngestError, TemporaryError, ValidationError
 from airflow_csv_ingest.feed import without_compression
 from airflow_csv_ingest.feed.pattern import fill
-from airflow_csv_ingest.orders_loader.baseline import needs_adopting
+from airflow_csv_ingest.orders_loader.baseline import first_safe_day
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
 from airflow_csv_ingest.orders_loader.ledger.files import latest_day, read_outcome, versions_on
@@ -54,7 +54,7 @@ def search_day(inbox: Inbox, conn: Connection, day: date, look_back: bool = Fals
         else:
             search.finished.append(found)
     late = Look(earlier).new
-    if late and not needs_adopting(conn, inbox.feed):  # there the run's own day comes first, and is the baseline
+    if late and not first_safe_day(conn, inbox.feed):  # else the run's own day comes first, and is the baseline
         search.brought_along += late
     search.brought_along += awaits_putting_away(inbox, earlier)
     in_root = {without_compression(found.path) for found in search.finished + search.unfinished}
@@ -86,18 +86,6 @@ def locate(
         else:
             files.append(found)
     return in_order(files), errors
-
-
-def with_those_left_behind(look: Look, files: list[Found]) -> list[Found]:
-    """For a run that an event has started, add the files that no event will bring in time.
-
-    They are the refused ones that deserve another try, and undated ones that came earlier, and so must load first.
-    """
-    named = {found.path for found in files}
-    last = max((found.order for found in files), default=None)
-    others = [found for found in look.new if found.path not in named]
-    left = [it for it in others if it.lapsed or (it.match.day is None and last and it.order < last)]
-    return in_order(files + left)
 
 
 def _why_not_of(inbox: Inbox, conn: Connection, found: Found, day: date, again: bool) -> str | None:

@@ -10,6 +10,7 @@ from airflow_csv_ingest.arrival.listing import listings
 from airflow_csv_ingest.arrival.readiness import companion_of
 from airflow_csv_ingest.feed import without_compression
 from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION, fill
+from airflow_csv_ingest.orders_loader.delivery import companion_path
 from airflow_csv_ingest.orders_loader.ledger.files import Move
 
 
@@ -43,6 +44,9 @@ def put_away(inbox: Inbox, found: Found, day: date, reason: str | None = None) -
         store.remove(found.moved_to + REASON_SUFFIX)
     if found.companion and not _shared(inbox):
         store.move(companion_of(source, found.place), companion_of(source, target), found.companion.stamp)
+    manifest, its_target = companion_path(source.manifest, found.place), companion_path(source.manifest, target)
+    if source.ready == "marker" and "{" in source.manifest and (state := store.state(manifest)):
+        store.move(manifest, its_target, state.stamp)
     return target
 
 
@@ -61,10 +65,23 @@ def _copy_for_now(inbox: Inbox, found: Found, target: str, reason: str | None, c
         store.copy(path, inbox.memory.claim_move(Move(path, to, manifest.size, manifest.stamp), None), manifest.stamp)
     if reason:
         store.write(target + REASON_SUFFIX, reason + "\n")
-    elif copied and copied.moved_to != target and store.state(copied.moved_to + REASON_SUFFIX):
-        store.remove(copied.moved_to)  # it was refused, and has now loaded
-        store.remove(copied.moved_to + REASON_SUFFIX)
+    elif copied and copied.moved_to != target:
+        _remove_refused_copy(inbox, copied)
     return target
+
+
+def keep_in_place(inbox: Inbox, found: Found) -> None:
+    """Call off the move to `failed` that an earlier refusal of this file has begun."""
+    for move in inbox.memory.moves(found.path):
+        if move.stamp == found.state.stamp:
+            inbox.memory.forget_move(move)
+            _remove_refused_copy(inbox, move)
+
+
+def _remove_refused_copy(inbox: Inbox, move: Move) -> None:
+    if inbox.store.state(move.moved_to + REASON_SUFFIX):
+        inbox.store.remove(move.moved_to)
+        inbox.store.remove(move.moved_to + REASON_SUFFIX)
 
 
 def put_away_shared_markers(inbox: Inbox, moved: Iterable[tuple[Found, str]]) -> None:

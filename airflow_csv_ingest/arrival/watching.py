@@ -30,7 +30,9 @@ log = logging.getLogger("csv_ingest")
 MAX_VISITS = 8
 """At one time. This bounds the memory and the database connections."""
 MAX_VISITS_OF_A_GROUP = 3
-"""Of the feeds that share a server, that share a table, or whose last visit failed. They may all hang together."""
+"""Of the feeds that share a server, or whose last visit failed. They may all hang together."""
+MAX_VISITS_OF_A_TABLE = 2
+"""Fewer, so that a locked table leaves room for the other feeds of its server."""
 MAX_IDLE_STORES = 24
 """How many connections to stores stay open between visits."""
 
@@ -48,6 +50,7 @@ class Pass:
 
     exit_code: int = 0
     next_due: float | None = None
+    login_failed: bool = False
 
 
 class Handler(Protocol):
@@ -76,7 +79,8 @@ class Loading:
         with self._pool.connection(feed) as conn:
             inbox = Inbox(feed, store, LedgerMemory(conn, feed))
             look = inbox.look()
-            require_adopted(inbox, conn, look.pending)
+            if look.pending:
+                require_adopted(inbox, conn, lambda: look.pending)
             done = Pass(next_due=look.next_due)
             for taken in take_in(inbox, (found for found in look.new if not stop.is_set()), conn):
                 if taken.error and not isinstance(taken.error, FileGoneError):
@@ -105,14 +109,23 @@ class _Watched:
     def next_visit(self) -> float:
         return max(self.due, self.not_before)
 
-    def groups(self) -> list[tuple[str, ...]]:
-        groups = [("server", self._server), ("table", self.feed.target.conn_id, self.feed.target.table)]
-        return [*groups, ("failing",)] if self.failures else groups
+    def groups(self) -> dict[tuple[str, ...], int]:
+        """The groups that this feed is in, each with the most visits that it may have at one time."""
+        groups: dict[tuple[str, ...], int] = {
+            ("server", self._server): MAX_VISITS_OF_A_GROUP,
+            ("table", self.feed.target.conn_id, self.feed.target.table): MAX_VISITS_OF_A_TABLE,
+        }
+        if self.failures:
+            groups["failing",] = MAX_VISITS_OF_A_GROUP
+        return groups
 
     def plan_next_visit(self, done: Pass, seconds_taken: float) -> None:
         """Wait for the poll. After a failure, try again soon, and then less and less often."""
         poll = self.feed.source.poll.total_seconds()
-        if done.exit_code > ValidationError.exit_code:
+        if done.login_failed:
+            pause = max(poll, LONGEST_PAUSE)  # many wrong logins may get an account locked
+            self.failures += 1
+        elif done.exit_code > ValidationError.exit_code:
             longest = poll if done.exit_code == TemporaryError.exit_code else max(poll, LONGEST_PAUSE)
             pause = min(2.0 ** min(self.failures, 10), longest)
             self.failures += 1
@@ -133,6 +146,7 @@ class _Visit:
         self.store = watched.idle_store
         self.started = time.monotonic()
         self.done: Pass | None = None
+        self._has_reached_root = False
 
     def run(self, handle: Handler, open_store: Callable[[Feed], Store], stop: threading.Event) -> Pass:
         feed = self.watched.feed
@@ -140,13 +154,17 @@ class _Visit:
             if self.store is None:
                 self.store = open_store(feed)
                 self.store.require_root()
+            self._has_reached_root = True
             return handle(feed, self.store, stop)
         except IngestError as error:
             log.error("%s: %s", feed.name, error)
-            return Pass(error.exit_code)
+            return Pass(error.exit_code, login_failed=isinstance(error, FeedError) and self._is_logging_in())
         except Exception as error:  # a fault of ours in one feed must not stop the rest
             log.error("%s: %s", feed.name, redacted(repr(error)))
             return Pass(TemporaryError.exit_code)
+
+    def _is_logging_in(self) -> bool:
+        return not self._has_reached_root and "://" in self.watched.feed.source.root
 
     def seconds_waiting_for_store(self) -> float:
         since = self.store.busy_since if self.store else self.started
@@ -217,9 +235,9 @@ class Watcher:
         busy = Counter(group for visit in self._visits.values() for group in visit.groups)
         waiting = []
         for watched in due:
-            has_room = all(busy[group] < MAX_VISITS_OF_A_GROUP for group in watched.groups())
+            has_room = all(busy[group] < most for group, most in watched.groups().items())
             if has_room and len(self._visits) < MAX_VISITS and watched.feed.name not in self._visits:
-                busy.update(watched.groups())
+                busy.update(watched.groups().keys())
                 self._start_visit(watched)
             else:
                 waiting.append(watched)

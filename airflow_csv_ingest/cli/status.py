@@ -9,6 +9,8 @@ from airflow_csv_ingest.cli import options
 from airflow_csv_ingest.errors import IngestError
 
 if TYPE_CHECKING:
+    from airflow_csv_ingest.arrival import Found
+    from airflow_csv_ingest.feed import Feed
     from airflow_csv_ingest.orders_loader.database import Connection
     from airflow_csv_ingest.reporting.overview import Overview
 
@@ -80,12 +82,21 @@ def _add_what_the_source_shows(report: "Overview", conn: "Connection") -> None:
         return
     long_ago = time.time() - feed.source.wait.total_seconds()
     left = {it.match.day: it for it in look.pending if not it.touched and it.state.changed < long_ago}
+    passed_over = {it.match.day: it for it in look.files if it.passed_over}
     for day in (it for it in report.days if it.day >= (feed.start_date or it.day)):
         found = left.get(day.day)
-        stuck = found and found.waiting and not found.waiting.seconds
-        if found and (day.state == "none" or (stuck and day.state in ("loaded", "corrected"))):
+        if found and (day.state == "none" or (day.state in ("loaded", "corrected") and _is_stuck(found, feed))):
             day.state = "missing"
             day.why = f"{found.path} {found.waiting.reason if found.waiting else 'is there, but has not been loaded'}"
+        elif day.state == "none" and (found := passed_over.get(day.day)) and day.day <= feed.today():
+            day.why = f"{found.path} is taken to be in the table already. If it is not, use adopt with an earlier day"
+
+
+def _is_stuck(found: "Found", feed: "Feed") -> bool:
+    """Whether a further file of a loaded day waits for something other than time, or is too old for a look-back."""
+    if found.waiting:
+        return not found.waiting.seconds
+    return found.match.day is not None and found.match.day < feed.today() - feed.source.lookback
 
 
 def _print_table(reports: "list[Overview]", headings: list[str], span: str) -> None:

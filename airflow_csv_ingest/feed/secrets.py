@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_PASSWORD = re.compile(r"(://[^/:@\s]*:).*@")
+_PASSWORD = re.compile(r"(://[^/:\s]*:).*@")
 _TOKEN_AS_USER = re.compile(r"(https?://)[^/:@\s]+@")
 _QUERY = re.compile(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|\Z)", re.DOTALL)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from airflow_csv_ingest.errors import TemporaryError
 from airflow_csv_ingest.orders_loader import checks, table
+from airflow_csv_ingest.orders_loader.appending import make_room
 from airflow_csv_ingest.orders_loader.arriving import earlier_arrival
 from airflow_csv_ingest.orders_loader.baseline import note_rows_from_before
 from airflow_csv_ingest.orders_loader.database import Connection, database_encoding, run
@@ -25,7 +26,7 @@ from airflow_csv_ingest.orders_loader.ledger.history import History, original_na
 from airflow_csv_ingest.orders_loader.new_columns import ColumnsNeeded, with_pretended_columns
 from airflow_csv_ingest.orders_loader.order import require_known_keys
 from airflow_csv_ingest.orders_loader.transaction import Transaction
-from airflow_csv_ingest.orders_loader.write import finish_new_table, make_room_to_append, write
+from airflow_csv_ingest.orders_loader.write import finish_new_table, write
 from airflow_csv_ingest.reading import Content, Reader
 
 
@@ -49,6 +50,7 @@ class Attempt:
             md5=bool(self.manifest and self.manifest.md5), encoding=self.feed.format.encoding
         )
         self.result.sha256 = self.checksums.sha256
+        self.entry.ends_with_line_end = self.checksums.ends_with_line_end
         with self.transaction.open():
             while not self._under_the_lock():
                 pass
@@ -66,7 +68,8 @@ class Attempt:
         layout, history = self._place(self._layout())
         frontier = find_frontier(self.conn, layout)
         if frontier.nothing_to_meet and self.ledger.expects_rows:
-            self.ledger, self.found_emptied = mark_emptied(self.ledger, self.load_id), True
+            self.found_emptied = True  # recorded only with a write, since the rows may yet be put back
+            self.ledger = replace(self.ledger, emptied_before=self.load_id, baseline=None)
             history = replace(history, later=[])
         decision = decide(self.entry, layout, history, self.ledger)
         self.result.status = decision.status
@@ -121,7 +124,8 @@ class Attempt:
         entry.bounds = layout.reach
         self.result.file = layout.delivery.name
         self.result.day = layout.delivery.day
-        return read_history(self.ledger, entry)
+        ignore_case = not all(layout.table.columns[name].equal_only_if_same for name in layout.fixed_values)
+        return read_history(self.ledger, entry, ignore_case)
 
     def _pass_over(self, decision: Decision, history: History) -> None:
         """A plain rerun adds no row to the ledger, and repeats the alarms that nobody has accepted."""
@@ -148,9 +152,12 @@ class Attempt:
     def _pass_over_as_adopted(self, history: History) -> None:
         result = self.result
         result.notes.append(f"the table was adopted through {self.ledger.adopted_through}; to load it, use reload")
-        if history.echo is None:
+        if self.found_emptied or (history.adopted and history.adopted.id < self.ledger.emptied_before):
+            result.alarms.append(f"its day was adopted, but {self._emptied()}. Unless its rows are back, use reload")
+        if result.alarms or not history.adopted or history.adopted.sha256 != result.sha256:
+            self.entry.adopted = True
             return self._record()
-        result.load_id, result.seconds = history.echo.id, self.entry.elapsed()
+        result.load_id, result.seconds = history.adopted.id, self.entry.elapsed()
         return remember_file(self.ledger, self.entry)
 
     def _reader(self, layout: Layout, history: History) -> Reader:
@@ -195,17 +202,19 @@ class Attempt:
             result.notes.append("forced: it was written without regard to order")
         self.entry.columns = [column.name for column in job.columns]
         self.entry.ignored_columns = [name for name in job.reader.header.extras.values() if name]
-        self.entry.ends_with_line_end = self.checksums.ends_with_line_end
         self.entry.corrects = corrects.id if corrects else None
         require_known_keys(job)
+        if self.found_emptied:
+            mark_emptied(self.ledger)
         if not self.ledger.knows_table and not self.new_table:
             note_rows_from_before(self.ledger, self.entry.delivery.day)
         if corrects and corrects.sha256 != result.sha256:
             result.notes.append(f"corrects {corrects}")
-        removed = make_room_to_append(job, corrects) if job.mode == "append" else None
-        outcome = write(job, frontier.for_job(job))
-        if removed:
-            outcome.changes.to_delete, outcome.changes.losses = removed
+        room = make_room(job, corrects, self.content) if job.mode == "append" else None
+        outcome = write(job, frontier.for_job(job), room.lines_in_table if room else 0)
+        if room:
+            outcome.changes.to_delete = room.deleted
+            outcome.changes.losses = room.losses
         outcome.count_into(result)
         result.notes += job.reader.notes
         result.alarms += job.reader.alarms

@@ -8,15 +8,17 @@ import psycopg
 
 from airflow_csv_ingest.errors import ConflictError, FeedError, ValidationError
 from airflow_csv_ingest.feed import Allowance
-from airflow_csv_ingest.orders_loader.database import run, translate
+from airflow_csv_ingest.orders_loader.database import quoted, run, translate
 from airflow_csv_ingest.orders_loader.deletions import Cascade, Losses, rows_before
 from airflow_csv_ingest.orders_loader.delivery import Manifest
 from airflow_csv_ingest.orders_loader.job import Job
+from airflow_csv_ingest.orders_loader.later_rows import unfilled_columns
 from airflow_csv_ingest.orders_loader.write import Outcome
 from airflow_csv_ingest.reading import Checksums, Content, comparable
 
 ALWAYS_DELETABLE = 10
 LOADS_FOR_A_USUAL = 3
+_OTHERS_DEPEND = "it would delete rows on which other data depends"
 
 
 def verify_bytes(manifest: Manifest, content: Content, unpacked: Checksums) -> None:
@@ -72,6 +74,8 @@ def _verdicts(job: Job, outcome: Outcome, manifest: Manifest | None) -> Iterator
         yield "max_delete", _too_many_deleted(job)
     for failure in _lost_with_the_deleted(job, outcome.changes.losses):
         yield "deletions", failure
+    if other_times := _day_marked_otherwise(job):
+        yield "day", other_times
     for number, query in enumerate(job.entry.feed.checks.sql, 1):
         yield f"sql {number}", _returned_rows(job, query)
 
@@ -163,10 +167,17 @@ def _lost_with_the_deleted(job: Job, losses: Losses) -> Iterator[Failure]:
         columns = ", ".join(losses.other_senders)
         yield Failure(
             f"it would delete rows that have another {columns} than this feed's. List {columns} in target.scope, "
-            "so that the feed keeps to its own rows. If the feed's value has changed, update those rows first"
+            "so that the feed keeps to its own rows. If the feed's value has changed, update those rows first",
+            depends_on_database=True,
         )
     for cascade in losses.cascades:
-        if not job.matches_by_key:
+        if cascade.is_own and cascade.is_counted and job.deletes:
+            yield Failure(
+                f"through a foreign key, its deletes would also delete or blank {cascade.rows:,} rows of "
+                f"{cascade.table} that are to stay. Change the rows that point at the deleted ones first",
+                depends_on_database=True,
+            )
+        elif not job.matches_by_key:
             yield _lost_for_want_of_a_key(job, f"rows that {cascade.table} points at")
         elif failure := _too_many_cascaded(job, cascade):
             yield failure
@@ -177,7 +188,7 @@ def _lost_with_the_deleted(job: Job, losses: Losses) -> Iterator[Failure]:
 def _lost_for_want_of_a_key(job: Job, rows: str) -> Failure:
     mode = " and a mode other than append" if job.mode == "append" else ""
     cause = f"it would delete {rows}. With target.key{mode}, a changed row is updated. To delete them, use accept"
-    return Failure(cause, waivable=True)
+    return Failure(cause, waivable=True, cause_for_sender=_OTHERS_DEPEND)
 
 
 def _too_many_cascaded(job: Job, cascade: Cascade) -> Failure | None:
@@ -194,7 +205,29 @@ def _too_many_cascaded(job: Job, cascade: Cascade) -> Failure | None:
         f"through a foreign key it would delete or blank {lost}, and checks.max_delete allows {limit}. "
         "If the file is whole, use accept",
         waivable=True,
-        cause_for_sender="it lacks rows on which too many others depend",
+        cause_for_sender=_OTHERS_DEPEND,
+    )
+
+
+def _day_marked_otherwise(job: Job) -> Failure | None:
+    """A timestamp marks a day by its midnight. Rows of the day with another time would stay beside the new ones."""
+    name, own = job.layout.day_column, job.history.own
+    if job.mode != "replace_day" or not name or not job.table.columns[name].type.kind.startswith("timestamp"):
+        return None
+    bounds = job.layout.bounds
+    midnight = job.typed(name, bounds[name])
+    conditions = [f"t.{quoted(other)} = {job.typed(other, value)}" for other, value in job.layout.scope.items()]
+    # The shortest day has 23 hours.
+    times = [f"t.{quoted(name)} > {midnight} and t.{quoted(name)} < {midnight} + interval '23 hours'"]
+    if own and own.day == job.entry.delivery.day and own.bounds and own.bounds.get(name, bounds[name]) != bounds[name]:
+        times.append(f"t.{quoted(name)} = {job.typed(name, own.bounds[name])}")  # the feed's timezone has changed
+    conditions.append(f"({' or '.join(times)})")
+    if not run(job.conn, f"select from {job.table.sql} t where {' and '.join(conditions)} limit 1").rowcount:
+        return None
+    return Failure(
+        f"{job.table} has rows of this day whose {name} is not {bounds[name]}, so they would not be replaced. "
+        "Update or delete those rows first",
+        depends_on_database=True,
     )
 
 
@@ -218,6 +251,8 @@ def alarms(job: Job, outcome: Outcome) -> Iterator[str]:
         yield low_volume
     if count := outcome.withdrawn:
         yield f"this correction withdrew {count:,} key{'s' * (count > 1)}; upsert never deletes, so the rows remain"
+    if outcome.tally.superseded and (columns := unfilled_columns(job)):
+        yield out_of_order(columns)
     if count := outcome.changes.swallowed:
         yield f"the triggers or rules of {job.table} dropped or diverted {count:,} of the changes"
     if count := outcome.changes.spared:

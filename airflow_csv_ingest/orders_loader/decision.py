@@ -27,7 +27,7 @@ def decide(entry: Entry, layout: Layout, history: History, ledger: Ledger) -> De
     if repeat := _repeat(entry, history, ledger):
         return repeat
     _require_due(entry, history)
-    _require_after_baseline(entry, history, ledger)
+    _require_after_baseline(entry, ledger)
     corrects = _corrected_load(entry, history)
     later = _later_version(entry, history, ledger) or superseding_load(layout, history, ledger.feed_id)
     if later and not entry.options.force:
@@ -52,6 +52,8 @@ def _repeat(entry: Entry, history: History, ledger: Ledger) -> Decision | None:
         if applies_again(entry, own, ledger):
             return None
         return Decision("already_loaded" if own.status == "loaded" else "superseded", own, rerun=True)
+    if options.adopt:
+        return Decision("already_loaded")
     if own and _is_an_old_copy(entry, history) and not options.force:
         if options.reload:
             raise ValidationError(f"this copy is older than the correction in {own}. Reload that, or use force")
@@ -78,9 +80,11 @@ def _is_an_old_copy(entry: Entry, history: History) -> bool:
 def _is_adopted(entry: Entry, history: History, ledger: Ledger) -> bool:
     """An undated file that arrives after `adopt` is new, also on the adopted day."""
     delivery = entry.delivery
+    if not delivery.dated and history.adopted and history.adopted.sha256 == entry.result.sha256:
+        return True
     if history.own or ledger.adopted_through is None or delivery.day > ledger.adopted_through:
         return False
-    return not delivery.by_arrival or history.echo is not None or (delivery.day_given and not delivery.dated)
+    return not delivery.by_arrival or (delivery.day_given and not delivery.dated)
 
 
 def _require_due(entry: Entry, history: History) -> None:
@@ -90,14 +94,14 @@ def _require_due(entry: Entry, history: History) -> None:
         raise kind(f"its day, {day}, is in the future. To load it now, use accept")
 
 
-def _require_after_baseline(entry: Entry, history: History, ledger: Ledger) -> None:
+def _require_after_baseline(entry: Entry, ledger: Ledger) -> None:
     day, options = entry.delivery.day, entry.options
-    if ledger.baseline is None or day >= ledger.baseline or options.force:
-        return
-    if not (ledger.adopted_through and options.reload):
+    before_baseline = ledger.baseline is not None and day < ledger.baseline
+    before_adopted = ledger.adopted_through is not None and day < ledger.adopted_through and not options.reload
+    if (before_baseline or before_adopted) and not options.force:
         raise ConflictError(
-            f"{ledger.table} has rows from before the feed, which may be as new as {ledger.baseline}. "
-            f"This file is of {day}, so it could overwrite or double them. {ADOPT_ADVICE}"
+            f"{ledger.table} has rows from before the feed, which may be of {day} or later, so this file could "
+            f"overwrite or double them. {ADOPT_ADVICE}"
         )
 
 
@@ -109,6 +113,17 @@ def _corrected_load(entry: Entry, history: History) -> PastLoad | None:
         return own
     if sibling and delivery.dated and history.own and sibling.file == history.own.file:
         return sibling
+    if (
+        entry.feed.target.mode == "append"
+        and several == "parts"
+        and delivery.dated
+        and delivery.by_arrival
+        and not entry.options.accept
+    ):
+        raise ValidationError(
+            "its name does not tell whether it mends a part or adds one. Give it the name of the part that it mends. "
+            "If it only adds rows, use accept"
+        )
     if sibling is None or several == "parts":
         return None
     if several == "versions":
@@ -144,8 +159,9 @@ def _advice_for_a_second_file(entry: Entry, sibling: PastLoad) -> str:
         choices.append("If this file adds rows, set source.several to parts")
     else:
         choices.append(f"If this file is one part of the day, or mends some rows, join it into {sibling.file}")
-    choices.append(
-        "Only if it is a whole new version, set source.several to versions: the later of the two files then stands "
-        f"alone, which deletes each of the {sibling.held:,} rows of {sibling.file} that this one lacks"
-    )
+    if _is_later(sibling, entry):
+        loss = f"all rows of this file are passed over, as {sibling.file} is the later"
+    else:
+        loss = f"this file deletes each of the {sibling.held:,} rows of {sibling.file} that it lacks"
+    choices.append(f"Only if each is a whole version of the day, set source.several to versions. Then {loss}")
     return ". ".join(choices)

@@ -1,6 +1,8 @@
 """What else is lost with the rows that a load deletes: rows of other tables, and values that are not the file's."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
 
@@ -13,13 +15,15 @@ _CASCADES = (files(__package__) / "cascades.sql").read_text("utf-8")
 
 @dataclass(frozen=True)
 class Cascade:
-    """What the deletes did to one other table."""
+    """What the deletes did to one table through foreign keys."""
 
     table: str
-    deleted: int
-    blanked: int
+    is_own: bool
+    """The foreign keys lead back to the load's own table."""
     is_counted: bool
     """False where the server keeps no counts, so that any number of rows may be gone."""
+    deleted: int = 0
+    blanked: int = 0
 
     @property
     def rows(self) -> int:
@@ -36,30 +40,62 @@ class Losses:
 
 
 class DeletionWatch:
-    """Made just before rows are deleted, and asked just after. `rows` is SQL from `from` on, for those rows as `t`."""
+    """Runs a load's deletes, and adds up what goes with them.
 
-    def __init__(self, job: Job, rows: str) -> None:
+    The server counts what a session does to each table, so this needs no rights on the other tables.
+    """
+
+    def __init__(self, job: Job) -> None:
         self._job = job
-        literals = {name: value for name, value in job.layout.literals.items() if name not in job.layout.scope}
-        differing = {name: f"t.{quoted(name)}::text <> {job.typed(name, it)}::text" for name, it in literals.items()}
+        self._cascades: dict[str, Cascade] = {}
+        self._other_senders: tuple[str, ...] = ()
+        self._unfilled: tuple[str, ...] = ()
+
+    def inspect(self, rows: str) -> None:
+        """Look at the rows that are to be deleted. `rows` is SQL from `from` on, which gives them as `t`."""
+        job = self._job
+        differing = {
+            name: f"t.{quoted(name)}::text is distinct from {job.typed(name, value)}::text"
+            for name, value in job.layout.literals.items()
+            if name not in job.layout.scope and job.deletes
+        }
         filled = {name: f"num_nonnulls(t.{quoted(name)}) > 0" for name in _unfilled_columns(job)}
         self._other_senders = _true_of_any_row(job, differing, rows)
         self._unfilled = _true_of_any_row(job, filled, rows)
-        self._before = self._counts()
+
+    def delete(self, statement: str) -> int:
+        """Run a delete, and return how many rows it took directly."""
+        before = self._counts(of_updates=False)
+        deleted = run(self._job.conn, statement).rowcount
+        self._add(before, self._counts(of_updates=False), deleted)
+        return deleted
+
+    @contextmanager
+    def updating(self) -> Iterator[None]:
+        """Count the rows of other tables that the updates in this block blank through `on update set null`."""
+        before = [row for row in self._counts(of_updates=True) if not row.is_own]
+        yield
+        self._add(before, self._counts(of_updates=True), 0)
 
     def losses(self) -> Losses:
-        cascades = []
-        for name, after in self._counts().items():
-            before = self._before[name]
-            cascade = Cascade(name, after.deleted - before.deleted, after.blanked - before.blanked, after.is_counted)
-            if cascade.rows or not cascade.is_counted:
-                cascades.append(cascade)
-        return Losses(tuple(cascades), self._other_senders, self._unfilled)
+        return Losses(tuple(self._cascades.values()), self._other_senders, self._unfilled)
 
-    def _counts(self) -> dict[str, Any]:
-        """The server counts what a session does to each table, so this needs no rights on the other tables."""
+    def _counts(self, of_updates: bool) -> list[Any]:
         table = self._job.table
-        return {row.name: row for row in run(self._job.conn, _CASCADES, table.sql)} if table.is_referenced else {}
+        reaches_others = table.blanks_on_update if of_updates else table.cascades_on_delete
+        return run(self._job.conn, _CASCADES, table.sql, of_updates).fetchall() if reaches_others else []
+
+    def _add(self, before: list[Any], after: list[Any], deleted_directly: int) -> None:
+        now = {row.name: row for row in after}
+        for old in before:
+            new = now[old.name]
+            deleted = new.deleted - old.deleted - (deleted_directly if old.is_own and old.deletes else 0)
+            blanked = new.blanked - old.blanked
+            if deleted > 0 or blanked or not new.is_counted:
+                so_far = self._cascades.get(old.name, Cascade(old.name, old.is_own, new.is_counted))
+                self._cascades[old.name] = replace(
+                    so_far, deleted=so_far.deleted + max(deleted, 0), blanked=so_far.blanked + blanked
+                )
 
 
 def rows_before(job: Job, cascade: Cascade) -> int:

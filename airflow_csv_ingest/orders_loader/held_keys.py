@@ -99,12 +99,14 @@ def _earlier(job: Job, keys: KeySet) -> list[Any]:
            where key = $1 and load_id = any (array[$2::bigint, $3::bigint, (
                select id from {ledger}.loads where feed_id = {feed_id} and file = any ($7) and status = 'loaded'
                order by id desc limit 1)])
-             and (load_id = $2 or count <= $4 and low <= $6 and high >= $5 and columns <@ $8::text[])""",
+             and (load_id = $2 or count <= $4 and low <= $6 and high >= $5 and columns <@ $8::text[]
+                  and by_arrival = $9)""",
         *(_signature(job), entry.corrects, job.history.previous and job.history.previous.id),
         MOST_TO_SHRINK * sum(part.count for part in parts),
         *(min((part.low for part in parts), default=b""), max((part.high for part in parts), default=b"")),
         entry.feed.source.pattern.names_before(entry.delivery.name),
         list(entry.columns),
+        entry.position.by_arrival,  # a fix by hand yields to the vendor's files, so it takes none of their keys
         binary=True,
     ).fetchall()
 

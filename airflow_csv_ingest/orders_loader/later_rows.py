@@ -13,6 +13,7 @@ from airflow_csv_ingest.orders_loader.database import quoted, run
 from airflow_csv_ingest.orders_loader.held_keys import key_by_signature, stored_parts
 from airflow_csv_ingest.orders_loader.job import Job, slot, staged, staged_type
 from airflow_csv_ingest.orders_loader.key_sets import KeySet, keys_of
+from airflow_csv_ingest.orders_loader.ledger.history import PastLoad, supplied_under_format_1
 from airflow_csv_ingest.orders_loader.line_sets import LineSet, fetch_lines
 from airflow_csv_ingest.orders_loader.merge import same_key
 from airflow_csv_ingest.orders_loader.row_errors import FAULTS
@@ -43,11 +44,28 @@ def find_holders(job: Job) -> list[Holders]:
     for load in job.history.later:
         key = tuple(keys[load.key or ""])
         shared = tuple(column for column in job.columns if column.name in load.columns and column not in key)
-        if not job.not_among(load.columns):
+        if not job.not_among(load.columns) or _may_hold_more(job, load):
             groups[key, None].append(load.id)
         elif shared or job.deletes:
             groups[key, shared].append(load.id)
     return [Holders(load_ids, key, columns) for (key, columns), load_ids in groups.items()]
+
+
+def unfilled_columns(job: Job) -> list[str]:
+    """Name the columns that the file may not fill in held rows, although their holders lack them."""
+    unsure = [load for load in job.history.later if job.not_among(load.columns) and _may_hold_more(job, load)]
+    return list(dict.fromkeys(name for load in unsure for name in job.not_among(load.columns)))
+
+
+def _may_hold_more(job: Job, load: PastLoad) -> bool:
+    """Tell whether a load may stand for columns that it seems to lack.
+
+    One of its columns may have been renamed. Or it has keys from format 1, in which a load took over the keys of
+    one with more columns.
+    """
+    if any(name not in job.table.columns for name in load.columns):
+        return True
+    return supplied_under_format_1(job.ledger, load.feed_id, job.entry.delivery.day, job.not_among(load.columns))
 
 
 def can_skip_held_lines(job: Job, holders: list[Holders]) -> bool:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import psycopg
 
-from airflow_csv_ingest.errors import FileGoneError, IngestError, TemporaryError, ValidationError
+from airflow_csv_ingest.errors import ConflictError, FileGoneError, IngestError, TemporaryError, ValidationError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.orders_loader.attempt import Attempt
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.delivery import Delivery
-from airflow_csv_ingest.orders_loader.ledger.entry import Entry, record, register, same_failure
+from airflow_csv_ingest.orders_loader.ledger.entry import Entry, record, register, remember_file, same_failure
 from airflow_csv_ingest.orders_loader.new_columns import ColumnsNeeded, add_columns
 from airflow_csv_ingest.orders_loader.options import DEFAULT_OPTIONS, LoadOptions
 from airflow_csv_ingest.orders_loader.result import LoadResult
@@ -128,11 +128,12 @@ def _record_failure(conn: Connection, entry: Entry, error: IngestError) -> None:
         transaction = Transaction(conn, target, keep=True)
         with transaction.open():
             ledger, load_id = register(transaction.ledger(entry.feed, lock=False), entry.feed)
-            if repeated := same_failure(ledger, entry):
-                entry.result.load_id = repeated
-                return
+            is_tried_again = refusal is None or isinstance(refusal, ConflictError)
+            repeated = same_failure(ledger, entry) if is_tried_again else None
+            load_id = repeated or load_id
             nothing_kept = LoadResult(entry.result.status, entry.feed.name, entry.result.file, entry.result.day)
             kept = {name: getattr(entry.result, name) for name in ("sha256", "notes", "error", "seconds")}
             result = replace(nothing_kept, load_id=load_id, **kept)
-            record(ledger, replace(entry, result=result, corrects=None, refusal=refusal))
+            failure = replace(entry, result=result, corrects=None, adopted=False, refusal=refusal)
+            (remember_file if repeated else record)(ledger, failure)
         entry.result.load_id = load_id

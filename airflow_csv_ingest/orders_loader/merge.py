@@ -7,7 +7,7 @@ from airflow_csv_ingest.errors import ConflictError, FeedError, TemporaryError
 from airflow_csv_ingest.orders_loader import triggers
 from airflow_csv_ingest.orders_loader.comparison import Changes, same_if_equal
 from airflow_csv_ingest.orders_loader.database import quoted, run
-from airflow_csv_ingest.orders_loader.deletions import DeletionWatch, Losses
+from airflow_csv_ingest.orders_loader.deletions import DeletionWatch
 from airflow_csv_ingest.orders_loader.job import Job, listed, slot, staged
 from airflow_csv_ingest.orders_loader.table import Table, TableColumn
 
@@ -32,13 +32,16 @@ def apply(job: Job, changes: Changes, write: Callable[[], int] | None = None) ->
     table = job.table
     writes_keys = job.matches_by_key and (changes.to_insert or changes.to_update)
     watches_keys = table.intercepts and writes_keys
+    watches_bounds = table.intercepts and not job.key and job.within_bounds != "true"
     if table.intercepts:
         _lock_old_rows(job, changes)
-    rows_before = triggers.net_rows_added(job) if watches_keys else 0
-    doomed = f"from {table.sql} t join {changes.source} s on s.line is null and {_SAME_ADDRESS}"
-    watch = DeletionWatch(job, doomed) if changes.to_delete else None
-    touched = _execute(job, changes, write)
-    changes.losses = watch.losses() if watch else Losses()
+    rows_before = triggers.net_rows_added(job) if watches_keys or watches_bounds else 0
+    in_bounds_before = _count_in_bounds(job) if watches_bounds else 0
+    watch = DeletionWatch(job)
+    if changes.to_delete:
+        watch.inspect(f"from {table.sql} t join {changes.source} s on s.line is null and {_SAME_ADDRESS}")
+    touched = _execute(job, changes, write, watch)
+    changes.losses = watch.losses()
     if touched.missed and not table.intercepts:
         if table.row_security:
             raise FeedError(f"row-level security keeps this role from changing {touched.missed:,} rows of {table}")
@@ -51,6 +54,8 @@ def apply(job: Job, changes: Changes, write: Callable[[], int] | None = None) ->
         if triggers.net_rows_added(job) > rows_if_dropped:  # so they are in the table, under another key
             raise triggers.changed_key_error(job)
         changes.swallowed = max(touched.missed, lost)
+    if watches_bounds and triggers.net_rows_added(job) - rows_before > _count_in_bounds(job) - in_bounds_before:
+        raise triggers.changed_key_error(job)
 
 
 def same_key(job: Job) -> str:
@@ -104,35 +109,28 @@ def check_deferrable(table: Table) -> str | None:
     return "; ".join(statements)
 
 
-def _execute(job: Job, changes: Changes, write: Callable[[], int] | None) -> _Touched:
+def _execute(job: Job, changes: Changes, write: Callable[[], int] | None, watch: DeletionWatch) -> _Touched:
     """Delete, update and insert, in this order, so that a new row may take a unique value that an old one gives up."""
     if not (changes.to_delete or changes.to_update or changes.to_insert):
         return _Touched(deleted=0, missed=0)
-    if not write and not job.table.self_references:
-        return _execute_in_one_round_trip(job, changes)
-    deleted = run(job.conn, first_deletion(job, changes)).rowcount if changes.to_delete else 0
-    if write:
-        written = write()
-    else:
-        [(written,)] = run(job.conn, update_and_insert(job, changes))
+    deleted = watch.delete(first_deletion(job, changes)) if changes.to_delete else 0
+    with watch.updating():
+        unwritten = _write(job, changes, write)
     if job.table.self_references and deleted < changes.to_delete:
         _require_no_orphans(job, changes)
-        deleted += run(job.conn, _deletion(job, changes)).rowcount
-    missed = max(changes.to_delete - deleted, 0) + max(changes.to_update + changes.to_insert - written, 0)
-    return _Touched(deleted, missed)
+        deleted += watch.delete(_deletion(job, changes))
+    return _Touched(deleted, missed=max(changes.to_delete - deleted, 0) + unwritten)
 
 
-def _execute_in_one_round_trip(job: Job, changes: Changes) -> _Touched:
-    planned = [
-        (changes.to_delete, _deletion(job, changes)),
-        (changes.to_update, update(job, changes)),
-        (changes.to_insert, insert(job, changes)),
-    ]
+def _write(job: Job, changes: Changes, write: Callable[[], int] | None) -> int:
+    """Update and insert, and return the count of those changes that touched no row."""
+    if write or job.table.self_references:
+        written = write() if write else run(job.conn, update_and_insert(job, changes)).fetchall()[0].written
+        return max(changes.to_update + changes.to_insert - written, 0)
+    planned = [(changes.to_update, update(job, changes)), (changes.to_insert, insert(job, changes))]
     due = [(expected, statement) for expected, statement in planned if expected]
-    cursor = run(job.conn, "; ".join(statement for _, statement in due))
-    counts = [result.rowcount for result in cursor.results()]
-    missed = sum(max(expected - count, 0) for (expected, _), count in zip(due, counts, strict=True))
-    return _Touched(deleted=counts[0] if changes.to_delete else 0, missed=missed)
+    results = run(job.conn, "; ".join(statement for _, statement in due)).results() if due else []
+    return sum(max(expected - result.rowcount, 0) for (expected, _), result in zip(due, results, strict=True))
 
 
 def _lock_old_rows(job: Job, changes: Changes) -> None:
@@ -159,6 +157,11 @@ def _count_absent(job: Job, changes: Changes, only: str, match: str | None = Non
     query = f"""select count(*) from {changes.source} s
                 where {only} and not exists (select from {job.table.sql} t where {match or same_key(job)})"""
     [(count,)] = run(job.conn, query)
+    return int(count)
+
+
+def _count_in_bounds(job: Job) -> int:
+    [(count,)] = run(job.conn, f"select count(*) from {job.table.sql} t where {job.within_bounds}")
     return int(count)
 
 

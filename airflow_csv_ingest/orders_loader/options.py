@@ -13,6 +13,8 @@ class LoadOptions:
     """Write the file even over newer data."""
     dry_run: bool = False
     """Give the counts and the verdicts, and keep nothing."""
+    adopt: bool = False
+    """Only enter the file in the ledger, as one that the table already holds."""
 
     @property
     def by_a_person(self) -> bool:

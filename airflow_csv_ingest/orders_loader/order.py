@@ -7,7 +7,7 @@ from airflow_csv_ingest.errors import ConflictError
 from airflow_csv_ingest.orders_loader.held_keys import key_by_signature
 from airflow_csv_ingest.orders_loader.job import Job
 from airflow_csv_ingest.orders_loader.layout import Layout
-from airflow_csv_ingest.orders_loader.ledger.history import History, PastLoad, supplied_between
+from airflow_csv_ingest.orders_loader.ledger.history import History, PastLoad
 
 _REPLACING_MODES = ("snapshot", "replace_day")
 
@@ -31,16 +31,14 @@ def require_known_keys(job: Job) -> None:
             _refuse(job, load, f"was loaded in the mode {load.mode}")
         if load.key not in keys:
             _refuse(job, load, "was loaded by another key")
-        lacking = job.not_among(load.columns)
-        if job.mode == "append" and (lacking or job.entry.corrects):
+        if job.mode == "append" and (job.not_among(load.columns) or job.entry.corrects):
             _refuse(job, load, "may have updated them")
-        # Format 1 let a load take over the keys of one with more columns, whose values are then no longer protected.
-        if lacking and load.of_format_1 and supplied_between(job.ledger, load, job.entry.delivery.day, lacking):
-            _refuse(job, load, f"lacks {', '.join(lacking)}")
 
 
 def _refuse(job: Job, load: PastLoad, cause: str) -> NoReturn:
     advice = "To write it all the same, use force, and then reload the later days"
+    if load.mode == "append":
+        advice += ". A day that was appended can be reloaded only if it has target.load_id_column"
     if columns := _differing(job.layout.literals, load.fixed_values):
         advice = f"If each {', '.join(columns)} has rows of its own, list that in target.scope of each feed. {advice}"
     raise ConflictError(f"it comes before {load}, which {cause}, so it could overwrite or delete newer rows. {advice}")

@@ -75,8 +75,9 @@ class Table:
     row_security: bool
     self_references: Sequence[Mapping[str, str]]
     """For each foreign key to the table itself, its columns and those that they name."""
-    is_referenced: bool
-    """A foreign key points at it, which the catalog shows as an internal trigger on delete."""
+    cascades_on_delete: bool
+    """A foreign key deletes or blanks rows that point at a deleted one."""
+    blanks_on_update: bool
     has_children: bool
     """Other tables inherit from it, as TimescaleDB's chunks do. Partitions do not count."""
     created: bool = False
@@ -120,7 +121,8 @@ def describe(conn: Connection, schema: str, name: str) -> Table | None:
         found.intercepts,
         found.row_security,
         [{names[ours]: names[theirs] for ours, theirs in zip(*it, strict=True)} for it in found.self_references or []],
-        found.is_referenced,
+        bool(found.referential_actions[0]),
+        bool(found.referential_actions[1]),
         found.has_children,
     )
 

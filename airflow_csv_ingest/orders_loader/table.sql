@@ -21,8 +21,8 @@ select
     exists (select from pg_rewrite where ev_class = target.oid)
         or exists (select from pg_trigger where tgrelid = any (array (table family)) and not tgisinternal)
         as intercepts,
-    exists (select from pg_trigger where tgrelid = any (array (table family)) and tgisinternal and tgtype & 8 <> 0)
-        as is_referenced,
+    (select array[bool_or(confdeltype in ('c', 'n', 'd')), bool_or(confupdtype in ('n', 'd'))] from pg_constraint
+     where confrelid = any (array (table family))) as referential_actions,
     relkind = 'r' and relhassubclass as has_children,
     scale(0::money::numeric) as money_scale,
     (select json_agg(json_build_object(

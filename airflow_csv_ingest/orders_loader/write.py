@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import psycopg
 
-from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.orders_loader import (
     comparison,
     diagnosis,
@@ -22,15 +21,13 @@ from airflow_csv_ingest.orders_loader import (
     screening,
 )
 from airflow_csv_ingest.orders_loader.comparison import Changes
-from airflow_csv_ingest.orders_loader.database import faults_a_row, literal, quoted, run
-from airflow_csv_ingest.orders_loader.deletions import DeletionWatch, Losses
+from airflow_csv_ingest.orders_loader.database import faults_a_row, quoted, run
 from airflow_csv_ingest.orders_loader.duplicates import resolve_duplicates
 from airflow_csv_ingest.orders_loader.frontier import Frontier, find_frontier
 from airflow_csv_ingest.orders_loader.held_keys import hold
 from airflow_csv_ingest.orders_loader.job import Job
 from airflow_csv_ingest.orders_loader.key_sets import NO_LINES
 from airflow_csv_ingest.orders_loader.later_rows import Holders
-from airflow_csv_ingest.orders_loader.ledger.history import PastLoad
 from airflow_csv_ingest.orders_loader.line_sets import LineSet, fetch_lines
 from airflow_csv_ingest.orders_loader.result import LoadResult
 from airflow_csv_ingest.orders_loader.routing import Router
@@ -62,8 +59,8 @@ class Outcome:
         result.unchanged = result.rows - others
 
 
-def write(job: Job, frontier: Frontier) -> Outcome:
-    """Write the file's rows to the table, and its keys to the ledger."""
+def write(job: Job, frontier: Frontier, lines_in_table: int = 0) -> Outcome:
+    """Write the file's rows after `lines_in_table` to the table, and its keys to the ledger."""
     limitations.require_sortable_key(job)
     if job.matches_by_key and not job.key_is_guarded and not job.table.created:
         frontier = _lock_out_other_writers(job)
@@ -72,10 +69,14 @@ def write(job: Job, frontier: Frontier) -> Outcome:
     if holders and later_rows.can_skip_held_lines(job, holders):
         held = later_rows.held_lines(job, holders)
         holders = []
+    if lines_in_table:
+        held = np.union1d(held, np.arange(lines_in_table + 1))
     with limitations.explained(job):
         outcome = None if holders else _try_quickly(job, frontier, held)
         if outcome is None:
             outcome = _careful(job, frontier, held, holders)
+    if lines_in_table:
+        outcome.tally.superseded = 0  # those rows count as unchanged
     refused = outcome.conflicts or outcome.tally.bad.rows > row_errors.allowance(job, outcome.tally)
     if job.mode == "upsert" and not refused:
         outcome.withdrawn = _hold_keys(job, outcome)
@@ -174,31 +175,6 @@ def _is_hopeless(job: Job, tally: Tally, conflicts: int) -> bool:
     """Tell whether the file is sure to be refused, with so many faults that its report needs no more."""
     past_the_limit = tally.bad.rows + row_errors.count_rows(job) - row_errors.allowance(job, tally)
     return max(past_the_limit, conflicts) > FAULTS_PAST_THE_LIMIT
-
-
-def make_room_to_append(job: Job, corrects: PastLoad | None) -> tuple[int, Losses]:
-    """Take out the rows of the load that this one corrects. A reload of a repeat must at least be undoable."""
-    column, load = job.layout.load_id_column, corrects or job.history.twin
-    if not load or not load.held or (column and not corrects):
-        return 0, Losses()
-    if not column or column not in load.columns:
-        if load.id < job.ledger.emptied_before:
-            return 0, Losses()
-        raise ValidationError(
-            f"{load} is already loaded, and its rows cannot be told from the others to replace them. "
-            "That needs target.load_id_column, set before the first load"
-        )
-    its_rows = f"from {job.table.sql} t where {quoted(column)} = {literal(str(load.id))}"
-    watch = DeletionWatch(job, its_rows)
-    with limitations.explained(job):
-        deleted = run(job.conn, f"delete {its_rows}").rowcount
-    if job.table.intercepts and run(job.conn, f"select {its_rows} limit 1").rowcount:
-        raise FeedError(f"the triggers or rules of {job.table} keep the rows of {load}, so they cannot be replaced")
-    if deleted > load.held:
-        raise FeedError(f"{deleted:,} rows have {column} = {load.id}, but that load wrote only {load.held:,}")
-    if deleted < load.held and job.table.row_security and load.id >= job.ledger.emptied_before:
-        raise FeedError(f"row-level security may hide rows of {load} from this role, so they cannot be replaced")
-    return deleted, watch.losses()
 
 
 def _add_primary_key(job: Job) -> None:

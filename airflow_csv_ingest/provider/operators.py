@@ -17,9 +17,7 @@ from airflow_csv_ingest.provider.runs import Request, failing_for_good, missing_
 from airflow_csv_ingest.provider.sensor import FindFileSensor
 
 if TYPE_CHECKING:
-    from airflow_csv_ingest.arrival import Found, Inbox
     from airflow_csv_ingest.arrival.intake import Taken
-    from airflow_csv_ingest.orders_loader.database import Connection
     from airflow_csv_ingest.provider.lineage import Lineage
 
 FeedOrPath = Feed | str | os.PathLike[str]
@@ -51,13 +49,17 @@ class LoadFilesOperator(BaseOperator):
 
     def _load(self, context: Any) -> list[dict[str, Any]]:
         from airflow_csv_ingest.arrival.intake import take_in
+        from airflow_csv_ingest.arrival.search import locate
+        from airflow_csv_ingest.arrival.selection import select_files
         from airflow_csv_ingest.orders_loader.ledger import Ledger, publishing
         from airflow_csv_ingest.provider.connections import open_inbox
         from airflow_csv_ingest.provider.lineage import Lineage
 
         with failing_for_good(), open_inbox(self.feed) as (inbox, conn):
             request = request_of(self.feed, context)
-            files, errors = self._files_to_load(inbox, conn, request)
+            paths = [self.files] if isinstance(self.files, str) else list(self.files)
+            files, errors = locate(inbox, conn, paths, request.day, request.options.by_a_person)
+            files = select_files(inbox, conn, files, request.occasion(self.feed), request.options)
             taken = list(take_in(inbox, files, conn, request.day, request.options, request.files is None))
             results = [it.result for it in taken]
             errors += [it.error for it in taken if it.error and not _is_old_news(it, request)]
@@ -79,22 +81,6 @@ class LoadFilesOperator(BaseOperator):
     def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
         return self._lineage.for_openlineage() if self._lineage else None
 
-    def _files_to_load(
-        self, inbox: "Inbox", conn: "Connection", request: Request
-    ) -> "tuple[list[Found], list[IngestError]]":
-        from airflow_csv_ingest.arrival.adoption import require_adopted
-        from airflow_csv_ingest.arrival.search import locate, with_those_left_behind
-
-        paths = [self.files] if isinstance(self.files, str) else list(self.files)
-        files, errors = locate(inbox, conn, paths, request.day, request.options.by_a_person)
-        if request.files is not None and not request.options.by_a_person:
-            look = inbox.look()
-            require_adopted(inbox, conn, look.pending)
-            files = with_those_left_behind(look, [found for found in files if not found.passed_over])
-        elif request.catches_up(self.feed) and not request.options.force:
-            require_adopted(inbox, conn, files)
-        return files, errors
-
     def _measure(self, result: LoadResult) -> None:
         tags = {"feed": self.feed.name}
         stats.incr(f"csv_ingest.files.{result.status}", tags=tags)
@@ -104,8 +90,8 @@ class LoadFilesOperator(BaseOperator):
 
 
 def _is_old_news(taken: "Taken", request: Request) -> bool:
-    """Whether a file that the run only brought along is refused as before. That has failed its own run already."""
-    asked_for = taken.result.day == request.day if request.files is None else taken.found.path in request.files
+    """Whether a file that only got another try is refused as before. That has failed a run already."""
+    asked_for = taken.result.day == request.day if request.files is None else request.options.by_a_person
     return taken.found.lapsed is not None and isinstance(taken.error, ConflictError) and not asked_for
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from airflow.sdk import conf
@@ -13,6 +13,9 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.orders_loader.options import LoadOptions
+
+if TYPE_CHECKING:
+    from airflow_csv_ingest.arrival.selection import Occasion
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,13 @@ class Request:
     """Named by an event or by the run's conf, and not to be trusted yet."""
     options: LoadOptions
 
-    def catches_up(self, feed: Feed) -> bool:
-        """Whether Airflow has made this run for a past day, with no person asking for that day."""
-        overdue = self.due < self.started - timedelta(days=1)
-        return self.kind == "backfill" or (self.kind == "scheduled" and feed.catchup and overdue)
+    def occasion(self, feed: Feed) -> "Occasion":
+        if self.files is not None:
+            return "event"
+        if self.kind == "scheduled":
+            overdue = self.due < self.started - timedelta(days=1)
+            return "catch-up" if feed.catchup and overdue else "schedule"
+        return "catch-up" if self.kind == "backfill" else "person"
 
 
 def request_of(feed: Feed, context: Any) -> Request:
@@ -72,12 +78,12 @@ def _site_zone() -> ZoneInfo | None:
 def _named_files(context: Any, asked: dict[str, Any]) -> list[str] | None:
     events = [event for events in (context.get("triggering_asset_events") or {}).values() for event in events]
     payloads = [(event.extra or {}).get("payload") for event in events]
-    for payload in payloads:
-        if isinstance(payload, dict) and payload.get("problem"):  # the trigger cannot look at the root
-            raise FeedError(str(payload["problem"]))
     lists = [it["files"] for it in (asked, *payloads) if isinstance(it, dict) and it.get("files") is not None]
     if not all(isinstance(files, list) and all(isinstance(path, str) for path in files) for files in lists):
         raise ValidationError("`files` must be a list of paths under the feed's root")
+    problems = [str(it["problem"]) for it in payloads if isinstance(it, dict) and it.get("problem")]
+    if problems and not any(lists):  # the trigger cannot look at the root
+        raise FeedError(problems[0])
     return list(dict.fromkeys(path for files in lists for path in files)) if lists else None
 
 

@@ -62,13 +62,18 @@ class Content:
 
     def starts_with(self, size: int, sha256: str) -> bool:
         digest = hashlib.sha256()
+        for block in self.first_blocks(size):
+            digest.update(block)
+        return digest.hexdigest() == sha256
+
+    def first_blocks(self, size: int) -> Blocks:
+        """The first `size` bytes, unpacked."""
         with closing(self.blocks()) as blocks:
             for block in blocks:
-                digest.update(block[:size])
+                yield block[:size]
                 size -= len(block)
                 if size <= 0:
-                    break
-        return digest.hexdigest() == sha256
+                    return
 
     def blocks(self, sha256: str | None = None) -> Blocks:
         """The unpacked bytes. With `sha256`, reaching the end proves that they are the ones that were hashed."""

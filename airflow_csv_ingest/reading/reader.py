@@ -4,13 +4,12 @@ import math
 import re
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain
 
-import numpy as np
 import pyarrow as pa
 
 from airflow_csv_ingest.feed import Format
-from airflow_csv_ingest.reading.arrays import Ints
 from airflow_csv_ingest.reading.checking import Batch, Checker
 from airflow_csv_ingest.reading.columns import Wanted
 from airflow_csv_ingest.reading.compression import BLOCK_BYTES, Blocks
@@ -83,19 +82,11 @@ class Reader:
         if len(last := splitter.finish()):
             yield last
 
-    def records_at(self, lines: Ints) -> Generator[Records, None, None]:
-        """Yield the records that begin on these lines."""
-        with closing(self.records()) as whole_file:
-            for records in whole_file:
-                if len(found := records[np.isin(records.lines, lines)]):
-                    yield found
-                if records.lines[-1] >= lines.max():
-                    return
-
-    def last_line(self) -> int:
-        """Return the physical number of the last line. This takes a pass over the file."""
-        with closing(_text(self._content.blocks, self._format)) as blocks:
-            return last_line_number(blocks)
+    def last_line(self, size: int | None = None) -> int:
+        """Return the physical number of the last line, of the file or of its first `size` bytes. This takes a pass."""
+        blocks = self._content.blocks if size is None else partial(self._content.first_blocks, size)
+        with closing(_text(blocks, self._format)) as text:
+            return last_line_number(text)
 
     def _verified_blocks(self) -> Blocks:
         self.bytes_read = 0

@@ -23,7 +23,8 @@ _FILES = """
           and not (status = 'failed' and exists (
               select from {ledger}.loads p where p.feed_id = l.feed_id and p.file = l.file and p.day = l.day
                 and p.sha256 = l.sha256 and p.status = 'loaded' and p.replaced_by is null)))
-    select day, file, status, error, rows, rejected, corrects is not null and not reload as corrected,
+    select id, day, file, by_arrival, mode, status, error, rows, rejected,
+           corrects is not null and not reload as corrected,
            case when accepted_at is null and replaced_by is null then alarms else array[]::text[] end as alarms,
            case when status = 'already_loaded' then alarms[1] end as passed_over,
            status = 'loaded' and replaced_by is null as current, age = 1 as latest
@@ -78,10 +79,11 @@ def overview(conn: Connection, feed: Feed, days: list[date], now: datetime | Non
     adopted_through = ledger.adopted_through if ledger and ledger.adopted_through else date.min
     report = Overview(feed, problem=problem)
     for day in days:
-        if day <= adopted_through and not any(file.current for file in files.get(day, ())):
+        attempts = [file for file in files[day] if _tells_of_the_day(file, adopted_through)]
+        if attempts and ledger:
+            report.days.append(_of_files(day, attempts, ledger.emptied_before))
+        elif day <= adopted_through:
             report.days.append(Day(day))
-        elif day in files:
-            report.days.append(_of_files(day, files[day]))
         elif day in due and day >= start and not feed.source.optional:
             state: State = "missing" if now > due[day] + feed.source.wait else "late"
             report.days.append(Day(day, state, f"nothing has loaded; it was due at {due[day]:%Y-%m-%d %H:%M %Z}"))
@@ -90,7 +92,14 @@ def overview(conn: Connection, feed: Feed, days: list[date], now: datetime | Non
     return report
 
 
-def _of_files(day: date, files: list[Any]) -> Day:
+def _tells_of_the_day(file: Any, adopted_through: date) -> bool:
+    """That a file was adopted says nothing, and adopting its day has settled any earlier refusal of it."""
+    if file.error:
+        return bool(file.day > adopted_through or file.by_arrival)
+    return bool(file.status != "already_loaded" or file.passed_over)
+
+
+def _of_files(day: date, files: list[Any], emptied_before: int) -> Day:
     current = [file for file in files if file.current]
     result = Day(day, rows=sum(file.rows for file in current), rejected=sum(file.rejected for file in current))
     errors = [file for file in files if file.latest and file.error]
@@ -101,6 +110,8 @@ def _of_files(day: date, files: list[Any]) -> Day:
         result.state, result.why = "alarm", "\n".join(alarms[-5:])
     elif not current and all(file.passed_over for file in files):
         result.state, result.why = "missing", f"{files[-1].file}: {files[-1].passed_over}"
+    elif any(file.id < emptied_before and file.rows and file.mode != "snapshot" for file in current):
+        result.why = "it loaded, but the table has since been emptied. To get its rows back, use reload"
     else:
         result.state = "corrected" if any(file.corrected for file in current) else "loaded"
     return result

@@ -173,3 +173,16 @@ def test_the_reason_in_the_vendors_folder_quotes_nothing_of_ours(site, poll, set
     poll()
     assert "secret" in site.value("select error from csv_ingest.loads")
     assert "secret" not in str(tree(site))
+
+
+def test_a_manifest_is_archived_beside_a_marker(site, poll):
+    site.define(ID_AND_V, source={"ready": "marker", "archive": "done"}).write("id,v\n1,a\n")
+    site.write('{"rows": 1}', name="t-2026-10-01.manifest.json")
+    site.write("", name="t-2026-10-01.done")
+    poll()
+    assert [path.partition("/")[0] for path in tree(site)] == ["done"] * 3
+
+
+def test_the_name_of_the_archive_excludes_only_folders(site, poll):
+    site.define(ID_AND_V, source={"ready": "rename", "archive": "t-{date:%Y}"}).write("id,v\n1,a\n")
+    assert poll() == [(NAME, "loaded")]

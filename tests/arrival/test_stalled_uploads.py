@@ -107,3 +107,21 @@ def test_archiving_a_fixed_name_does_not_look_at_each_earlier_version(site, poll
     poll()
     assert (site.root / "done/t~300.csv").read_text() == "id,v\n1,a\n"
     assert len(looks) < 20
+
+
+def test_the_rest_of_an_upload_is_appended_to_a_table_without_a_load_id(site, poll):
+    site.define("v text", source={"stable_for": "0s"}, target={"mode": "append"})
+    for content in ("v\na\n", "v\na\na\nb\n"):
+        site.write(content)
+        assert poll() == [(NAME, "loaded")]
+    assert site.rows() == [("a",), ("a",), ("b",)]
+
+
+def test_a_file_in_failed_that_now_waits_for_the_database_stays_in_the_root(site, poll):
+    site.define(ID_AND_V, source=SOURCE).write("id,v\n")
+    poll()
+    site.define(source=SOURCE, checks={"min_rows": 0, "sql": "select 1"})
+    poll()
+    an_hour_passes(site)
+    poll()
+    assert paths(site) == [NAME]

@@ -8,11 +8,11 @@ from datetime import date
 import fsspec
 import pytest
 
-from airflow_csv_ingest import FeedError, TemporaryError
+from airflow_csv_ingest import FeedError, IngestError, TemporaryError
 from airflow_csv_ingest.arrival import Store
 from airflow_csv_ingest.arrival.search import search_day
 from airflow_csv_ingest.arrival.store import MissingRootError, timeouts
-from devtools.processes import wait_for
+from devtools.processes import free_port, wait_for
 from devtools.proxy import proxy_to_port
 from devtools.stores import ftp_server, s3_server, sftp_server
 from tests.site import ID_AND_V, numbered
@@ -179,3 +179,11 @@ def test_a_silent_object_store_is_given_up(site, s3, bucket, impatience, monkeyp
         proxy.silent = True
         with pytest.raises(TemporaryError, match="no answer"):
             Store.of(site.define(source={"root": bucket.root}).feed).list("")
+
+
+@pytest.mark.parametrize("password", ["correct-horse", "correct/horse"])
+def test_a_login_name_with_an_at_sign_does_not_show_the_password(site, password):
+    site.define(source={"root": f"ftp://me@corp.example:{password}@127.0.0.1:{free_port()}/in"})
+    with pytest.raises(IngestError) as failure:
+        Store.of(site.feed).require_root()
+    assert "correct" not in str(failure.value) + site.feed.shown_yaml()

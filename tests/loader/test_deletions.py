@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_csv_ingest import ValidationError
+from airflow_csv_ingest import FeedError, ValidationError
 from tests.site import ID_AND_V, numbered
 
 SNAPSHOT = {"mode": "snapshot"}
@@ -85,3 +85,53 @@ def test_a_refusal_counts_no_written_rows(site):
     with pytest.raises(ValidationError, match=r"checks\.sql") as refused:
         site.load("id,v\n1,a\n")
     assert refused.value.result.inserted == 0
+
+
+@pytest.mark.parametrize("on_delete", ["cascade", "set null"])
+def test_an_append_correction_does_not_cascade_into_other_days(site, on_delete):
+    table = f"id int primary key, parent int references t on delete {on_delete}, v text, _load_id bigint"
+    site.define(table, target={"mode": "append"}).load("id,parent,v\n1,,a\n")
+    site.load("id,parent,v\n2,1,a\n", day=2)
+    assert "rows that t points at" in site.refusal("id,parent,v\n1,,b\n")
+
+
+@pytest.mark.parametrize("on_delete", ["cascade", "set null"])
+def test_a_cascade_may_not_come_back_to_rows_that_the_file_holds(site, on_delete):
+    site.define("id int primary key, boss int", target=SNAPSHOT).load("id,boss\n1,7\n2,7\n")
+    site.sql("create table staff (id int primary key, t int references t on delete cascade)")
+    site.sql(
+        f"insert into staff values (7, 1); alter table t add foreign key (boss) references staff on delete {on_delete}"
+    )
+    assert "1 rows of t that are to stay" in site.refusal("id,boss\n2,7\n", day=2, accept=True)
+
+
+def test_rows_that_an_update_blanks_count_too(site):
+    site.define("id int primary key, code text unique").load("id,code\n1,a\n")
+    site.sql("create table child (code text references t (code) on update set null)")
+    site.sql("insert into child select 'a' from generate_series(1, 50)")
+    assert "50 of the 50 rows of child" in site.refusal("id,code\n1,b\n", day=2)
+
+
+def test_a_row_without_the_feeds_constant_is_not_the_feeds_to_delete(site):
+    site.define("vendor text, v text", target=SNAPSHOT, columns={"vendor": {"value": "acme"}, "v": None})
+    site.sql("insert into t values (null, 'typed in')")
+    assert "target.scope" in site.refusal("v\na\n")
+
+
+def test_a_trigger_that_moves_rows_out_of_their_scope_fails_the_load(site):
+    site.define(
+        "store text, v text", target=SNAPSHOT | {"scope": "store"}, columns={"store": {"value": "n"}, "v": None}
+    )
+    site.sql(
+        """create function up() returns trigger language plpgsql as
+               'begin new.store = upper(new.store); return new; end';
+           create trigger up before insert on t for each row execute function up()"""
+    )
+    assert "trigger up" in site.refusal("v\na\n", kind=FeedError)
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/Lima"])
+def test_a_day_is_not_doubled_after_its_midnight_has_moved(site, zone):
+    target = {"mode": "replace_day", "day_column": "day"}
+    site.define("v text, day timestamptz", target=target).load("v\na\n")
+    assert "would not be replaced" in site.define(target=target, timezone=zone).refusal("v\nb\n")

@@ -141,15 +141,23 @@ def test_each_load_ends_right_or_refused(site):
                     self.failed.append(file)
                     return
                 assert isinstance(error, ValidationError)
-                assert is_late or file.mode == "append" or file.mode == "replace_day", error
+                assert is_late or self.may_clash(file), error
                 outcomes.add("refused")
                 return
-            if result.status == "already_loaded":  # all its rows are bad, so it has the bytes of another
+            if result.status == "already_loaded":
+                assert file.keys == file.bad_keys  # only then can it have the bytes of another
                 return
             if file.mode in ("append", "replace_day") and result.status == "loaded":
                 self.loaded = [it for it in self.loaded if (it.name, it.mode) != (file.name, file.mode)]
             self.loaded.append(file)
             outcomes.add(f"{'late' if is_late else 'timely'} {file.mode} {result.status}")
+
+        def may_clash(self, file):
+            """Whether it inserts a key that the table has, or must replace rows that another mode has written."""
+            has_a_key = not set(file.keys).isdisjoint(site.sql("select store, id from t"))
+            modes = site.sql("select mode from csv_ingest.loads where file = %s and status = 'loaded'", file.name)
+            corrects_another_mode = file.mode == "append" and any(mode != "append" for (mode,) in modes)
+            return (file.mode in ("append", "replace_day") and has_a_key) or corrects_another_mode
 
         def place(self, file):
             return file.day, MODES.index(file.mode) if self.feeds_share_days else 0, file.feed, file.number
@@ -165,6 +173,7 @@ def test_each_load_ends_right_or_refused(site):
             }
 
     # Shrinking would take many minutes, as each step is a load.
-    unshrunk = settings(max_examples=settings().max_examples // 3, stateful_step_count=16, phases=[Phase.generate])
+    unshrunk = settings(max_examples=settings().max_examples // 2, stateful_step_count=16, phases=[Phase.generate])
     run_state_machine_as_test(Deliveries, settings=unshrunk)
-    assert {"refused", "late upsert loaded", "late snapshot loaded", "late upsert superseded"} <= outcomes
+    assert {"refused", "late upsert superseded", "late upsert loaded", "late snapshot loaded"} <= outcomes
+    assert {f"timely {mode} loaded" for mode in MODES} <= outcomes

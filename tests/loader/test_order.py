@@ -145,6 +145,7 @@ def test_a_new_table_under_the_old_name_keeps_the_names_history(site):
     "change",
     [
         "create table u (like t including all); insert into u table t; drop table t",
+        "create table u (like t including all); insert into u table t",
         "alter table t rename to u; update csv_ingest.feeds set ledger_oid = 1",  # as after a restore
     ],
 )
@@ -153,7 +154,7 @@ def test_a_table_that_may_be_the_old_one_is_refused_until_adopted(site, change):
     site.sql(change)
     site.define(target={"table": "u"})
     for _ in range(2):
-        with pytest.raises(ValidationError, match=r"public\.t, which is gone.*adopt"):
+        with pytest.raises(ValidationError, match=r"has loaded public\.t, .*adopt"):
             site.load("id,v\n1,a\n")
 
 
@@ -161,3 +162,42 @@ def test_a_name_that_is_not_text_is_refused(site):
     site.define(ID_AND_V, source={"file": "t-{date}*.csv"})
     with pytest.raises(ValidationError, match="UTF-8"):
         load_file(site.feed, site.write("id,v\n1,a\n", name="t-2026-10-01-K\udcf6ln.csv"), site.conn)
+
+
+def test_a_late_file_does_not_overwrite_a_column_that_was_renamed(site):
+    site.define(ID_AND_V).load("id,v\n1,new\n", day=3)
+    site.sql("alter table t rename v to w")
+    assert "lack w" in site.load("id,w\n1,old\n", day=2).alarms[0]
+    assert site.rows() == [("1", "new")]
+
+
+def test_rows_that_are_put_back_are_held_again(site):
+    site.define(ID_AND_V).load("id,v\n1,new\n", day=3)
+    site.sql("create table backup as table t; truncate t")
+    assert "emptied" in site.load("id,v\n1,new\n", day=3).alarms[0]
+    site.sql("insert into t table backup")
+    assert site.load("id,v\n1,old\n", day=2).superseded == 1
+
+
+def test_a_fix_by_hand_does_not_let_an_earlier_part_overwrite_a_later_one(site):
+    site.define(ID_AND_V, source={"file": "t-{date}-*.csv"}).load("id,v\n1,part2\n", name="t-2026-10-03-2.csv")
+    site.load("id,v\n1,fix\n", name="fix.csv", on=THIRD)
+    assert site.load("id,v\n1,part1\n", name="t-2026-10-03-1.csv").superseded == 1
+
+
+def test_a_file_by_hand_among_appended_parts_must_say_what_it_is(site):
+    site.define("v text", source={"file": "t-{date}-*.csv", "several": "parts"}, target={"mode": "append"})
+    assert "mends a part" in site.refusal("v\na\n", name="fix.csv", on=THIRD)
+    assert site.load("v\na\n", name="fix.csv", on=THIRD, accept=True).inserted == 1
+
+
+def test_a_scope_that_ignores_case_is_one_scope(site):
+    site.sql("create extension citext")
+    site.define(
+        "store citext, id int, v text, primary key (store, id)",
+        source={"file": "{store}-{date}.csv"},
+        target={"scope": "store"},
+        columns={"store": {"value": "{store}"}, "id": None, "v": None},
+    )
+    site.load("id,v\n1,new\n", name="NORTH-2026-10-03.csv")
+    assert site.load("id,v\n1,old\n", name="north-2026-10-02.csv").superseded == 1

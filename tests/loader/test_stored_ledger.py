@@ -84,3 +84,17 @@ def test_the_ledger_is_set_up_and_upgraded_beside_a_publication_of_all_tables(si
     assert site.load("k,v\n9,1\n", day=3).inserted == 1
     site.define("id int primary key", target={"ledger_schema": "fresh"})
     assert site.load("id\n1\n").inserted == 1
+
+
+def test_a_late_file_leaves_alone_the_columns_whose_keys_format_1_may_have_lost(site):
+    restore(site)
+    site.sql("delete from csv_ingest.keys")  # as if a later load without `v` had taken them over
+    site.define(**feed_of("by_integer"), columns={"k": None, "v": {"optional": True}}).load("k\n7\n", day=3)
+    assert "lack v" in site.load("k,v\n7,1\n").alarms[0]
+    assert site.rows("select v from by_integer") == [("2",)]
+
+
+def test_a_table_whose_first_load_met_rows_gets_a_baseline(site):
+    restore(site)
+    site.sql("update csv_ingest.loads set updated = 1")
+    assert "adopt" in site.refusal("k,v\n9,1\n")

@@ -5,10 +5,13 @@ import os
 import subprocess
 import sys
 import tempfile
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+
+from airflow_csv_ingest.orders_loader.options import LoadOptions
+from airflow_csv_ingest.provider.runs import Request
 
 os.environ["AIRFLOW_HOME"] = (_home := tempfile.TemporaryDirectory()).name
 
@@ -125,3 +128,13 @@ def test_the_day_of_a_run(feed, context, day):
 def test_a_run_that_asks_for_the_impossible_fails_for_good(feed, context, cause):
     with pytest.raises(AirflowFailException, match=cause):
         FindFileSensor(task_id="find_file", feed=feed).poke(context)
+
+
+@pytest.mark.parametrize(
+    ("kind", "catchup", "days_late", "occasion"),
+    [("scheduled", True, 5, "catch-up"), ("scheduled", True, 0, "schedule"), ("scheduled", False, 5, "schedule")],
+)
+def test_only_an_overdue_run_of_a_feed_with_catchup_is_a_catch_up(site, kind, catchup, days_late, occasion):
+    feed, now = site.define(catchup=catchup, start_date="2026-10-01").feed, datetime.now(UTC)
+    request = Request(now.date(), now - timedelta(days_late), now, kind, None, LoadOptions())
+    assert request.occasion(feed) == occasion

@@ -37,9 +37,9 @@ def open_store(
     shown = redacted(feed.source.root)
     if is_local(root):
         return LocalStore(root.rpartition("://")[2], shown if "${" in shown else root)
-    if re.search(r"://[^/:@]*:(?!\d+/).*[/#?\[\]].*@", root):  # its library would quote a part of it
+    if re.search(r"://[^/:]*:(?!\d+/).*[/#?\[\]].*@", root):  # its library would quote a part of it
         raise FeedError("source.root: a password with / # ? [ or ] cannot stand in a URL. Use source.conn_id")
-    secrets = tuple(re.findall(r"://[^/:@]*:([^/]+)@", root))
+    secrets = tuple(re.findall(r"://[^/:]*:([^/]+)@", root))
     with translated(shown, secrets, _needs_a_person):
         if root.startswith(SFTP_SCHEMES):
             host_keys = HostKeys(conn, feed, read_only) if conn else None

@@ -56,16 +56,18 @@ class Ledger:
     table_name: str
     knows_table: bool
     """Whether any feed has loaded or adopted the table."""
+    knows_feed: bool
+    """Whether this feed has."""
     expects_rows: bool
     """Whether the last load left rows in the table."""
     emptied_before: int
     """Loads with a lower id lost their rows when the table was emptied or dropped."""
     baseline: date | None
-    """Rows from before the first load may be as new as this day."""
+    """A file of an earlier day could overwrite rows from before the first load."""
     adopted_through: date | None
     """This feed's files up to this day count as loaded."""
-    lost_table: str | None
-    """Another table that this feed has loaded, and that is no longer there under its name."""
+    former_table: str | None
+    """Another table that this feed has loaded, of which this one may be a copy."""
     writes: int
     """Changes with each load or adoption, of whichever table."""
 
@@ -95,7 +97,8 @@ class Ledger:
         feeds = _feeds_of_table(rows)
         own = next((row for row in feeds if row.is_this_feed), None)
         adopted_through = own.adopted_through if own else None
-        lost = [row for row in rows if row.is_this_feed and row.writes and row.name_is_gone and row not in feeds]
+        elsewhere = [row for row in rows if row.is_this_feed and row.writes and row not in feeds]
+        former = [row for row in elsewhere if row.name == feed.name or row.name_is_gone]
         return cls(
             conn=conn,
             schema=schema,
@@ -104,11 +107,12 @@ class Ledger:
             table_schema=table.schema,
             table_name=table.name,
             knows_table=any(row.writes for row in feeds),
+            knows_feed=bool(own and own.writes),
             expects_rows=any(row.expects_rows for row in feeds),
             emptied_before=max((row.emptied_before for row in feeds), default=0),
-            baseline=adopted_through or max((row.baseline for row in feeds if row.baseline), default=None),
+            baseline=None if adopted_through else max((it.baseline for it in feeds if it.baseline), default=None),
             adopted_through=adopted_through,
-            lost_table=f"{lost[0].table_schema}.{lost[0].table_name}" if lost else None,
+            former_table=f"{former[0].table_schema}.{former[0].table_name}" if former else None,
             writes=rows[0].all_writes,
         )
 

@@ -33,6 +33,7 @@ class Entry:
     ignored_columns: Sequence[str] = ()
     ends_with_line_end: bool = False
     corrects: int | None = None
+    adopted: bool = False
     writes_seen: int = 0
     """`Ledger.writes` when the attempt began."""
     refusal: ValidationError | None = None
@@ -81,6 +82,7 @@ def record(ledger: Ledger, entry: Entry) -> None:
         "ignored_columns": list(entry.ignored_columns),
         "ends_with_line_end": entry.ends_with_line_end,
         "corrects": entry.corrects,
+        "adopted": entry.adopted,
         "reload": entry.options.reload,
         "forced": entry.options.force,
         "error": result.error and storable(ledger.conn, result.error),
@@ -104,17 +106,17 @@ def record(ledger: Ledger, entry: Entry) -> None:
         )
         if result.status == "loaded":
             count_write(ledger, holds_rows)
-        if result.status != "failed" and not isinstance(entry.refusal, NotDueError):
-            remember_file(ledger, entry)
+        remember_file(ledger, entry)
 
 
 def same_failure(ledger: Ledger, entry: Entry) -> int | None:
-    """Find the file's last attempt if it failed just as this one, so that each poll does not add another row."""
+    """Find the file's last attempt if it failed just as this one, so that each new try does not add a row."""
     found = ledger.query(
         """select id from (
                select * from {ledger}.loads where feed_id = {feed_id} and file = $1 order by id desc limit 1) latest
-           where status = 'failed' and stamp = $2 and error = $3""",
-        *(entry.delivery.name, entry.delivery.stamp, storable(ledger.conn, entry.result.error or "")),
+           where status = $2 and stamp = $3 and error = $4 and definition = $5""",
+        *(entry.delivery.name, entry.result.status, entry.delivery.stamp),
+        *(storable(ledger.conn, entry.result.error or ""), entry.feed.definition),
     ).fetchone()
     return found.id if found else None
 
@@ -138,7 +140,7 @@ def has_rows(conn: Connection, schema: str, name: str) -> bool:
 def remember_file(ledger: Ledger, entry: Entry) -> None:
     """Settle this version of the path, so that polls pass over it."""
     delivery = entry.delivery
-    if os.path.isabs(delivery.path):
+    if os.path.isabs(delivery.path) or entry.result.status == "failed" or isinstance(entry.refusal, NotDueError):
         return
     refused_by = entry.feed.definition if entry.refusal else None
     refused_at_writes = entry.writes_seen if isinstance(entry.refusal, ConflictError) else None
@@ -147,7 +149,7 @@ def remember_file(ledger: Ledger, entry: Entry) -> None:
            insert into {ledger}.files as f values ({feed_id}, $1, $2, $3, $4, $5, $6)
            on conflict (feed_id, path) do update
            set size = $2, stamp = $3, refused_by = $4, load_id = $5, refused_at_writes = $6
-           where (f.stamp, f.refused_by, f.load_id) is distinct from ($3, $4, $5)""",
+           where (f.stamp, f.refused_by, f.load_id, f.refused_at_writes) is distinct from ($3, $4, $5, $6)""",
         *(delivery.path, delivery.size, delivery.stamp, refused_by, entry.result.load_id, refused_at_writes),
     )
 
@@ -156,11 +158,9 @@ def accept_alarms(ledger: Ledger, load_ids: Sequence[int]) -> None:
     ledger.query("update {ledger}.loads set accepted_at = now() where id = any ($1) and accepted_at is null", load_ids)
 
 
-def mark_emptied(ledger: Ledger, load_id: int) -> Ledger:
-    """Note that all rows from before this load are gone, those from before the feed too."""
+def mark_emptied(ledger: Ledger) -> None:
+    """Record that all rows from before `ledger.emptied_before` are gone, those from before the feed too."""
     ledger.query(
-        """update {ledger}.feeds set emptied_before = $1, expects_rows = false, baseline = null
-           where id in ({table_feed_ids})""",
-        load_id,
+        "update {ledger}.feeds set emptied_before = $1, baseline = null where id in ({table_feed_ids})",
+        ledger.emptied_before,
     )
-    return replace(ledger, emptied_before=load_id, expects_rows=False, baseline=ledger.adopted_through)

@@ -39,7 +39,6 @@ class PastLoad:
     accepted: bool
     current: bool
     in_the_last_hour: bool
-    of_format_1: bool
     key: str | None
     """For a later upsert, the signature of the keys that it holds."""
 
@@ -53,6 +52,8 @@ class History:
     """This delivery's latest load, or that of this undated name."""
     echo: PastLoad | None = None
     """The last time that these bytes under this name were passed over."""
+    adopted: PastLoad | None = None
+    """The version of this name that `adopt` has marked as in the table."""
     first_attempt: PastLoad | None = None
     """The first attempt at these bytes since other bytes loaded under this name."""
     last_verdict: PastLoad | None = None
@@ -68,14 +69,14 @@ class History:
     """Of earlier days, newest first."""
 
 
-def read_history(ledger: Ledger, entry: Entry) -> History:
+def read_history(ledger: Ledger, entry: Entry, ignore_case: bool) -> History:
     delivery, position = entry.delivery, entry.position
     rows = ledger.query(
         _HISTORY,
         *(delivery.name, position.day, position.rank, position.arrival, position.by_arrival, delivery.dated),
         *(entry.result.sha256, delivery.stamp, entry.feed.target.mode),
         *map(ledger.json, (entry.scope, entry.constants, entry.fixed_values, entry.bounds)),
-        *(_MODES_WITHIN_A_DAY, entry.feed.name, ledger.emptied_before),
+        *(_MODES_WITHIN_A_DAY, entry.feed.name, ledger.emptied_before, ignore_case),
     )
     history = History()
     for role, *fields in rows:
@@ -99,8 +100,9 @@ def original_name(ledger: Ledger, delivery: Delivery, constants: Mapping[str, st
     return ledger.paths([names[0].file])[0] if len(names) == 1 else None
 
 
-def supplied_between(ledger: Ledger, load: PastLoad, since: date, columns: list[str]) -> bool:
-    """Whether the feed of `load` has supplied any of these columns from that day up to the load's."""
+def supplied_under_format_1(ledger: Ledger, feed_id: int, since: date, columns: list[str]) -> bool:
+    """Whether a feed has supplied any of these columns for that day or a later one, before the ledger's upgrade."""
     query = """select from {ledger}.loads
-               where feed_id = $1 and day between $2 and $3 and status = 'loaded' and columns && $4::text[] limit 1"""
-    return bool(ledger.query(query, load.feed_id, since, load.day, columns).rowcount)
+               where feed_id = $1 and day >= $2 and status = 'loaded' and stamp is null
+                 and columns && $3::text[] limit 1"""
+    return bool(ledger.query(query, feed_id, since, columns).rowcount)

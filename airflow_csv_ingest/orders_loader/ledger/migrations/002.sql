@@ -6,7 +6,7 @@ alter table {ledger}.feeds
     -- table's own oid is still ledger_oid.
     add table_oid oid,
     add ledger_oid oid,
-    -- The table had rows before its first load. They may be as new as this day.
+    -- The table had rows before its first load. A file of an earlier day could overwrite them.
     add baseline date,
     add adopted_through date,
     -- The last load left rows in the table, so if it is empty, someone else has emptied it.
@@ -21,6 +21,11 @@ update {ledger}.feeds f set
         where status = 'loaded' and inserted + updated + unchanged + deleted > 0 and feed_id in (
             select id from {ledger}.feeds where (table_schema, table_name) = (f.table_schema, f.table_name))
         order by id desc limit 1), false),
+    -- A first load that met rows shows that the table had some before.
+    baseline = (
+        select case when (array_agg(updated + unchanged + deleted order by id))[1] > 0 then min(day) end
+        from {ledger}.loads where status = 'loaded' and feed_id in (
+            select id from {ledger}.feeds where (table_schema, table_name) = (f.table_schema, f.table_name))),
     ledger_oid = tableoid,
     table_oid = (
         select c.oid from pg_class c join pg_namespace n on n.oid = c.relnamespace
@@ -40,6 +45,7 @@ alter table {ledger}.loads
     add ignored_columns text[] not null default array[]::text[],
     add ends_with_line_end boolean not null default false,
     add forced boolean not null default false,
+    add adopted boolean not null default false,
     -- The error as the file's sender may see it.
     add error_for_sender text;
 
