@@ -170,7 +170,7 @@ def test_a_packed_file_is_the_same_delivery_as_the_plain_one(site, suffix, pack)
 
 def test_a_zip_must_hold_one_csv(site):
     assert "a.csv, b.csv" in site.define(ID_AND_V).refusal(
-        zipped({"a.csv": CLEAN, "b.csv": CLEAN}), name="t-2026-10-01.zip"
+        zipped({"a.csv": CLEAN, "b.csv": CLEAN}), name="t-2026-10-01.csv.zip"
     )
 
 
