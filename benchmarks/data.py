@@ -18,7 +18,7 @@ COLUMNS = {
     "gift": "boolean",
     "note": "text",
 }
-_WORDS = "leave at door|call first|fragile, this side up|no signature|gift wrap|back entrance|café downstairs"
+_WORDS = "leave at door|call first|fragile, this side up|no signature|gift to_arrow|back entrance|café downstairs"
 CHUNK = 250_000
 
 

@@ -11,7 +11,7 @@ FILES_PER_RUN = 500
 
 def version_of(feed: Feed, found: Found) -> str:
     """Name this version of a file, alike on any host. A refused file that deserves another try gets a new name."""
-    parts = [feed.definition, found.path, found.stamp]
+    parts = [feed.config_hash, found.path, found.stamp]
     if found.lapsed:
         parts.append(str(found.lapsed.load_id))
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]

@@ -235,7 +235,7 @@ class Inbox:
             found.waiting = Waiting.for_stability(window, ages[found.path], found.state.size)
 
     def _is_before_the_feed(self, day: date, known: Known) -> bool:
-        if self.feed.start_date and day < self.source.pattern.day_of(self.feed.start_date):
+        if self.feed.start_date and day < self.source.pattern.period_of(self.feed.start_date).start:
             return True
         if known.adopted_through:
             return day <= known.adopted_through

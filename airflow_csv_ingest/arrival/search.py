@@ -38,7 +38,7 @@ def search_day(inbox: Inbox, conn: Connection, day: date, look_back: bool = Fals
     """`again` is a person's reload, accept or force, which also reaches into `failed`."""
     source = inbox.source
     back = ceil(source.lookback / timedelta(days=1)) if look_back else 0
-    days = {source.pattern.day_of(day - timedelta(count)) for count in range(back + 1)}
+    days = {source.pattern.period_of(day - timedelta(count)).start for count in range(back + 1)}
     look = inbox.look(days)
     search, earlier = Search(), []
     for found in look.files:

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.feed import Format
-from airflow_csv_ingest.reading import ColumnType, Wanted, arrays
+from airflow_csv_ingest.reading import ColumnSpec, ColumnType, arrays
 from airflow_csv_ingest.reading.columns import Kind
-from airflow_csv_ingest.reading.conversion import Context
-from airflow_csv_ingest.reading.converters import FALSE, TRUE, converter_for
-from airflow_csv_ingest.reading.numbers import CUT_BY_A_SPREADSHEET
+from airflow_csv_ingest.reading.types.conversion import Context
+from airflow_csv_ingest.reading.types.converters import FALSE, TRUE, converter_for
+from airflow_csv_ingest.reading.types.numbers import CUT_BY_A_SPREADSHEET
 
 NULL_WORDS = ("NA", "N/A", "n/a", "NULL", "null", "None", "#N/A", "-", "\\N")
 _CODE_NAMES = re.compile(
@@ -84,7 +84,7 @@ class Profile:
     def _holding(self, kind: Kind, settings: list[dict[str, Any]], texts: pa.Array) -> list[dict[str, Any]]:
         readings = []
         for setting in settings:
-            converter = converter_for(Wanted(self.name, ColumnType(kind, kind)), Context(Format(**setting)))
+            converter = converter_for(ColumnSpec(self.name, ColumnType(kind, kind)), Context(Format(**setting)))
             for some in (texts[:20], texts):  # most candidates fail at once
                 converted = converter.convert(some, np.zeros(len(some), np.int64))
                 if any(rows.any() for rows, _ in converted.faults):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Format, Source
-from airflow_csv_ingest.reading import ColumnType, Content, Reader, Wanted, arrays
+from airflow_csv_ingest.reading import ColumnSpec, ColumnType, Content, Reader, arrays
 from airflow_csv_ingest.reading.columns import Kind
 from airflow_csv_ingest.reading.header import TopRow, top_rows
 from airflow_csv_ingest.reading.reader import top_of
@@ -51,7 +51,9 @@ class Sample:
         """The last line, if the loader would take it for a row of totals. `numbers` are headers."""
         names = self.reader.header.names
         kinds: dict[str, Kind] = {name: "numeric" if name in numbers else "text" for name in filter(None, names)}
-        reader = Reader(self.content, None, format, [Wanted(name, ColumnType(it, it)) for name, it in kinds.items()])
+        reader = Reader(
+            self.content, None, format, [ColumnSpec(name, ColumnType(it, it)) for name, it in kinds.items()]
+        )
         try:
             deque(reader.batches(), maxlen=0)
         except ValidationError as error:
@@ -67,7 +69,7 @@ def open_sample(path: Path, encoding: str) -> Sample:
     )
     names = list(filter(None, row.names)) if has_header else [f"column_{n + 1}" for n in range(len(row.fields))]
     format = Format(encoding=encoding, delimiter=row.dialect.delimiter, header=has_header, title=True)
-    columns = [Wanted(name, ColumnType("text", "text")) for name in dict.fromkeys(names)]
+    columns = [ColumnSpec(name, ColumnType("text", "text")) for name in dict.fromkeys(names)]
     return Sample(path, Reader(content, None, format, columns), has_header, content, [])
 
 

@@ -3,6 +3,7 @@
 from airflow_csv_ingest.feed.folder import feed_files, read_feeds
 from airflow_csv_ingest.feed.models import Checks, Column, Feed, Format, Source, Target, as_feed
 from airflow_csv_ingest.feed.pattern import FilePattern, NameMatch, without_compression
+from airflow_csv_ingest.feed.period import Period
 from airflow_csv_ingest.feed.units import Allowance
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "FilePattern",
     "Format",
     "NameMatch",
+    "Period",
     "Source",
     "Target",
     "as_feed",

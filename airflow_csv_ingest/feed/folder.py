@@ -37,7 +37,7 @@ def read_feeds(
                 if (owner := taken.setdefault((key, value), path)) != path:
                     raise FeedError(f"{key}: {value!r} is already that of {owner.name}", file=str(path))
             # The ledger takes such twins for one feed, so the second one's columns would never load.
-            twin = by_ledger.setdefault((feed.origin, feed.target.conn_id, feed.target.table), feed)
+            twin = by_ledger.setdefault((feed.source_hash, feed.target.conn_id, feed.target.table), feed)
             if twin.columns.keys() != feed.columns.keys():
                 raise FeedError(f"takes the same files into one table as {twin.name}; merge them", file=str(path))
             feeds.append(feed)

@@ -390,7 +390,7 @@ class Feed(Section):
         return self._anchored(re.sub(r"\$\{(\w+)\}", variable, self.source.root))
 
     @cached_property
-    def definition(self) -> str:
+    def config_hash(self) -> str:
         """A digest of the keys that can change a file's verdict. When it changes, refused files get another try.
 
         Keys at their default are left out, so a release that adds a key does not change it.
@@ -406,7 +406,7 @@ class Feed(Section):
         return _digest(json.dumps({name: value for name, value in keys.items() if value}, sort_keys=True))
 
     @cached_property
-    def origin(self) -> str:
+    def source_hash(self) -> str:
         """The same for two feeds that take the same files, which is how the ledger knows a renamed one."""
         root = self.source.root if self.source.root.startswith("${") else self._anchored(self.source.root)
         return _digest((root, self.source.conn_id, self.source.pattern.text, sorted(self.values.items())))

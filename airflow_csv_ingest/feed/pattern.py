@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
 
+from airflow_csv_ingest.feed.period import Length, Period
+
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
 ARCHIVED_VERSION = re.compile(r"~(\d+)(?=(\.\w+){0,2}$)")  # a second a.csv is put away as a~2.csv
 FIELD = re.compile(r"\{([A-Za-z_]\w*)(?::([^{}]+))?\}")
@@ -76,9 +78,14 @@ class FilePattern:
             return None
         return NameMatch(day, {field: found[f"field_{field}"] for field in self.fields})
 
-    def day_of(self, day: date) -> date:
-        """The day of the file that covers `day`: the first of the month, where names give only the month."""
-        return day.replace(day=1) if self.dated and not {"d", "j"} & set(self._date_parts) else day
+    @cached_property
+    def period_length(self) -> Length:
+        """What one file stands for: a month where names give only the month, and else a day."""
+        return "month" if self.dated and not {"d", "j"} & set(self._date_parts) else "day"
+
+    def period_of(self, day: date) -> Period:
+        """Return the period of the file that covers a day."""
+        return Period.containing(day, self.period_length)
 
     def only_name(self, day: date | None, fields: Mapping[str, str]) -> str | None:
         """The one name that fits, where the day and the fields leave nothing open."""

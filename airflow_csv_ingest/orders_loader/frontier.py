@@ -8,7 +8,7 @@ from airflow_csv_ingest.orders_loader.database import Connection, quoted, run
 from airflow_csv_ingest.orders_loader.job import Job
 from airflow_csv_ingest.orders_loader.layout import Layout
 from airflow_csv_ingest.reading import Rows
-from airflow_csv_ingest.reading.arrays import Mask, unwrap
+from airflow_csv_ingest.reading.arrays import Mask, to_numpy
 
 # A value as the number that Arrow holds for it.
 _AS_A_NUMBER = {
@@ -29,7 +29,7 @@ class Frontier:
     def beyond(self, rows: Rows) -> Mask:
         if self.column is None:
             return np.full(len(rows), self.nothing_to_meet)
-        return unwrap(rows.values[self.column]) > self.highest
+        return to_numpy(rows.values[self.column]) > self.highest
 
     def for_job(self, job: Job) -> "Frontier":
         if self.nothing_to_meet or job.mode == "append":

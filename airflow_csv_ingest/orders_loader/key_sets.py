@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from airflow_csv_ingest.orders_loader.line_sets import LineSet
 from airflow_csv_ingest.orders_loader.spill import Spill
 from airflow_csv_ingest.reading import Rows, arrays
-from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
-from airflow_csv_ingest.reading.converters import as_text
+from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.fingerprints import fingerprints
+from airflow_csv_ingest.reading.types.converters import as_text
 
 PART_KEYS = 1 << 20
 PART_BYTES = 48 << 20
@@ -37,10 +37,10 @@ def among(keys: pa.Array, others: pa.Array) -> Mask:
     if not len(others):
         return np.zeros(len(keys), bool)
     if pa.types.is_integer(keys.type):
-        theirs = unwrap(others)
+        theirs = to_numpy(others)
         if int(theirs.max()) - int(theirs.min()) < 32 * PART_KEYS:  # close enough for a table of flags
-            return np.isin(unwrap(keys), theirs, kind="table")
-    return unwrap(pc.is_in(keys, others))
+            return np.isin(to_numpy(keys), theirs, kind="table")
+    return to_numpy(pc.is_in(keys, others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class Part:
     def within_bounds(self, keys: pa.Array) -> pa.Array:
         """Return those of the keys that this part could hold."""
         if pa.types.is_integer(keys.type):
-            low, high = wrap(np.array([int.from_bytes(end) - 2**63 for end in (self.low, self.high)], np.int64))
+            low, high = to_arrow(np.array([int.from_bytes(end) - 2**63 for end in (self.low, self.high)], np.int64))
         else:
             offsets = arrays.offsets_of(np.array([len(self.low), len(self.high)]))
             low, high = arrays.from_bytes(self.low + self.high, offsets, keys.type)
@@ -196,7 +196,7 @@ class KeySet:
             if 3 * sum(part.among(sample).sum() for part in overlapping) < len(sample):
                 return other
         for part in overlapping:
-            keys = keys.filter(wrap(~among(keys, other.within_bounds(part.keys()))))
+            keys = keys.filter(to_arrow(~among(keys, other.within_bounds(part.keys()))))
             if not len(keys):
                 return None
         return other if len(keys) == other.count else Part.of(keys)
@@ -209,7 +209,7 @@ class KeySet:
             if kept.all():
                 rest._chunks.append(chunk)
             elif kept.any():
-                rest._chunks.append(_Chunk.of(chunk.part.keys().filter(wrap(kept)), lines[kept], rest._spill))
+                rest._chunks.append(_Chunk.of(chunk.part.keys().filter(to_arrow(kept)), lines[kept], rest._spill))
         return rest
 
     def _partition(self) -> list[_Chunk]:
@@ -226,7 +226,7 @@ class KeySet:
         """Deal the keys into ranges of about equal size, with one chunk unpacked at a time."""
         samples = pa.concat_arrays([_sample(chunk.part.keys()) for chunk in self._chunks])
         count = min(RANGES_PER_CHUNK * len(self._chunks), len(samples))
-        boundaries = samples.sort().take(wrap(np.arange(count) * len(samples) // count))
+        boundaries = samples.sort().take(to_arrow(np.arange(count) * len(samples) // count))
         ranges: list[list[_Chunk]] = [[] for _ in range(count)]
         while self._chunks:
             chunk = self._chunks.pop(0)
@@ -236,7 +236,7 @@ class KeySet:
             order = np.argsort(places, kind="stable")
             for pieces, rows in zip(ranges, np.split(order, np.cumsum(np.bincount(places))), strict=False):
                 if rows.size:
-                    pieces.append(_Chunk.of(keys.take(wrap(rows)), lines[rows], self._spill))
+                    pieces.append(_Chunk.of(keys.take(to_arrow(rows)), lines[rows], self._spill))
         while ranges:
             for piece in ranges.pop(0):
                 self.add(piece.part.keys(), piece.lines())
@@ -245,7 +245,7 @@ class KeySet:
 
 def _sample(keys: pa.Array) -> pa.Array:
     places = np.linspace(0, len(keys) - 1, min(len(keys), SAMPLE_KEYS), dtype=np.int64)
-    return keys.take(wrap(places))
+    return keys.take(to_arrow(places))
 
 
 def _range_of_each(keys: pa.Array, boundaries: pa.Array) -> Ints:
@@ -254,8 +254,8 @@ def _range_of_each(keys: pa.Array, boundaries: pa.Array) -> Ints:
     places = np.zeros(len(keys), np.min_scalar_type(2 * last))
     for bit in reversed(range(last.bit_length())):
         tried = np.minimum(places + (1 << bit), last)
-        reached = pc.greater_equal(keys, boundaries.take(wrap(tried)))
-        places = np.where(unwrap(reached), tried, places)
+        reached = pc.greater_equal(keys, boundaries.take(to_arrow(tried)))
+        places = np.where(to_numpy(reached), tried, places)
     return places
 
 
@@ -281,7 +281,7 @@ class RepeatWatch:
         self._prints = bytearray()
 
     def add(self, keys: pa.Array) -> None:
-        prints = unwrap(keys) if pa.types.is_integer(keys.type) else fingerprints(keys)
+        prints = to_numpy(keys) if pa.types.is_integer(keys.type) else fingerprints(keys)
         self._prints += prints.tobytes()
 
     def suspects_a_repeat(self) -> bool:

@@ -21,7 +21,7 @@ from airflow_csv_ingest.orders_loader.stage import STAGE, send
 from airflow_csv_ingest.orders_loader.table import TableColumn
 from airflow_csv_ingest.orders_loader.transaction import temporary
 from airflow_csv_ingest.reading.arrays import Ints
-from airflow_csv_ingest.reading.converters import as_text
+from airflow_csv_ingest.reading.types.converters import as_text
 
 HELD = temporary("held")
 Columns = tuple[TableColumn, ...]

@@ -14,9 +14,9 @@ from airflow_csv_ingest.feed.pattern import FIELD, fill
 from airflow_csv_ingest.feed.units import MAX_NAME_BYTES
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.table import DEFAULT_LOAD_ID_COLUMN, Table, TableColumn
-from airflow_csv_ingest.reading import Reader, Wanted, comparable
+from airflow_csv_ingest.reading import ColumnSpec, Reader, comparable
 from airflow_csv_ingest.reading.checking import read_constant
-from airflow_csv_ingest.reading.converters import as_text
+from airflow_csv_ingest.reading.types.converters import as_text
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Layout:
             return list(dict.fromkeys([*(name for name in self.scope if per_scope and name not in key), *key]))
         return [name for index in self.table.indexes if index.primary for name in index.columns if name]
 
-    def wanted(self, load_id: int, supplied_before: Collection[str]) -> list[Wanted]:
+    def wanted(self, load_id: int, supplied_before: Collection[str]) -> list[ColumnSpec]:
         constants = self.constants | ({self.load_id_column: str(load_id)} if self.load_id_column else {})
         listed = any(options.value is None for options in self.declared.values())
         names = [*self.declared, *constants] if listed else [*self.table.columns]
@@ -123,7 +123,7 @@ class Layout:
                 expected = not column.added and (not column.fills_itself or column.name in supplied_before)
             constant, is_day = constants.get(column.name), column.name == self.day_column
             expected = (expected or column.name in self.feed.target.key) and constant is None
-            wanted.append(Wanted(column.name, column.type, options, expected, column.not_null, constant, is_day))
+            wanted.append(ColumnSpec(column.name, column.type, options, expected, column.not_null, constant, is_day))
         return wanted
 
     def key(self, supplied: Collection[str]) -> list[str]:
@@ -152,7 +152,7 @@ class Layout:
 
     def _canonical(self, names: Sequence[str]) -> dict[str, str]:
         columns = (
-            Wanted(
+            ColumnSpec(
                 name, self.table.columns[name].type, self.declared.get(name, Column()), constant=self.constants[name]
             )
             for name in names

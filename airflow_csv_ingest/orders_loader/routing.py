@@ -16,7 +16,7 @@ from airflow_csv_ingest.orders_loader.job import Job, staged_type
 from airflow_csv_ingest.orders_loader.key_sets import NO_LINES, RepeatWatch, keys_of
 from airflow_csv_ingest.orders_loader.stage import FEW_ROWS, Pause, Piece, Tally, set_aside, staged_rows
 from airflow_csv_ingest.reading import Batch, Rows
-from airflow_csv_ingest.reading.arrays import Ints, unwrap
+from airflow_csv_ingest.reading.arrays import Ints, to_numpy
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 PAUSE_AFTER_BYTES = 8 << 20
@@ -76,7 +76,7 @@ class Router:
         tally, in_key_order = self._tally, False
         tally.staged += len(rows)
         if self._frontier.column:
-            values = unwrap(rows.values[self._frontier.column])
+            values = to_numpy(rows.values[self._frontier.column])
             low, high = int(values.min()), int(values.max())
             for ends in tally.staged_range, tally.unsifted_range:
                 ends[:] = min([low, *ends]), max([high, *ends])

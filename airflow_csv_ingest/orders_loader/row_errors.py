@@ -17,7 +17,7 @@ from airflow_csv_ingest.orders_loader.stage import Tally, send, set_aside
 from airflow_csv_ingest.orders_loader.transaction import temporary
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints
-from airflow_csv_ingest.reading.bad_rows import fault_table, with_raw_text
+from airflow_csv_ingest.reading.row_errors import fault_table, with_raw_text
 
 FAULTS = temporary("faults")
 FAULTS_PAST_THE_LIMIT = 10_000  # how many more to look for, for the report, once the file is sure to be refused

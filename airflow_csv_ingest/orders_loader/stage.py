@@ -15,9 +15,9 @@ from airflow_csv_ingest.orders_loader.key_sets import KeySet
 from airflow_csv_ingest.orders_loader.table import TableColumn
 from airflow_csv_ingest.orders_loader.transaction import temporary
 from airflow_csv_ingest.reading import BadRowReport
-from airflow_csv_ingest.reading.arrays import Ints, wrap
-from airflow_csv_ingest.reading.bad_rows import FAULT_FIELDS, first_of_each_row
+from airflow_csv_ingest.reading.arrays import Ints, to_arrow
 from airflow_csv_ingest.reading.read_ahead import read_ahead
+from airflow_csv_ingest.reading.row_errors import FAULT_FIELDS, first_of_each_row
 
 STAGE = temporary("stage")
 MOST_STAGED_COLUMNS = 1597  # PostgreSQL's 1,600, less three of our own
@@ -58,7 +58,7 @@ def _stage(columns: list[TableColumn]) -> Destination:
 
 
 def staged_rows(columns: list[TableColumn], values: list[pa.Array], lines: Ints) -> Piece:
-    return _stage(columns), wire.encode([*values, wrap(lines.astype(np.int64, copy=False))])
+    return _stage(columns), wire.encode([*values, to_arrow(lines.astype(np.int64, copy=False))])
 
 
 def require_stage(job: Job, tally: Tally) -> None:
@@ -74,7 +74,7 @@ def set_aside(job: Job, tally: Tally, faults: pa.Table) -> Iterator[Piece]:
     allowed = job.entry.feed.checks.max_bad_rows
     if allowed.amount and (allowed.percent or tally.bad.rows <= allowed.amount):
         rows = [column.combine_chunks() for column in first_of_each_row(faults).columns]
-        load_id = wrap(np.full(len(rows[0]), job.entry.result.load_id, np.int64))
+        load_id = to_arrow(np.full(len(rows[0]), job.entry.result.load_id, np.int64))
         rejects = f"{quoted(job.ledger.schema)}.rejects (load_id, {', '.join(FAULT_FIELDS)})"
         yield Destination(rejects), wire.encode([load_id, *rows])
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_csv_ingest.reading import arrays
-from airflow_csv_ingest.reading.arrays import unwrap, wrap
-from airflow_csv_ingest.reading.numbers import Exact
+from airflow_csv_ingest.reading.arrays import to_arrow, to_numpy
+from airflow_csv_ingest.reading.types.numbers import DecimalArray
 
 HEADER, TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 _DAYS_TO_2000 = 10957
@@ -22,7 +22,7 @@ def encode(columns: Sequence[pa.Array], jsonb: Collection[int] = (), order: pa.A
     fixed: list[Any] = [np.array(len(columns), ">i2")]
     for index, values in enumerate(columns):
         payload = _payload(arrays.joined("\x01", values) if index in jsonb else values)
-        present = unwrap(values.is_valid()) if values.null_count else None
+        present = to_numpy(values.is_valid()) if values.null_count else None
         if isinstance(payload, np.ndarray) and present is None:
             fixed += [np.array(payload.itemsize, ">i4"), payload]
             continue
@@ -30,7 +30,7 @@ def encode(columns: Sequence[pa.Array], jsonb: Collection[int] = (), order: pa.A
         sizes = arrays.lengths(payload)
         if present is not None:
             sizes = np.where(present, sizes, -1)
-            buffers = [wrap(present).buffers()[1], *map(pa.py_buffer, reversed(arrays.to_bytes(payload)))]
+            buffers = [to_arrow(present).buffers()[1], *map(pa.py_buffer, reversed(arrays.to_bytes(payload)))]
             payload = pa.Array.from_buffers(pa.binary(), count, buffers)
         pieces += [_side_by_side([*fixed, sizes.astype(">i4")], count), payload]
         fixed = []
@@ -52,10 +52,10 @@ def _payload(values: pa.Array) -> Any:
     if pa.types.is_string(type):
         return values.view(pa.binary())
     if pa.types.is_struct(type):
-        return _numeric(Exact.from_array(values))
+        return _numeric(DecimalArray.from_array(values))
     if pa.types.is_fixed_size_binary(type):
-        return unwrap(values, "V16")
-    numbers = unwrap(values)
+        return to_numpy(values, "V16")
+    numbers = to_numpy(values)
     if pa.types.is_date(type):
         numbers = numbers - _DAYS_TO_2000
     elif pa.types.is_timestamp(type):
@@ -63,11 +63,11 @@ def _payload(values: pa.Array) -> Any:
     return numbers.astype(numbers.dtype.newbyteorder(">"))
 
 
-def _numeric(exact: Exact) -> pa.Array:
+def _numeric(exact: DecimalArray) -> pa.Array:
     """Digits in fours counted from the point, after their count, the weight of the first, the sign and the scale."""
     sizes = arrays.lengths(exact.digits)
     left = -exact.point & 3
-    padded = arrays.joined(_ZEROS.take(wrap(left)), exact.digits, _ZEROS.take(wrap(-(left + sizes) & 3)))
+    padded = arrays.joined(_ZEROS.take(to_arrow(left)), exact.digits, _ZEROS.take(to_arrow(-(left + sizes) & 3)))
     data, offsets = arrays.to_bytes(padded)
     pairs = data.view("<u2")
     hundreds = (pairs & 15) * 10 + (pairs >> 8 & 15)

@@ -34,7 +34,7 @@ from airflow_csv_ingest.orders_loader.routing import Router
 from airflow_csv_ingest.orders_loader.row_errors import FAULTS, FAULTS_PAST_THE_LIMIT
 from airflow_csv_ingest.orders_loader.scouting import Foreseen
 from airflow_csv_ingest.orders_loader.stage import STAGE, Tally, require_stage, send
-from airflow_csv_ingest.reading.arrays import Ints, unwrap, wrap
+from airflow_csv_ingest.reading.arrays import Ints, to_arrow, to_numpy
 
 
 @dataclass
@@ -109,9 +109,9 @@ def _try_quickly(job: Job, frontier: Frontier, held: Ints) -> Outcome | None:
     if outcome := _quick(job, frontier, held, None):
         return outcome
     if foreseen := scouting.scout(job):
-        is_written = ~np.isin(unwrap(foreseen.faults["line"].combine_chunks()), held)
+        is_written = ~np.isin(to_numpy(foreseen.faults["line"].combine_chunks()), held)
         if is_written.any():
-            return _quick(job, frontier, held, replace(foreseen, faults=foreseen.faults.filter(wrap(is_written))))
+            return _quick(job, frontier, held, replace(foreseen, faults=foreseen.faults.filter(to_arrow(is_written))))
     return None
 
 

@@ -55,7 +55,7 @@ def request_of(feed: Feed, context: Any) -> Request:
         bare_date = kind == "manual" and context.get("logical_date") and as_typed.time() == time()
         day = (as_typed if bare_date else due.astimezone(zone)).date() + offset
     return Request(
-        day=feed.source.pattern.day_of(day),
+        day=feed.source.pattern.period_of(day).start,
         due=due,
         started=run.start_date or datetime.now(UTC),
         kind=kind,

@@ -41,20 +41,20 @@ def slices(data: Any, starts: Ints, ends: Ints) -> pa.Array:
     """`data[start:end]` for each pair. The pairs rise and do not overlap."""
     bounds = np.zeros(2 * len(starts) + 1, np.int32)
     bounds[1::2], bounds[2::2] = starts, ends
-    return pc.take(from_bytes(data, bounds), wrap(np.arange(1, len(bounds), 2, dtype=np.int32)), boundscheck=False)
+    return pc.take(from_bytes(data, bounds), to_arrow(np.arange(1, len(bounds), 2, dtype=np.int32)), boundscheck=False)
 
 
 def lengths(texts: pa.Array) -> Ints:
     return np.diff(to_bytes(texts)[1])
 
 
-def wrap(values: NDArray[Any], type: Any = None) -> pa.Array:
+def to_arrow(values: NDArray[Any], type: Any = None) -> pa.Array:
     """`pa.array` without its look for pandas, which would import it."""
     data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
     return pa.Array.from_buffers(type or pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
 
 
-def unwrap(values: pa.Array, dtype: Any = None) -> NDArray[Any]:
+def to_numpy(values: pa.Array, dtype: Any = None) -> NDArray[Any]:
     """The numbers or flags of an array, whatever stands under its nulls."""
     data = values.buffers()[1] or b""
     if values.type == pa.bool_():
@@ -78,13 +78,13 @@ def shapes(texts: pa.Array, table: bytes = DIGITS_AS_NINES) -> tuple[list[bytes]
     """
     data, offsets = to_bytes(texts)
     encoded = from_bytes(data.tobytes().translate(table), offsets, pa.binary()).dictionary_encode()
-    return encoded.dictionary.to_pylist(), unwrap(encoded.indices).astype(np.intp)
+    return encoded.dictionary.to_pylist(), to_numpy(encoded.indices).astype(np.intp)
 
 
 def spread(values: pa.Array, present: Mask) -> pa.Array:
     """Put `values` where `present` is true, and nulls between."""
     places = np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)
-    indices = pa.Array.from_buffers(pa.int32(), len(present), [wrap(present).buffers()[1], pa.py_buffer(places)])
+    indices = pa.Array.from_buffers(pa.int32(), len(present), [to_arrow(present).buffers()[1], pa.py_buffer(places)])
     return values.take(indices)
 
 
@@ -113,4 +113,4 @@ def joined(*parts: Any) -> pa.Array:
 
 
 def repeated(value: pa.Array, count: int) -> pa.Array:
-    return value.take(wrap(np.zeros(count, np.int32)))
+    return value.take(to_arrow(np.zeros(count, np.int32)))

@@ -11,17 +11,17 @@ import pyarrow.compute as pc
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
-from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
-from airflow_csv_ingest.reading.bad_rows import cell_faults, fault_table, with_raw_text
-from airflow_csv_ingest.reading.columns import Wanted
-from airflow_csv_ingest.reading.conversion import Context, require_agreement
-from airflow_csv_ingest.reading.converters import as_text, converter_for
+from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
+from airflow_csv_ingest.reading.columns import ColumnSpec
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import Header
 from airflow_csv_ingest.reading.raw_text import escaped
 from airflow_csv_ingest.reading.records import Records
+from airflow_csv_ingest.reading.row_errors import cell_faults, fault_table, with_raw_text
 from airflow_csv_ingest.reading.row_shapes import by_shape, first_reordered
 from airflow_csv_ingest.reading.totals import CLOSING_ROWS, TotalWatch
+from airflow_csv_ingest.reading.types.conversion import Context, require_agreement
+from airflow_csv_ingest.reading.types.converters import as_text, converter_for
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Rows:
     def where(self, keep: Mask) -> "Rows":
         if keep.all():
             return self
-        rows = wrap(np.flatnonzero(keep))
+        rows = to_arrow(np.flatnonzero(keep))
         return Rows(self.lines[keep], {name: values.take(rows) for name, values in self.values.items()})
 
 
@@ -50,7 +50,7 @@ class Batch:
     """How many bad rows may stand for any key."""
 
 
-def read_constant(column: Wanted) -> pa.Array:
+def read_constant(column: ColumnSpec) -> pa.Array:
     """A constant is the feed's text, not the vendor's, so the file's format does not apply to it."""
     plain = replace(column, options=Column(format=column.options.format))
     converter = converter_for(plain, Context(Format(decimal=".")))
@@ -68,7 +68,7 @@ class Checker:
         self,
         header: Header,
         format: Format,
-        columns: Sequence[Wanted],
+        columns: Sequence[ColumnSpec],
         key: Sequence[str],
         whole_file: Callable[[], Generator[Records, None, None]],
         database_encoding: str | None,
@@ -135,7 +135,7 @@ class Checker:
         faults = []
         if len(ragged):
             self._unreadable |= set(self.converters)
-            counts = wrap(ragged.counts).cast(pa.string())
+            counts = to_arrow(ragged.counts).cast(pa.string())
             reasons = arrays.joined(f"the row does not have {len(self._header.names)} fields [it has ", counts, "]")
             faults.append(with_raw_text(fault_table(ragged.lines, None, None, reasons), ragged, ragged=True))
         if len(headers):
@@ -145,24 +145,26 @@ class Checker:
             faults.append(with_raw_text(fault_table(headers.lines, None, None, "the row repeats the header"), headers))
         return faults
 
-    def _texts(self, column: Wanted, records: Records) -> pa.Array:
+    def _texts(self, column: ColumnSpec, records: Records) -> pa.Array:
         texts = records.column(self._header.positions[column.name])
         return arrays.trimmed(texts) if self._format.trim or column.type.kind != "text" else texts
 
-    def _nulls(self, column: Wanted, texts: pa.Array) -> Mask:
+    def _nulls(self, column: ColumnSpec, texts: pa.Array) -> Mask:
         own = column.options.null_values
         spellings = self._format.null_values if own is None else own
         in_key, is_text = column.name in self._key, column.type.kind == "text" and column.type.labels is None
         empty_is_text = is_text and (len(self._key) > 1 if in_key else "" not in spellings)
         nulls = (arrays.lengths(texts) == 0) & (not empty_is_text)
         if words := [word for word in spellings if word]:
-            nulls |= unwrap(pc.is_in(texts, arrays.texts_of(*words)))
+            nulls |= to_numpy(pc.is_in(texts, arrays.texts_of(*words)))
         return nulls
 
-    def _convert(self, column: Wanted, texts: pa.Array, records: Records) -> tuple[pa.Array, list[tuple[Mask, str]]]:
+    def _convert(
+        self, column: ColumnSpec, texts: pa.Array, records: Records
+    ) -> tuple[pa.Array, list[tuple[Mask, str]]]:
         nulls, faults = self._nulls(column, texts), []
         if records.has_nul:
-            has_nul = unwrap(pc.match_substring(texts, "\0"))
+            has_nul = to_numpy(pc.match_substring(texts, "\0"))
             faults.append((has_nul, "holds a NUL character, which PostgreSQL cannot store; see format.strip_nul"))
         if column.type.kind in ("text", "other"):  # other values reach the database as numbers
             faults += self._encoding_faults(texts, nulls)
@@ -170,7 +172,7 @@ class Checker:
         faults += value_faults
         if (constant := self._constants.get(column.name)) is not None:
             same = arrays.repeated(constant, len(texts))
-            differs = unwrap(pc.not_equal(as_text(values), as_text(same))) & ~nulls if not nulls.all() else ~nulls
+            differs = to_numpy(pc.not_equal(as_text(values), as_text(same))) & ~nulls if not nulls.all() else ~nulls
             return same, [*faults, (differs, f"is not this file's day, {column.constant}")]
         if column.name in self._key:
             faults.append((nulls, "is empty or stands for null, but it is part of the key"))
@@ -183,16 +185,16 @@ class Checker:
         if storable is texts:
             return []
         reason = f"holds a character that the database cannot store, as its encoding is {self._database_encoding}"
-        return [(unwrap(pc.not_equal(storable, texts)) & ~nulls, reason)]
+        return [(to_numpy(pc.not_equal(storable, texts)) & ~nulls, reason)]
 
     def _convert_present(
-        self, column: Wanted, texts: pa.Array, lines: Ints, present: Mask
+        self, column: ColumnSpec, texts: pa.Array, lines: Ints, present: Mask
     ) -> tuple[pa.Array, list[tuple[Mask, str]]]:
         converter, whole = self.converters[column.name], bool(present.all())
         if not present.any():
             return pa.nulls(len(texts), converter.arrow_type), []
         if not whole:
-            texts, lines = texts.filter(wrap(present)), lines[present]
+            texts, lines = texts.filter(to_arrow(present)), lines[present]
         converted = converter.convert(texts, lines)
         if self._totals and converted.amounts is not None and column.name not in self._key:
             self._totals.add(column.name, converted.amounts, int(lines[-1]))
@@ -220,12 +222,12 @@ class Checker:
             if converter.undecided():
                 texts = self._texts(converter.column, records)
                 if (present := ~self._nulls(converter.column, texts)).any():
-                    converter.observe(texts.filter(wrap(present)), records.lines[present])
+                    converter.observe(texts.filter(to_arrow(present)), records.lines[present])
 
 
 def _foreseen_among(records: Records, foreseen: pa.Table, bad: Mask) -> list[pa.Table]:
     """The faults, found by an earlier pass, that fall on these records. Marks them in `bad`."""
-    lines = unwrap(foreseen["line"].chunk(0))
+    lines = to_numpy(foreseen["line"].chunk(0))
     start, end = np.searchsorted(lines, [records.lines[0], records.lines[-1] + 1])
     rows = np.searchsorted(records.lines, lines[start:end])
     bad[rows] = True

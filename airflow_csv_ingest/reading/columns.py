@@ -27,7 +27,7 @@ class ColumnType:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ColumnSpec:
     name: str
     type: ColumnType
     options: Column = field(default_factory=Column)

@@ -10,11 +10,11 @@ import numpy as np
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.columns import comparable
-from airflow_csv_ingest.reading.conversion import Converted, Converter
-from airflow_csv_ingest.reading.converters import as_text
 from airflow_csv_ingest.reading.lines import count_lines
-from airflow_csv_ingest.reading.numbers import Numbers
 from airflow_csv_ingest.reading.records import FOOTER_BYTES, Splitter
+from airflow_csv_ingest.reading.types.conversion import Converted, Converter
+from airflow_csv_ingest.reading.types.converters import as_text
+from airflow_csv_ingest.reading.types.numbers import Numbers
 
 _BLANK_LINE = re.compile(r"[\s,;|\"\x1a]*")
 

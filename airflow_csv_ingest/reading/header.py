@@ -14,10 +14,10 @@ from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.feed.models import MAX_COLUMNS
 from airflow_csv_ingest.reading.arrays import SPACES, texts_of
-from airflow_csv_ingest.reading.columns import Wanted, comparable
-from airflow_csv_ingest.reading.conversion import Context
-from airflow_csv_ingest.reading.converters import converter_for
+from airflow_csv_ingest.reading.columns import ColumnSpec, comparable
 from airflow_csv_ingest.reading.records import Dialect
+from airflow_csv_ingest.reading.types.conversion import Context
+from airflow_csv_ingest.reading.types.converters import converter_for
 
 DELIMITERS = ",;\t|"
 TOP_LINES = 100
@@ -79,7 +79,7 @@ def top_rows(top: bytes, format: Format) -> Iterator[TopRow]:
                 yield TopRow(dialect, fields, index + 1, index + 1 + reader.line_num)
 
 
-def find_header(top: bytes, format: Format, columns: Sequence[Wanted]) -> Header:
+def find_header(top: bytes, format: Format, columns: Sequence[ColumnSpec]) -> Header:
     """`top` is the start of the file, as UTF-8."""
     columns = [column for column in columns if column.from_file]
     if not top.strip():
@@ -118,7 +118,7 @@ def find_header(top: bytes, format: Format, columns: Sequence[Wanted]) -> Header
     return header
 
 
-def _could_be_a_row(row: TopRow, header: Header, columns: Sequence[Wanted], format: Format) -> bool:
+def _could_be_a_row(row: TopRow, header: Header, columns: Sequence[ColumnSpec], format: Format) -> bool:
     width = len(header.names)
     if not len(row.names) <= width <= len(row.fields):
         return False
@@ -131,7 +131,7 @@ def _could_be_a_row(row: TopRow, header: Header, columns: Sequence[Wanted], form
     return mostly_filled and len(unread) < len(values) and all(text[:1].isdigit() for text in unread)
 
 
-def _reads_as(column: Wanted, text: str, format: Format) -> bool:
+def _reads_as(column: ColumnSpec, text: str, format: Format) -> bool:
     try:
         converted = converter_for(column, Context(format)).convert(texts_of(text), np.zeros(1, np.int64))
     except ValidationError:  # it reads in two ways
@@ -139,7 +139,7 @@ def _reads_as(column: Wanted, text: str, format: Format) -> bool:
     return not any(rows.any() for rows, _ in converted.faults)
 
 
-def _positions(row: TopRow, columns: Sequence[Wanted]) -> dict[str, int]:
+def _positions(row: TopRow, columns: Sequence[ColumnSpec]) -> dict[str, int]:
     """Where names differ only in spelling, as `ab` and `a_b` do, the exact one decides."""
     places: dict[str, list[int]] = defaultdict(list)
     for position, name in enumerate(row.names):
@@ -159,7 +159,7 @@ def _positions(row: TopRow, columns: Sequence[Wanted]) -> dict[str, int]:
     return positions
 
 
-def _by_position(top: bytes, format: Format, columns: Sequence[Wanted]) -> Header:
+def _by_position(top: bytes, format: Format, columns: Sequence[ColumnSpec]) -> Header:
     rows = list(top_rows(top, format))
     first = [row for row in rows if row.line == rows[0].line]
     if not first:
@@ -173,7 +173,7 @@ def _by_position(top: bytes, format: Format, columns: Sequence[Wanted]) -> Heade
     return Header(row.dialect, [column.headers[0] for column in columns], positions, 1 + skip, offset)
 
 
-def _not_found(top: bytes, row: TopRow | None, columns: Sequence[Wanted]) -> ValidationError:
+def _not_found(top: bytes, row: TopRow | None, columns: Sequence[ColumnSpec]) -> ValidationError:
     names = row.names if row else []
     line = row.line if row else 1
     if _may_hold_other_data(names, columns):
@@ -204,7 +204,7 @@ def _not_found(top: bytes, row: TopRow | None, columns: Sequence[Wanted]) -> Val
     )
 
 
-def _may_hold_other_data(fields: list[str], columns: Sequence[Wanted]) -> bool:
+def _may_hold_other_data(fields: list[str], columns: Sequence[ColumnSpec]) -> bool:
     """Tell whether a line could be a row with fields that the feed does not load. No message may quote those."""
     if 1 < len(fields) <= len(columns):
         return False

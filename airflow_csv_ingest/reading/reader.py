@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.reading.checking import Batch, Checker
-from airflow_csv_ingest.reading.columns import Wanted
+from airflow_csv_ingest.reading.columns import ColumnSpec
 from airflow_csv_ingest.reading.compression import BLOCK_BYTES, Blocks
 from airflow_csv_ingest.reading.content import Content, as_utf8
 from airflow_csv_ingest.reading.footer import Footer
@@ -37,7 +37,7 @@ class Reader:
         content: Content,
         sha256: str | None,
         format: Format,
-        columns: Sequence[Wanted],
+        columns: Sequence[ColumnSpec],
         *,
         database_encoding: str | None = None,
     ) -> None:

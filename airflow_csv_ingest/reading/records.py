@@ -21,8 +21,8 @@ from airflow_csv_ingest.reading.arrays import (
     runs,
     slices,
     texts_of,
+    to_arrow,
     trimmed,
-    wrap,
 )
 from airflow_csv_ingest.reading.content import MAX_RECORD_BYTES, RECORD_TOO_LONG
 from airflow_csv_ingest.reading.lines import count_lines
@@ -114,7 +114,7 @@ class Records:
         return slices(self.text, starts, self.field_ends[self.first + last])
 
     def _fields(self, indices: Ints) -> pa.Array:
-        return pc.take(self.pieces, wrap(2 * indices + 1), boundscheck=False)
+        return pc.take(self.pieces, to_arrow(2 * indices + 1), boundscheck=False)
 
 
 class Splitter:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.reading import arrays
-from airflow_csv_ingest.reading.arrays import Mask, unwrap
+from airflow_csv_ingest.reading.arrays import Mask, to_numpy
 from airflow_csv_ingest.reading.columns import comparable
 from airflow_csv_ingest.reading.records import Records
 
@@ -54,7 +54,7 @@ def _headers(records: Records, names: list[str]) -> Mask:
         if not found.any():
             return found
         bare = pc.utf8_lower(pc.utf8_trim(records[found].column(position), _AROUND_A_NAME))
-        found[found] = unwrap(pc.is_in(bare, known))
+        found[found] = to_numpy(pc.is_in(bare, known))
     wanted = sorted(map(comparable, names))
     rows = zip(*(records[found].column(position).to_pylist() for position in range(len(names))), strict=True)
     found[found] = [sorted(comparable(text.strip(_AROUND_A_NAME)) for text in row) == wanted for row in rows]

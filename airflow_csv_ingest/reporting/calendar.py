@@ -21,15 +21,17 @@ def due_times(feed: Feed, days: list[date], delivered: Collection[date]) -> dict
         midnight = datetime.combine(day - offset, time(), zone)
         if cron:
             tick = croniter(cron, midnight - timedelta(seconds=1)).get_next(datetime)
-            if source.pattern.day_of(tick.date() + offset) == day:
+            if source.pattern.period_of(tick.date() + offset).start == day:
                 due[day] = tick
-        elif source.pattern.day_of(day) == day and (day.weekday() in _weekdays(delivered) or _monthly(feed, day)):
+        elif source.pattern.period_of(day).start == day and (
+            day.weekday() in _weekdays(delivered) or _monthly(feed, day)
+        ):
             due[day] = midnight + timedelta(days=31 if _monthly(feed, day) else 1)
     return due
 
 
 def _monthly(feed: Feed, day: date) -> bool:
-    return feed.source.pattern.day_of(day + timedelta(1)) == day
+    return feed.source.pattern.period_of(day + timedelta(1)).start == day
 
 
 def _weekdays(delivered: Collection[date]) -> set[int]:

@@ -63,7 +63,7 @@ def test_defaults_merge_by_key_and_their_faults_name_their_own_file(tmp_path):
 def test_yaml_does_not_turn_text_into_something_else(tmp_path):
     feed = feed_of(tmp_path, MINIMAL + "format: {null_values: [NULL, no, 0.0]}\ncolumns: {on: {value: 007}}\n")
     assert (feed.format.null_values, feed.values) == (("NULL", "no", "0.0"), {"on": "007"})
-    assert Feed.from_text(feed.shown_yaml(), feed.path).definition == feed.definition
+    assert Feed.from_text(feed.shown_yaml(), feed.path).config_hash == feed.config_hash
 
 
 def test_the_root_expands_when_used_and_is_never_shown_expanded(tmp_path, monkeypatch):
@@ -109,7 +109,7 @@ def test_writing_each_default_of_the_reference_changes_nothing(tmp_path):
     assert (keys["retries"], keys["source"]["max_size"], keys["checks"]["min_volume"]) == ("auto", "50GB", "auto")
     written = feed_of(tmp_path, yaml.safe_dump(keys))
     assert written.model_dump() == feed_with().model_dump()
-    assert written.definition == feed_with().definition
+    assert written.config_hash == feed_with().config_hash
 
 
 def test_a_feed_built_in_python_can_be_read_back_from_its_yaml(tmp_path):
@@ -125,7 +125,7 @@ def test_the_digests_are_the_same_in_every_release():
         columns={"id": "int", "v": {"from": "V"}},
         checks={"max_bad_rows": "1%"},
     )
-    assert (feed.definition, feed.origin) == ("649ef07bf923df3e", "8dfe2b85caf9734d")
+    assert (feed.config_hash, feed.source_hash) == ("649ef07bf923df3e", "8dfe2b85caf9734d")
 
 
 @pytest.mark.parametrize(
@@ -144,11 +144,13 @@ def test_the_digests_are_the_same_in_every_release():
     ],
 )
 def test_the_definition_changes_only_with_what_can_change_a_verdict(keys, changes):
-    assert (feed_with(**keys).definition != feed_with().definition) is changes
+    assert (feed_with(**keys).config_hash != feed_with().config_hash) is changes
 
 
 def test_the_order_of_the_columns_is_part_of_the_definition():
-    assert feed_with(columns={"a": None, "b": None}).definition != feed_with(columns={"b": None, "a": None}).definition
+    assert (
+        feed_with(columns={"a": None, "b": None}).config_hash != feed_with(columns={"b": None, "a": None}).config_hash
+    )
 
 
 CALLBACKS = "print('imported')\nNUMBER = 1\nclass Notifier: pass\ndef alert(context): pass\n"

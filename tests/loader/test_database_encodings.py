@@ -10,8 +10,8 @@ from psycopg.conninfo import make_conninfo
 
 from airflow_csv_ingest.feed import Format, Source
 from airflow_csv_ingest.orders_loader.database import connect, database_encoding, storable
-from airflow_csv_ingest.reading import ColumnType, Content, Reader, Wanted
-from airflow_csv_ingest.reading.bad_rows import first_of_each_row
+from airflow_csv_ingest.reading import ColumnSpec, ColumnType, Content, Reader
+from airflow_csv_ingest.reading.row_errors import first_of_each_row
 
 AWKWARD = "é Ł я € … ␀ 髙 😀 \0 \udce9"
 
@@ -49,7 +49,7 @@ def test_any_text_can_be_made_storable(server, encoding, codec, kept):
 def test_a_character_that_the_database_lacks_is_a_bad_cell(server):
     data = "id,v,other\n1,Zoë,Ł\n2,Łódź,a\n3€,a,a\n4,a\0,a\n5,∅,a\n".encode()
     content = Content.of(lambda: io.BytesIO(data), "t.csv", Source(root=".", file="*"))
-    columns = [Wanted("id", ColumnType("integer", "integer")), Wanted("v", ColumnType("text", "text"))]
+    columns = [ColumnSpec("id", ColumnType("integer", "integer")), ColumnSpec("v", ColumnType("text", "text"))]
     with database_in(server, "LATIN1") as conn:
         reader = Reader(content, None, Format(null_values=["∅"]), columns, database_encoding=database_encoding(conn))
         [batch] = reader.batches()

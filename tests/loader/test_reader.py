@@ -6,9 +6,9 @@ import io
 import pytest
 
 from airflow_csv_ingest.feed import Format, Source
-from airflow_csv_ingest.reading import ColumnType, Content, Reader, Wanted, compression
+from airflow_csv_ingest.reading import ColumnSpec, ColumnType, Content, Reader, compression
 
-COLUMNS = [Wanted("id", ColumnType("integer", "integer")), Wanted("n", ColumnType("integer", "integer"))]
+COLUMNS = [ColumnSpec("id", ColumnType("integer", "integer")), ColumnSpec("n", ColumnType("integer", "integer"))]
 
 
 def content_of(data):

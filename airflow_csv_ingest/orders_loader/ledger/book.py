@@ -92,7 +92,7 @@ class Ledger:
     def open(cls, conn: Connection, feed: Feed, table: Location) -> Self:
         schema = feed.target.ledger_schema
         query = _FEEDS.format(ledger=quoted(schema))
-        rows = run(conn, query, table.schema, table.name, table.oid, feed.name, feed.origin).fetchall()
+        rows = run(conn, query, table.schema, table.name, table.oid, feed.name, feed.source_hash).fetchall()
         require_known_format(schema, rows[0].version)
         feeds = _feeds_of_table(rows)
         own = next((row for row in feeds if row.is_this_feed), None)

@@ -61,7 +61,7 @@ def register(ledger: Ledger, feed: Feed) -> tuple[Ledger, int]:
                select $1, $2, $3, $4 where {feed_id} = 0
                on conflict (table_schema, table_name, name) do update set origin = $4 returning id)
            select coalesce((table entered), {feed_id}) as feed_id, nextval($5) as load_id""",
-        *(ledger.table_schema, ledger.table_name, feed.name, feed.origin, quoted(ledger.schema, "load_ids")),
+        *(ledger.table_schema, ledger.table_name, feed.name, feed.source_hash, quoted(ledger.schema, "load_ids")),
     )
     feed_ids = tuple({*ledger.table_feed_ids, found.feed_id})
     return replace(ledger, feed_id=found.feed_id, table_feed_ids=feed_ids), found.load_id
@@ -74,7 +74,7 @@ def record(ledger: Ledger, entry: Entry) -> None:
         "feed_id": ledger.feed_id,
         "file": delivery.name,
         "mode": entry.feed.target.mode,
-        "definition": entry.feed.definition,
+        "definition": entry.feed.config_hash,
         "path": delivery.path,
         "size": delivery.size,
         "stamp": delivery.stamp,
@@ -116,7 +116,7 @@ def same_failure(ledger: Ledger, entry: Entry) -> int | None:
                select * from {ledger}.loads where feed_id = {feed_id} and file = $1 order by id desc limit 1) latest
            where status = $2 and stamp = $3 and error = $4 and definition = $5""",
         *(entry.delivery.name, entry.result.status, entry.delivery.stamp),
-        *(storable(ledger.conn, entry.result.error or ""), entry.feed.definition),
+        *(storable(ledger.conn, entry.result.error or ""), entry.feed.config_hash),
     ).fetchone()
     return found.id if found else None
 
@@ -142,7 +142,7 @@ def remember_file(ledger: Ledger, entry: Entry) -> None:
     delivery = entry.delivery
     if os.path.isabs(delivery.path) or entry.result.status == "failed" or isinstance(entry.refusal, NotDueError):
         return
-    refused_by = entry.feed.definition if entry.refusal else None
+    refused_by = entry.feed.config_hash if entry.refusal else None
     refused_at_writes = entry.writes_seen if isinstance(entry.refusal, ConflictError) else None
     ledger.query(
         """with settled as (delete from {ledger}.sightings where feed_id = {feed_id} and path = $1)

@@ -26,7 +26,7 @@ def read_verdicts(ledger: Ledger, feed: Feed, paths: Collection[str]) -> dict[st
                array_agg(refused_at_writes is not null),
                array_agg((refused_by <> $1 or refused_at_writes <> $2) is true)
            from {ledger}.files where feed_id = {feed_id} and ($3::text[] is null or path = any ($3))""",
-        *(feed.definition, ledger.writes, None if len(paths) > QUICKER_TO_READ_ALL else list(paths)),
+        *(feed.config_hash, ledger.writes, None if len(paths) > QUICKER_TO_READ_ALL else list(paths)),
         binary=True,
     )
     return dict(zip(ledger.paths(columns[0]), map(Verdict, *columns[1:]), strict=True)) if columns[0] else {}

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.reading import arrays
-from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
+from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.raw_text import escaped
 from airflow_csv_ingest.reading.records import Records
 
@@ -32,7 +32,7 @@ def fault_table(lines: Ints, column: Any, values: Any, reason: Any, counts: Ints
     if counts is None:
         counts = np.ones(len(lines), np.int64)
     texts = map(for_each, (column, values, reason, None))
-    return pa.Table.from_arrays([wrap(lines.astype(np.int64)), *texts, wrap(counts)], [*FAULT_FIELDS, "count"])
+    return pa.Table.from_arrays([to_arrow(lines.astype(np.int64)), *texts, to_arrow(counts)], [*FAULT_FIELDS, "count"])
 
 
 def cell_faults(lines: Ints, column: str, texts: pa.Array, reason: str, faulty: Mask, already_bad: Mask) -> pa.Table:
@@ -45,7 +45,7 @@ def cell_faults(lines: Ints, column: str, texts: pa.Array, reason: str, faulty: 
     listed[np.flatnonzero(faulty)[:SHOWN_IN_FULL]] = True
     counts = np.ones(np.count_nonzero(listed), np.int64)
     counts[-1] += np.count_nonzero(faulty) - len(counts)
-    return fault_table(lines[listed], column, texts.filter(wrap(listed)), reason, counts)
+    return fault_table(lines[listed], column, texts.filter(to_arrow(listed)), reason, counts)
 
 
 def with_raw_text(faults: pa.Table, records: Records, ragged: bool = False) -> pa.Table:
@@ -53,7 +53,7 @@ def with_raw_text(faults: pa.Table, records: Records, ragged: bool = False) -> p
 
     The fields of a ragged row may have shifted, so none of them is kept unless all columns are loaded.
     """
-    lines, first = np.unique(unwrap(faults["line"].combine_chunks()), return_index=True)
+    lines, first = np.unique(to_numpy(faults["line"].combine_chunks()), return_index=True)
     rows = records[np.searchsorted(records.lines, lines)]
     if ragged and records.redaction.hides_fields:
         raw = arrays.repeated(arrays.texts_of(""), len(rows))
@@ -62,7 +62,7 @@ def with_raw_text(faults: pa.Table, records: Records, ragged: bool = False) -> p
     is_first = np.zeros(len(faults), bool)
     is_first[first] = True
     columns = {name: faults[name].combine_chunks() for name in faults.column_names}
-    columns["raw"] = arrays.spread(raw.take(wrap(np.argsort(first))), is_first)
+    columns["raw"] = arrays.spread(raw.take(to_arrow(np.argsort(first))), is_first)
     for name in ("value", "reason", "raw"):
         texts = pc.replace_substring(columns[name], "\0", "␀") if records.has_nul else columns[name]
         columns[name] = escaped(texts, records.redaction.database_encoding)
@@ -71,8 +71,8 @@ def with_raw_text(faults: pa.Table, records: Records, ragged: bool = False) -> p
 
 def first_of_each_row(faults: pa.Table) -> pa.Table:
     """Return what the ledger keeps: one fault of each row, with the columns `FAULT_FIELDS`."""
-    _, first = np.unique(unwrap(faults["line"].combine_chunks()), return_index=True)
-    return faults.select(FAULT_FIELDS).take(wrap(first))
+    _, first = np.unique(to_numpy(faults["line"].combine_chunks()), return_index=True)
+    return faults.select(FAULT_FIELDS).take(to_arrow(first))
 
 
 class BadRowReport:
@@ -86,12 +86,12 @@ class BadRowReport:
     def add(self, faults: pa.Table) -> None:
         """All faults of a row come in one call."""
         self.rows += len(pc.unique(faults["line"]))
-        by_line = np.argsort(unwrap(faults["line"].combine_chunks()), kind="stable")
-        early = faults.drop_columns("raw").take(wrap(by_line[:SHOWN_IN_FULL])).to_pylist()
+        by_line = np.argsort(to_numpy(faults["line"].combine_chunks()), kind="stable")
+        early = faults.drop_columns("raw").take(to_arrow(by_line[:SHOWN_IN_FULL])).to_pylist()
         self._first = sorted(self._first + early, key=lambda fault: fault["line"])[:SHOWN_IN_FULL]
         causes = pc.replace_substring_regex(faults["reason"], _DETAILS, "").combine_chunks()
         kinds = arrays.joined(faults["column_name"].combine_chunks(), "\0", causes).dictionary_encode()
-        counts = np.bincount(unwrap(kinds.indices), weights=unwrap(faults["count"].combine_chunks()))
+        counts = np.bincount(to_numpy(kinds.indices), weights=to_numpy(faults["count"].combine_chunks()))
         for text, count in zip(kinds.dictionary.to_pylist(), counts.tolist(), strict=True):
             column, _, cause = text.partition("\0")
             self._counts[column or None, cause] += int(count)

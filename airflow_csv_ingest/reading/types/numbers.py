@@ -9,10 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.reading import arrays
-from airflow_csv_ingest.reading.arrays import Ints, Mask, lengths, unwrap, wrap
-from airflow_csv_ingest.reading.columns import Wanted
-from airflow_csv_ingest.reading.conversion import NULL_ADVICE, Context, Convention, Converted, Converter, example
-from airflow_csv_ingest.reading.number_spellings import Spelling, spelling
+from airflow_csv_ingest.reading.arrays import Ints, Mask, lengths, to_arrow, to_numpy
+from airflow_csv_ingest.reading.columns import ColumnSpec
+from airflow_csv_ingest.reading.types.conversion import (
+    NULL_ADVICE,
+    Context,
+    Converted,
+    Converter,
+    InferredFormat,
+    example,
+)
+from airflow_csv_ingest.reading.types.number_spellings import Spelling, spelling
 
 MAX_SCALE, MAX_WHOLE_DIGITS = 16383, 131072  # PostgreSQL's limits for numeric
 EXACT_TYPE = pa.struct({"negative": pa.bool_(), "digits": pa.string(), "point": pa.int32(), "scale": pa.int32()})
@@ -22,7 +29,7 @@ _NOT_FINITE = r"(?i)^[+-]?(nan|inf|infinity)$"
 
 
 @dataclass(frozen=True)
-class Exact:
+class DecimalArray:
     """Numbers of any size, each ±0.`digits` x 10^`point`, with no zero at either end of `digits`."""
 
     negative: Mask
@@ -37,17 +44,17 @@ class Exact:
         return lengths(self.digits) - self.point
 
     def to_array(self) -> pa.Array:
-        parts = [wrap(self.negative), self.digits, wrap(self.point), wrap(self.scale)]
+        parts = [to_arrow(self.negative), self.digits, to_arrow(self.point), to_arrow(self.scale)]
         return pa.StructArray.from_arrays(parts, fields=list(EXACT_TYPE))
 
     @classmethod
     def from_array(cls, array: pa.Array) -> Self:
-        return cls(unwrap(array.field(0)), array.field(1), unwrap(array.field(2)), unwrap(array.field(3)))
+        return cls(to_numpy(array.field(0)), array.field(1), to_numpy(array.field(2)), to_numpy(array.field(3)))
 
     def to_text(self) -> pa.Array:
         """One spelling for each value, such as `-0.125e3`."""
-        signs = arrays.texts_of("0.", "-0.").take(wrap(self.negative.view(np.int8)))
-        return arrays.joined(signs, self.digits, "0e", wrap(self.point).cast(pa.string()))
+        signs = arrays.texts_of("0.", "-0.").take(to_arrow(self.negative.view(np.int8)))
+        return arrays.joined(signs, self.digits, "0e", to_arrow(self.point).cast(pa.string()))
 
 
 class _Shapes:
@@ -85,7 +92,7 @@ class _Shapes:
     def each(self, by_shape: list[bool]) -> Mask:
         return np.array(by_shape)[self.ids] if any(by_shape) else np.zeros(len(self.ids), bool)
 
-    def exact(self, mark: str) -> Exact:
+    def exact(self, mark: str) -> DecimalArray:
         table = np.array([reading or Spelling() for reading in self.readings[mark]], np.int32).T
         negative, whole, fraction = (row[self.ids] for row in table[:3])
         starts, ends = self.offsets[:-1], self.offsets[:-1] + whole + fraction
@@ -93,22 +100,22 @@ class _Shapes:
         if (ends != self.offsets[1:]).any():
             written = arrays.slices(self.data, starts, ends)
             power = arrays.slices(self.data, ends, ends + table[3][self.ids])
-            exponent = unwrap(arrays.joined("0", power).cast(pa.int32())) * table[4][self.ids]
+            exponent = to_numpy(arrays.joined("0", power).cast(pa.int32())) * table[4][self.ids]
             whole, fraction = whole + exponent, fraction - exponent
         significant = pc.ascii_ltrim(written, "0")
         digits = pc.ascii_rtrim(significant, "0")
         some = lengths(digits) > 0
         point = (whole - lengths(written) + lengths(significant)) * some
-        return Exact(negative.astype(bool) & some, digits, point, np.maximum(fraction, 0))
+        return DecimalArray(negative.astype(bool) & some, digits, point, np.maximum(fraction, 0))
 
 
 class Numbers(Converter):
-    convention: Convention
+    convention: InferredFormat
 
-    def __init__(self, column: Wanted, context: Context) -> None:
+    def __init__(self, column: ColumnSpec, context: Context) -> None:
         super().__init__(column, context)
         declared = self.format.decimal or _OTHER_MARK.get(self.format.thousands or "")
-        self.convention = Convention(column.name, declared, 'format.decimal to "." or ","', context.survey)
+        self.convention = InferredFormat(column.name, declared, 'format.decimal to "." or ","', context.survey)
         self._had_to_prove = False
 
     @property
@@ -131,7 +138,7 @@ class Numbers(Converter):
             f'Set format.decimal: "{self.convention.choice}", since another file may not show it'
         )
 
-    def read(self, texts: pa.Array, lines: Ints) -> tuple[Exact, list[tuple[Mask, str]]]:
+    def read(self, texts: pa.Array, lines: Ints) -> tuple[DecimalArray, list[tuple[Mask, str]]]:
         if self.type.name == "money":
             texts = pc.replace_substring_regex(texts, r"^([-(]?)\$", r"\1")
         shapes = _Shapes(texts, self.context)
@@ -182,7 +189,7 @@ class Integers(Numbers):
         if not arrays.to_bytes(texts)[0].tobytes().translate(None, arrays.DIGITS + b"-"):
             try:  # nothing but digits, so there is no spelling to work out
                 values = texts.cast(self.arrow_type)
-                return Converted(values, amounts=unwrap(values))
+                return Converted(values, amounts=to_numpy(values))
             except pa.ArrowInvalid:
                 pass
         exact, faults = self.read(texts, lines)
@@ -190,19 +197,19 @@ class Integers(Numbers):
         point = np.clip(exact.point, 0, 19)
         kept = np.minimum(point, np.diff(offsets))
         whole = arrays.joined("0", arrays.slices(data, offsets[:-1], offsets[:-1] + kept))
-        size = unwrap(whole.cast(pa.uint64()), np.uint64) * 10 ** (point - kept).astype(np.uint64)
+        size = to_numpy(whole.cast(pa.uint64()), np.uint64) * 10 ** (point - kept).astype(np.uint64)
         inexact = exact.decimals > 0
         if not self.column.options.round:
             faults.append((inexact, self.would_round()))
             if b"E+" in arrays.to_bytes(texts)[0].tobytes():
-                cut = unwrap(pc.match_substring_regex(texts, CUT_BY_A_SPREADSHEET)) & (exact.decimals < 0)
+                cut = to_numpy(pc.match_substring_regex(texts, CUT_BY_A_SPREADSHEET)) & (exact.decimals < 0)
                 faults.append((cut, "has lost its last digits, as in a spreadsheet; `round: true` takes them as zeros"))
         elif inexact.any():
             size += inexact & (exact.point >= 0) & (data.take(offsets[:-1] + kept, mode="clip") >= ord("5"))
         largest = np.uint64(np.iinfo(dtype).max) + exact.negative
         faults.append(((exact.point > 19) | (size > largest), self.too_large()))
         numbers = np.where(exact.negative, -size, size).astype(dtype)
-        return Converted(wrap(numbers), faults, numbers)
+        return Converted(to_arrow(numbers), faults, numbers)
 
 
 class Decimals(Numbers):
@@ -215,7 +222,7 @@ class Decimals(Numbers):
         if scale is not None and not self.column.options.round:
             faults.append((some & (exact.decimals > scale), self.would_round()))
         if precision and self.column.options.round:
-            carries = unwrap(pc.match_substring_regex(exact.digits, f"^9{{{precision}}}[5-9]"))
+            carries = to_numpy(pc.match_substring_regex(exact.digits, f"^9{{{precision}}}[5-9]"))
             faults.append((carries & (exact.point == whole_digits), self.too_large()))
         faults.append(((some & (exact.point > whole_digits)) | (exact.scale > MAX_SCALE), self.too_large()))
         return Converted(exact.to_array(), faults, _roughly(exact))
@@ -225,11 +232,11 @@ class Floats(Numbers):
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
         exact, faults = self.read(texts, lines)
         spelled, dtype = exact.to_text(), np.dtype(f"f{self.type.bits // 8}")
-        special = unwrap(pc.match_substring_regex(texts, _NOT_FINITE)) if faults else np.zeros(len(texts), bool)
+        special = to_numpy(pc.match_substring_regex(texts, _NOT_FINITE)) if faults else np.zeros(len(texts), bool)
         if special.any():
-            spelled = pc.if_else(wrap(special), pc.ascii_ltrim(texts, "+"), spelled)
+            spelled = pc.if_else(to_arrow(special), pc.ascii_ltrim(texts, "+"), spelled)
         values = spelled.cast(self.arrow_type)
-        numbers, count, limits = unwrap(values), lengths(exact.digits), np.finfo(dtype)
+        numbers, count, limits = to_numpy(values), lengths(exact.digits), np.finfo(dtype)
         faults = [(rows & ~special, reason) for rows, reason in faults]
         faults.append(((count > 0) & (np.isinf(numbers) | (numbers == 0)), self.too_large()))
         if not self.column.options.round:
@@ -242,11 +249,11 @@ def _changed(values: pa.Array, digits: pa.Array, unsure: Mask) -> Mask:
     """Which floats do not give back their digits. Most are their own shortest spelling, and need no closer look."""
     rows, changed = np.flatnonzero(unsure), np.zeros(len(values), bool)
     if rows.size:
-        shortest = pc.replace_substring(values.take(wrap(rows)).cast(pa.string()), ".", "")
-        rows = rows[unwrap(pc.not_equal(pc.ascii_trim(shortest, "-0"), digits.take(wrap(rows))))]
-        pairs = zip(unwrap(values)[rows].tolist(), digits.take(wrap(rows)).to_pylist(), strict=True)
+        shortest = pc.replace_substring(values.take(to_arrow(rows)).cast(pa.string()), ".", "")
+        rows = rows[to_numpy(pc.not_equal(pc.ascii_trim(shortest, "-0"), digits.take(to_arrow(rows))))]
+        pairs = zip(to_numpy(values)[rows].tolist(), digits.take(to_arrow(rows)).to_pylist(), strict=True)
         changed[rows] = [
-            text not in (_digits_of(f"{value:.{len(text) - 1}e}"), _digits_of(str(unwrap(values).dtype.type(value))))
+            text not in (_digits_of(f"{value:.{len(text) - 1}e}"), _digits_of(str(to_numpy(values).dtype.type(value))))
             for value, text in pairs
         ]
     return changed
@@ -256,10 +263,10 @@ def _digits_of(number: str) -> str:
     return "".join(map(str, Decimal(number).as_tuple().digits)).strip("0")
 
 
-def _roughly(exact: Exact) -> Any:
+def _roughly(exact: DecimalArray) -> Any:
     digits = pc.ascii_lpad(exact.digits, 1, "0") if not lengths(exact.digits).all() else exact.digits
     with np.errstate(all="ignore"):
-        size = unwrap(digits.cast(pa.float64())) * _POWERS.take(300 - exact.decimals, mode="clip")
+        size = to_numpy(digits.cast(pa.float64())) * _POWERS.take(300 - exact.decimals, mode="clip")
     return np.where(exact.negative, -size, size)
 
 

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
-from airflow_csv_ingest.reading.arrays import Ints, Mask, unwrap, wrap
-from airflow_csv_ingest.reading.columns import Wanted
-from airflow_csv_ingest.reading.conversion import Context, Converted, Converter
-from airflow_csv_ingest.reading.numbers import Decimals, Exact, Floats, Integers
-from airflow_csv_ingest.reading.times import Times
+from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
+from airflow_csv_ingest.reading.columns import ColumnSpec
+from airflow_csv_ingest.reading.types.conversion import Context, Converted, Converter
+from airflow_csv_ingest.reading.types.numbers import DecimalArray, Decimals, Floats, Integers
+from airflow_csv_ingest.reading.types.times import Times
 
 TRUE, FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
 _HEX_AS_NINES = bytes.maketrans(b"0123456789abcdefABCDEF", b"9" * 22)
@@ -22,14 +22,14 @@ _UUID = re.compile(rb"(\{)?9999(?:-?9999){7}(?(1)\})")
 
 
 def _among(texts: pa.Array, choices: tuple[str, ...]) -> Mask:
-    return unwrap(pc.is_in(texts, arrays.texts_of(*choices)))
+    return to_numpy(pc.is_in(texts, arrays.texts_of(*choices)))
 
 
 class Texts(Converter):
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
         faults, limit = [], self.type.precision
         if limit is not None and arrays.lengths(texts).max() > limit:
-            faults.append((unwrap(pc.utf8_length(texts)) > limit, f"is longer than {self.type.name} holds"))
+            faults.append((to_numpy(pc.utf8_length(texts)) > limit, f"is longer than {self.type.name} holds"))
         if (labels := self.type.labels) is not None:
             faults.append((~_among(texts, labels), f"is not one of {self.type.name}: {', '.join(labels):.200}"))
         return Converted(texts, faults)
@@ -42,7 +42,7 @@ class Booleans(Converter):
         texts = pc.ascii_lower(texts)
         true = _among(texts, TRUE)
         reason = f"is not a boolean ({', '.join(map('/'.join, zip(TRUE, FALSE, strict=True)))})"
-        return Converted(wrap(true), [(~true & ~_among(texts, FALSE), reason)])
+        return Converted(to_arrow(true), [(~true & ~_among(texts, FALSE), reason)])
 
 
 class Uuids(Converter):
@@ -51,10 +51,10 @@ class Uuids(Converter):
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
         shapes, ids = arrays.shapes(texts, _HEX_AS_NINES)
         valid = np.array([bool(_UUID.fullmatch(shape)) for shape in shapes])[ids]
-        digits = arrays.to_bytes(texts if valid.all() else texts.filter(wrap(valid)))[0].tobytes()
+        digits = arrays.to_bytes(texts if valid.all() else texts.filter(to_arrow(valid)))[0].tobytes()
         values = np.zeros(len(texts), "V16")
         values[valid] = np.frombuffer(bytes.fromhex(digits.translate(None, b"{}-").decode()), "V16")
-        return Converted(wrap(values.view("S16"), self.arrow_type), [(~valid, "is not a uuid")])
+        return Converted(to_arrow(values.view("S16"), self.arrow_type), [(~valid, "is not a uuid")])
 
 
 class ForTheServer(Converter):
@@ -62,10 +62,10 @@ class ForTheServer(Converter):
 
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
         if self.type.name.startswith("time"):
-            zoned = unwrap(pc.match_substring_regex(texts, r"(?i)\d ?(z|utc|[+-]\d\d?(:?\d\d)?)$"))
+            zoned = to_numpy(pc.match_substring_regex(texts, r"(?i)\d ?(z|utc|[+-]\d\d?(:?\d\d)?)$"))
             return Converted(texts, [(~zoned, "has no offset")])
         if self.type.name.startswith("interval") and not self.column.options.round:
-            too_fine = unwrap(pc.match_substring_regex(texts, _UNDER_A_MICROSECOND))
+            too_fine = to_numpy(pc.match_substring_regex(texts, _UNDER_A_MICROSECOND))
             return Converted(texts, [(too_fine, self.would_round())])
         element = self.type.element
         if element is None or element.kind not in _AS_THE_SERVER_READS:
@@ -73,10 +73,10 @@ class ForTheServer(Converter):
         lists = pc.split_pattern(pc.replace_substring_regex(texts, r"^(\[[-\d:]+\])+=|[][{}()]", ""), ",")
         items = pc.replace_substring_regex(lists.flatten(), r'^\s*"(.*)"\s*$|^\s+|\s+$', r"\1")
         filled = ~_among(pc.ascii_lower(items), ("", "null", "empty", "infinity", "-infinity"))
-        items, owners = items.filter(wrap(filled)), unwrap(pc.list_parent_indices(lists))[filled]
+        items, owners = items.filter(to_arrow(filled)), to_numpy(pc.list_parent_indices(lists))[filled]
         if not len(items):
             return Converted(texts)
-        plain = unwrap(pc.match_substring_regex(items, _AS_THE_SERVER_READS[element.kind]))
+        plain = to_numpy(pc.match_substring_regex(items, _AS_THE_SERVER_READS[element.kind]))
         column = replace(self.column, type=element, options=Column(round=self.column.options.round))
         inner = converter_for(column, Context(Format(decimal=".", date_order="dmy"))).convert(items, lines[owners])
         faults = [(~plain, "is not a plain number or an ISO date or time"), *inner.faults]
@@ -105,15 +105,15 @@ _CONVERTERS: dict[str, type[Converter]] = {
 } | dict.fromkeys(["date", "timestamp", "timestamptz", "time"], Times)
 
 
-def converter_for(column: Wanted, context: Context) -> Converter:
+def converter_for(column: ColumnSpec, context: Context) -> Converter:
     return _CONVERTERS[column.type.kind](column, context)
 
 
 def as_text(values: pa.Array) -> pa.Array:
     """One spelling for each converted value, which PostgreSQL reads back under any settings. Not for nulls."""
     if pa.types.is_struct(values.type):
-        return Exact.from_array(values).to_text()
+        return DecimalArray.from_array(values).to_text()
     if pa.types.is_fixed_size_binary(values.type):
-        digits = unwrap(values, "V16").tobytes().hex().encode()
+        digits = to_numpy(values, "V16").tobytes().hex().encode()
         return arrays.from_bytes(digits, np.arange(len(values) + 1) * 32)
     return values.cast(pa.string())

@@ -9,10 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_csv_ingest.reading import arrays, zones
-from airflow_csv_ingest.reading.arrays import Ints, Mask, wrap
-from airflow_csv_ingest.reading.columns import Wanted
-from airflow_csv_ingest.reading.conversion import NULL_ADVICE, Context, Convention, Converted, Converter, example
-from airflow_csv_ingest.reading.time_spellings import MONTHS, time_spellings
+from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow
+from airflow_csv_ingest.reading.columns import ColumnSpec
+from airflow_csv_ingest.reading.types.conversion import (
+    NULL_ADVICE,
+    Context,
+    Converted,
+    Converter,
+    InferredFormat,
+    example,
+)
+from airflow_csv_ingest.reading.types.time_spellings import MONTHS, time_spellings
 
 MICROS = 1_000_000
 ARROW_TYPES = {
@@ -79,11 +86,11 @@ class _Group:
 
 
 class Times(Converter):
-    convention: Convention
+    convention: InferredFormat
 
-    def __init__(self, column: Wanted, context: Context) -> None:
+    def __init__(self, column: ColumnSpec, context: Context) -> None:
         super().__init__(column, context)
-        self.convention = Convention(
+        self.convention = InferredFormat(
             column.name, self.format.date_order, "format.date_order to dmy or mdy", context.survey
         )
         self._had_to_prove = self._proved = False
@@ -129,7 +136,7 @@ class Times(Converter):
                 if (faulty := faulty & real).any():
                     faults.setdefault(reason, np.zeros(len(texts), bool))[group.rows[faulty]] = True
         numbers = (micros // (86400 * MICROS)).astype(np.int32) if self.type.kind == "date" else micros
-        result = wrap(numbers, self.arrow_type)
+        result = to_arrow(numbers, self.arrow_type)
         return Converted(result, [(~read, self._unreadable()), *((rows, reason) for reason, rows in faults.items())])
 
     def _groups(self, texts: pa.Array) -> Iterator[_Group]:
@@ -139,7 +146,7 @@ class Times(Converter):
         for index, shape in enumerate(shapes):
             for spelling in time_spellings(shape, self.column.options.format, self.type.kind == "time"):
                 rows = by_shape[bounds[index] : bounds[index + 1]]
-                data, _ = arrays.to_bytes(texts.take(wrap(rows)) if len(shapes) > 1 else texts)
+                data, _ = arrays.to_bytes(texts.take(to_arrow(rows)) if len(shapes) > 1 else texts)
                 yield _Group(rows, data.reshape(len(rows), len(shape)), spelling)
 
     def _vote(self, groups: list[_Group], texts: pa.Array, lines: Ints) -> Mask:

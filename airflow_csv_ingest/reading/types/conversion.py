@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.reading.arrays import Ints, Mask
-from airflow_csv_ingest.reading.columns import Wanted
+from airflow_csv_ingest.reading.columns import ColumnSpec
 
 NULL_ADVICE = "; if it stands for no value, add it to null_values"
 
@@ -34,7 +34,7 @@ class Context:
     """Shows every column's values in the whole file to `Converter.observe`."""
 
 
-class Convention:
+class InferredFormat:
     """Which of two readings a column has (its decimal mark, its date order): declared, or proved by its values."""
 
     def __init__(self, column: str, declared: str | None, key: str, survey: Callable[[], None]) -> None:
@@ -71,7 +71,7 @@ class Convention:
             raise self.refusal(self.doubt, f"{both} disagree about which is meant")
 
 
-def require_agreement(conventions: list[Convention]) -> None:
+def require_agreement(conventions: list[InferredFormat]) -> None:
     """Custom is no guide in a file of which another column has shown the opposite."""
     for one in conventions:
         if one.doubt and one.assumed:
@@ -88,9 +88,9 @@ def example(among: Mask, texts: pa.Array, lines: Ints) -> tuple[int, str]:
 class Converter:
     """Reads one column of one file, batch by batch. It is given no nulls and no empty batch."""
 
-    convention: Convention | None = None
+    convention: InferredFormat | None = None
 
-    def __init__(self, column: Wanted, context: Context) -> None:
+    def __init__(self, column: ColumnSpec, context: Context) -> None:
         self.column, self.type, self.context, self.format = column, column.type, context, context.format
 
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:

@@ -1,0 +1,43 @@
+"""The stretch of time that a delivery stands for. All date arithmetic is here."""
+
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Literal, Self
+from zoneinfo import ZoneInfo
+
+Length = Literal["day", "month"]
+
+MISNAMED_FROM = timedelta(days=31)
+"""A period this far ahead is taken for a mistake in the file's name, and is not waited for."""
+
+
+@dataclass(frozen=True, order=True)
+class Period:
+    start: date
+    length: Length = "day"
+
+    @classmethod
+    def containing(cls, day: date, length: Length = "day") -> Self:
+        return cls(day.replace(day=1) if length == "month" else day, length)
+
+    def __str__(self) -> str:
+        return str(self.start)
+
+    def shifted(self, count: int) -> Self:
+        """Return the period that comes `count` periods later, or earlier if that is negative."""
+        if self.length == "day":
+            return type(self)(self.start + timedelta(days=count), self.length)
+        year, month = divmod(12 * self.start.year + self.start.month - 1 + count, 12)
+        return type(self)(date(year, month + 1, 1), self.length)
+
+    def starts_at(self, timezone: str) -> datetime:
+        """Return its first midnight in a time zone."""
+        return datetime.combine(self.start, time(), ZoneInfo(timezone))
+
+    def is_due(self, today: date, day_offset: int) -> bool:
+        """Tell whether its file may load now. Tomorrow's may, since the sender can be in a zone further east."""
+        return self.start <= today + timedelta(days=1 + max(day_offset, 0))
+
+    def is_early(self, today: date, day_offset: int) -> bool:
+        """Tell whether its file is not due yet, but near enough to be waited for."""
+        return not self.is_due(today, day_offset) and self.start <= today + MISNAMED_FROM

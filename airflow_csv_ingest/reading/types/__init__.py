@@ -1,0 +1,1 @@
+"""Text to typed values, with one converter for each kind of column."""
