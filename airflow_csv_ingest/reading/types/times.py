@@ -8,9 +8,10 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from airflow_csv_ingest.reading import arrays, zones
+from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow
 from airflow_csv_ingest.reading.columns import ColumnSpec
+from airflow_csv_ingest.reading.types import zones
 from airflow_csv_ingest.reading.types.conversion import (
     NULL_ADVICE,
     Context,
