@@ -15,7 +15,11 @@ def test_a_renamed_column_loads_through_from(site):
     site.load("id,value\n1,a\n")
     site.load("id,LABEL\n2,b\n", day=2)
     assert site.rows() == [("1", "a"), ("2", "b")]
-    assert "twice" in site.refusal("id,value,label\n3,a,b\n", day=3)
+
+
+def test_a_file_with_two_names_of_one_column_is_refused(site):
+    site.define(ID_AND_V, columns={"id": "int", "v": {"from": ["Value", "Label"]}})
+    assert "twice" in site.refusal("id,value,label\n3,a,b\n")
 
 
 def test_an_absent_optional_column_is_left_as_it_is(site):
@@ -28,22 +32,43 @@ def test_an_absent_optional_column_is_left_as_it_is(site):
 def test_a_defaulted_column_is_expected_once_an_earlier_day_has_supplied_it(site):
     site.define("id int primary key, amount int default 0").load("id,amount\n1,5\n", day=2)
     assert "amount (nearest: 'amnt')" in site.refusal("id,amnt\n2,7\n", day=3)
+
+
+def test_a_defaulted_column_is_not_expected_before_the_day_that_first_supplied_it(site):
+    site.define("id int primary key, amount int default 0").load("id,amount\n1,5\n", day=2)
     assert site.load("id\n3\n", day=1).inserted == 1
 
 
-def test_extra_columns_are_noted_or_refused(site):
+def test_an_extra_column_is_noted_by_default(site):
     assert site.define(ID_AND_V).load("id,v,promo\n1,a,x\n").notes == ["ignored the column 'promo'"]
-    assert "'promo'" in site.define(format={"extra_columns": "refuse"}).refusal("id,v,promo\n2,a,x\n", day=2)
 
 
-def test_added_columns_are_text_and_older_files_still_load(site):
+def test_an_extra_column_is_refused_if_asked(site):
+    assert "'promo'" in site.define(ID_AND_V, format={"extra_columns": "refuse"}).refusal("id,v,promo\n2,a,x\n")
+
+
+WITH_NEW_COLUMNS = 'id,v,Promo Code,"x""; drop table t; --"\n1,a,007,y\n'
+
+
+def test_a_dry_run_adds_no_column(site):
     site.define(ID_AND_V, format={"extra_columns": "add"})
-    content = 'id,v,Promo Code,"x""; drop table t; --"\n1,a,007,y\n'
-    assert site.load(content, day=2, dry_run=True).inserted == 1
+    assert site.load(WITH_NEW_COLUMNS, dry_run=True).inserted == 1
     assert site.value("select count(*) from pg_attribute where attname = 'promo_code'") == 0
-    assert "promo_code" in site.load(content, day=2).notes[0]
+
+
+def test_an_added_column_is_noted(site):
+    assert "promo_code" in site.define(ID_AND_V, format={"extra_columns": "add"}).load(WITH_NEW_COLUMNS).notes[0]
+
+
+def test_added_columns_are_text(site):
+    site.define(ID_AND_V, format={"extra_columns": "add"}).load(WITH_NEW_COLUMNS)
+    assert site.rows() == [("1", "a", "007", "y")]
+
+
+def test_other_files_may_have_or_lack_the_added_columns(site):
+    site.define(ID_AND_V, format={"extra_columns": "add"}).load(WITH_NEW_COLUMNS, day=2)
     site.load("id,v\n2,b\n", day=1)
-    site.load(content.replace("1,a", "3,c"), day=3)
+    site.load(WITH_NEW_COLUMNS.replace("1,a", "3,c"), day=3)
     assert site.rows() == [("1", "a", "007", "y"), ("2", "b", None, None), ("3", "c", "007", "y")]
 
 
@@ -52,6 +77,10 @@ def test_columns_are_added_to_a_table_that_the_load_creates(site):
     site.load("id,w\n1,a\n")
     site.load("id,w\n1,b\n", day=2)
     assert site.rows() == [("1", "b")]
+
+
+def test_a_table_that_is_created_with_added_columns_has_its_primary_key(site):
+    site.define(format={"extra_columns": "add"}, target={"key": ["id"]}, columns={"id": "int"}).load("id,w\n1,a\n")
     assert site.value("select count(*) from pg_index where indrelid = 't'::regclass and indisprimary") == 1
 
 
@@ -64,11 +93,17 @@ def test_a_declared_column_that_the_table_lacks_is_the_feeds_fault(site):
     assert "no column 'w'" in site.refusal("id,w\n1,a\n", kind=FeedError)
 
 
-@pytest.mark.parametrize("extra_columns", ["ignore", "add"])
-def test_an_optional_column_that_vanishes_while_another_appears_is_refused(site, extra_columns):
+@pytest.fixture(params=["ignore", "add"])
+def optional_v_and_extra_x(site, request):
     columns = {"id": "int", "v": {"optional": True}}
-    site.define(ID_AND_V, columns=columns, format={"extra_columns": extra_columns}).load("id,v,x\n1,gold,\n")
+    site.define(ID_AND_V, columns=columns, format={"extra_columns": request.param}).load("id,v,x\n1,gold,\n")
+
+
+def test_an_optional_column_that_vanishes_while_another_appears_is_refused(site, optional_v_and_extra_x):
     assert "`from`" in site.refusal("id,tier,x\n1,silver,\n", day=2)
+
+
+def test_an_optional_column_may_vanish_beside_an_extra_column_that_was_there_before(site, optional_v_and_extra_x):
     assert site.load("id,x\n2,\n", day=2).inserted == 1
 
 

@@ -11,10 +11,15 @@ APPEND = {"mode": "append", "load_id_column": "_load_id"}
 ANY_SUFFIX = "t-{date}*.csv"
 
 
-def test_a_rerun_loads_nothing_and_adds_nothing_to_the_ledger(site):
+def test_a_rerun_loads_nothing(site):
     first = site.define(ID_AND_V).load("id,v\n1,a\n")
     again = site.load("id,v\n1,a\n")
     assert (again.status, again.load_id, again.rows) == ("already_loaded", first.load_id, 0)
+
+
+def test_a_rerun_adds_nothing_to_the_ledger(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    site.load("id,v\n1,a\n")
     assert site.sql("select file, day, inserted from csv_ingest.loads") == [("t-2026-10-01.csv", date(2026, 10, 1), 1)]
 
 
@@ -27,15 +32,30 @@ def test_a_late_day_leaves_alone_even_a_key_that_a_later_day_left_unchanged(site
     assert site.rows() == [("1", "a"), ("2", "b"), ("3", "d")]
 
 
-def test_a_correction_applies_on_top_and_counts_what_it_withdrew(site):
+@pytest.fixture
+def shorter_correction(site):
+    """The result of a correction that lacks the keys 3 and 4, and has the key 2 in a bad row."""
     site.define(ID_AND_V, checks={"max_bad_rows": 1}).load("id,v\n1,a\n2,a\n3,a\n4,a\n", day=2)
-    assert "withdrew 2 keys" in site.load("id,v\n1,b\n2,\0\n", day=2).alarms[0]
+    return site.load("id,v\n1,b\n2,\0\n", day=2)
+
+
+def test_a_correction_counts_the_keys_that_it_withdrew(shorter_correction):
+    assert "withdrew 2 keys" in shorter_correction.alarms[0]
+
+
+def test_a_late_file_leaves_a_withdrawn_key_alone(site, shorter_correction):
     assert counts(site.load("id,v\n3,monday\n", day=1)) == {"superseded": 1}
 
 
 def test_a_late_file_fills_only_the_columns_that_later_days_lack(site):
     site.define(f"{ID_AND_V}, w text default ''").load("id,v\n1,b\n", day=3)
     assert site.load("id,v,w\n1,a,x\n", day=2).alarms == []
+    assert site.rows() == [("1", "b", "x")]
+
+
+def test_a_column_that_a_late_file_filled_is_safe_from_an_older_file(site):
+    site.define(f"{ID_AND_V}, w text default ''").load("id,v\n1,b\n", day=3)
+    site.load("id,v,w\n1,a,x\n", day=2)
     assert counts(site.load("id,v,w\n1,older,older\n", day=1)) == {"superseded": 1}
     assert site.rows() == [("1", "b", "x")]
 
@@ -62,12 +82,24 @@ def test_a_late_day_behind_another_key_is_not_guessed(site):
     assert "another key" in site.define(target={"key": "v"}).refusal("id,v\n1,a\n", day=1)
 
 
-def test_snapshot_follows_the_latest_day_back_to_an_earlier_state(site):
+@pytest.fixture
+def three_snapshots(site):
+    """The results of the days 1, 3 and 4. The last has the bytes of the first."""
     site.define(ID_AND_V, target={"mode": "snapshot"})
-    for day, rows in ((1, "1,a\n2,a\n"), (3, "1,b\n"), (4, "1,a\n2,a\n")):
-        assert site.load(f"id,v\n{rows}", day).alarms == []
+    return [site.load(f"id,v\n{rows}", day) for day, rows in ((1, "1,a\n2,a\n"), (3, "1,b\n"), (4, "1,a\n2,a\n"))]
+
+
+def test_a_snapshot_may_return_to_an_earlier_state(site, three_snapshots):
+    assert [result.alarms for result in three_snapshots] == [[], [], []]
+    assert site.rows() == [("1", "a"), ("2", "a")]
+
+
+def test_a_correction_of_an_earlier_snapshot_is_superseded_each_time(site, three_snapshots):
     assert [site.load("id,v\n9,late\n", day=3).status for _ in range(2)] == ["superseded"] * 2
     assert site.rows() == [("1", "a"), ("2", "a")]
+
+
+def test_a_snapshot_that_repeats_the_one_before_raises_an_alarm(site, three_snapshots):
     assert "just before it" in site.load("id,v\n1,a\n2,a\n", day=5).alarms[0]
 
 
@@ -77,67 +109,140 @@ def test_without_a_key_equal_rows_are_kept_and_unchanged_ones_not_written(site):
     assert site.rows("select v from t") == [("a",), ("a",), ("c",)]
 
 
-def test_replace_day_takes_only_rows_of_its_day(site):
+@pytest.fixture
+def two_replaced_days(site):
     site.define(target={"mode": "replace_day", "day_column": "day"}, columns={"v": "text"})
     site.load("v\nb\n", day=2)
     site.load("v,day\na,1.10.2026\n")
+
+
+def test_replace_day_refuses_a_row_of_another_day(site, two_replaced_days):
     assert "line 3: column day" in site.refusal("v,day\nc,2026-10-01\nc,2026-10-02\n")
+
+
+def test_replace_day_replaces_only_its_day(site, two_replaced_days):
     site.load("v\nc\n")
     assert site.rows() == [("b", "2026-10-02"), ("c", "2026-10-01")]
 
 
-def test_an_append_table_that_we_create_can_be_corrected(site):
+@pytest.fixture
+def two_appended_days(site):
     site.define(target={"mode": "append"}, columns={"v": "text"})
     site.load("v\na\na\n")
     site.load("v\nb\n", day=2)
+
+
+def test_an_append_table_that_we_create_can_be_corrected(site, two_appended_days):
     assert counts(site.load("v\nc\n")) == {"inserted": 1, "deleted": 2}
+    assert site.rows("select v from t") == [("b",), ("c",)]
+
+
+def test_a_reload_in_append_replaces_its_own_rows(site, two_appended_days):
+    site.load("v\nc\n")
     assert counts(site.load("v\nc\n", reload=True)) == {"inserted": 1, "deleted": 1}
     assert site.rows("select v from t") == [("b",), ("c",)]
 
 
-def test_append_never_doubles(site):
+@pytest.fixture
+def repeated_append(site):
+    """The result of a day 2 with the bytes of day 1, in a table without a column for the load's id."""
     site.define("v text", target={"mode": "append"}).load("v\na\n")
-    repeat = site.load("v\na\n", day=2)
-    assert repeat.status == "already_loaded" and "same bytes" in repeat.alarms[0]
-    assert site.load("v\na\n", day=2, accept=True).alarms == site.load("v\na\n", day=2).alarms == []
+    return site.load("v\na\n", day=2)
+
+
+def test_append_skips_the_bytes_of_another_day_with_an_alarm(repeated_append):
+    assert repeated_append.status == "already_loaded"
+    assert "same bytes" in repeated_append.alarms[0]
+
+
+def test_accept_clears_the_alarm_of_a_repeat_for_good(site, repeated_append):
+    assert site.load("v\na\n", day=2, accept=True).alarms == []
+    assert site.load("v\na\n", day=2).alarms == []
+
+
+def test_a_correction_in_append_needs_a_load_id_column(site, repeated_append):
     assert "load_id_column" in site.refusal("v\nb\n")
-    assert "load_id_column" in site.refusal("v\na\n", reload=True)
-    assert "load_id_column" in site.refusal("v\na\n", day=2, reload=True)
+
+
+@pytest.mark.parametrize("day", [1, 2])
+def test_a_reload_in_append_needs_a_load_id_column(site, repeated_append, day):
+    site.load("v\na\n", day=2, accept=True)
+    assert "load_id_column" in site.refusal("v\na\n", day, reload=True)
+
+
+def test_a_load_id_column_that_is_added_later_cannot_correct_earlier_rows(site, repeated_append):
     site.sql("alter table t add _load_id bigint")
     assert "load_id_column" in site.define(target=APPEND).refusal("v\nb\n")
 
 
 def test_a_file_without_rows_is_no_repeat(site):
     site.define("v text", target={"mode": "append"}, checks={"min_rows": 0})
-    assert [(result := site.load("v\n", day)).status + str(result.alarms) for day in (1, 2)] == ["loaded[]"] * 2
+    results = [site.load("v\n", day) for day in (1, 2)]
+    assert [(result.status, result.alarms) for result in results] == [("loaded", [])] * 2
 
 
-@pytest.mark.parametrize("order", [("", "-v2"), ("-v2", "")])
-@pytest.mark.parametrize(("several", "kept"), [("versions", [("x-v2",)]), ("parts", [("x",), ("x-v2",)])])
-def test_a_second_file_of_a_day(site, order, several, kept):
+@pytest.fixture(params=[("", "-v2"), ("-v2", "")], ids=["in order", "reversed"])
+def second_file(site, request):
+    """Load one file of a day, and give the content, day and name of another."""
     site.define("v text, _load_id bigint", source={"file": ANY_SUFFIX}, target=APPEND)
-    first, second = ((f"v\nx{suffix}\n", 1, f"t-2026-10-01{suffix}.csv") for suffix in order)
+    first, second = ((f"v\nx{suffix}\n", 1, f"t-2026-10-01{suffix}.csv") for suffix in request.param)
     site.load(*first)
-    assert "several" in site.refusal(*second)
-    site.define(source={"file": ANY_SUFFIX, "several": several}, target=APPEND).load(*second)
+    return second
+
+
+def test_a_second_file_of_a_day_needs_several(site, second_file):
+    assert "several" in site.refusal(*second_file)
+
+
+@pytest.mark.parametrize(("several", "kept"), [("versions", [("x-v2",)]), ("parts", [("x",), ("x-v2",)])])
+def test_several_says_what_a_refused_second_file_does(site, second_file, several, kept):
+    site.refusal(*second_file)
+    site.define(source={"file": ANY_SUFFIX, "several": several}, target=APPEND).load(*second_file)
     assert site.rows("select v from t") == kept
 
 
-def test_undated_names_come_by_arrival_and_never_go_back(site):
+@pytest.fixture
+def two_undated_files(site):
     site.define(ID_AND_V, source={"file": "*.csv"})
     site.load("id,v\n1,old\n", name="z.csv")
     site.load("id,v\n1,new\n", name="a.csv")
+
+
+def test_undated_names_are_ordered_by_arrival(site, two_undated_files):
+    assert site.rows() == [("1", "new")]
+
+
+def test_an_earlier_undated_file_is_already_loaded(site, two_undated_files):
     assert site.load("id,v\n1,old\n", name="z.csv").status == "already_loaded"
+    assert site.rows() == [("1", "new")]
+
+
+def test_a_reloaded_undated_file_keeps_its_place(site, two_undated_files):
     assert site.load("id,v\n1,old\n", name="z.csv", reload=True).superseded == 1
+    assert site.rows() == [("1", "new")]
+
+
+def test_old_bytes_under_a_new_undated_name_are_skipped_with_an_alarm(site, two_undated_files):
     assert "same bytes" in site.load("id,v\n1,old\n", name="copy of z.csv").alarms[0]
     assert site.rows() == [("1", "new")]
 
 
-def test_a_fixed_name_may_return_to_earlier_bytes(site):
+@pytest.fixture
+def three_days_of_a_fixed_name(site):
+    """Their results. The last day has the bytes of the first."""
     site.define(ID_AND_V, source={"file": "stock.csv"}, target={"mode": "snapshot"})
-    for day, value in enumerate("aba", 1):
-        assert site.load(f"id,v\n1,{value}\n", name="stock.csv", on=date(2026, 10, day)).status == "loaded"
+    return [site.load(f"id,v\n1,{v}\n", name="stock.csv", on=date(2026, 10, day)) for day, v in enumerate("aba", 1)]
+
+
+def test_a_fixed_name_may_return_to_earlier_bytes(three_days_of_a_fixed_name):
+    assert [result.status for result in three_days_of_a_fixed_name] == ["loaded"] * 3
+
+
+def test_a_fixed_name_with_its_latest_bytes_is_already_loaded(site, three_days_of_a_fixed_name):
     assert site.load("id,v\n1,a\n", name="stock.csv").status == "already_loaded"
+
+
+def test_a_second_version_of_a_fixed_name_on_one_day_needs_several(site, three_days_of_a_fixed_name):
     assert "several" in site.refusal("id,v\n1,c\n", name="stock.csv", on=date(2026, 10, 3))
 
 
@@ -152,29 +257,49 @@ def test_a_copy_from_another_folder_is_the_same_delivery(site, pattern, name):
     assert site.rows("select v from t") == [("b",)]
 
 
-def test_the_day_comes_from_the_name_or_else_the_caller(site):
+def test_the_caller_gives_the_day_of_a_name_without_one(site):
     site.define(ID_AND_V)
     assert site.load("id,v\n1,a\n", name="fixed.csv", on=date(2026, 10, 5)).day == date(2026, 10, 5)
-    assert "name says 2026-10-01" in site.refusal("id,v\n3,a\n", on=date(2026, 10, 2))
 
 
-def test_each_store_has_its_own_order_and_deletes(site):
-    columns = {"store": {"value": "{store}"}, "sku": "text"}
+def test_the_caller_may_not_contradict_the_day_in_the_name(site):
+    assert "name says 2026-10-01" in site.define(ID_AND_V).refusal("id,v\n3,a\n", on=date(2026, 10, 2))
+
+
+@pytest.fixture
+def snapshots_by_store(site):
     site.define(
         source={"file": "t-{store}-{date}.csv"},
         target={"mode": "snapshot", "scope": "store", "key": "sku"},
-        columns=columns,
+        columns={"store": {"value": "{store}"}, "sku": "text"},
     )
+
+
+def test_each_store_has_its_own_order_and_deletes(site, snapshots_by_store):
     for store, day, skus in (("it's", 2, "a\nb"), ("007", 1, "a\nb"), ("it's", 3, "b"), ("it's", 1, "z")):
         assert site.load(f"sku\n{skus}\n", name=f"t-{store}-2026-10-0{day}.csv").alarms == []
     assert site.rows() == sorted([("007", "a"), ("007", "b"), ("it's", "b")], key=str)
+
+
+def test_a_name_that_gives_no_store_is_refused(site, snapshots_by_store):
     assert "gives no store" in site.refusal("sku\na\n", name="other.csv", on=date(2026, 10, 4))
 
 
 def test_a_renamed_feed_keeps_its_history(site):
     site.define("v text, _load_id bigint", target=APPEND).load("v\na\n")
     assert site.define(name="renamed", target=APPEND).load("v\na\n").status == "already_loaded"
+
+
+def test_a_feed_whose_root_moves_after_a_rename_keeps_its_history(site):
+    site.define("v text, _load_id bigint", target=APPEND).load("v\na\n")
+    site.define(name="renamed", target=APPEND).load("v\na\n")
     site.define(name="renamed", source={"root": "moved"}, target=APPEND).load("v\nb\n")
+    assert site.rows("select v from t") == [("b",)]
+
+
+def test_a_feed_with_a_new_name_and_a_new_root_does_not_append_a_file_again(site):
+    site.define("v text, _load_id bigint", target=APPEND).load("v\na\n")
+    site.load("v\nb\n")
     assert site.define(name="both", source={"root": "again"}, target=APPEND).load("v\nb\n").status == "already_loaded"
     assert site.rows("select v from t") == [("b",)]
 
@@ -190,18 +315,31 @@ def test_two_feeds_order_each_other_only_where_they_write_the_same_columns(site)
     assert site.rows() == [("1", "20", "5")]
 
 
-@pytest.mark.parametrize("loss", ["truncate t", "drop table t"])
-def test_an_emptied_table_does_not_pass_in_silence(site, loss):
+@pytest.fixture(params=["truncate t", "drop table t"])
+def two_lost_days(site, request):
     site.define(target={"mode": "append"}, columns={"v": "text"})
     site.load("v\na\n")
     site.load("v\nb\n", day=2)
-    site.sql(loss)
+    site.sql(request.param)
+
+
+def test_a_rerun_into_an_emptied_table_raises_an_alarm(site, two_lost_days):
     assert "emptied or dropped" in site.load("v\na\n").alarms[0]
-    assert site.load("v\na\n", reload=True).alarms == site.load("v\na\n").alarms == []
+
+
+def test_a_reload_ends_the_alarm_of_an_emptied_table(site, two_lost_days):
+    site.load("v\na\n")
+    assert site.load("v\na\n", reload=True).alarms == []
+    assert site.load("v\na\n").alarms == []
+
+
+def test_a_reload_leaves_the_alarm_of_another_lost_day(site, two_lost_days):
+    site.load("v\na\n")
+    site.load("v\na\n", reload=True)
     assert "emptied or dropped" in site.load("v\nb\n", day=2).alarms[0]
 
 
-def test_a_new_day_into_an_emptied_table_raises_an_alarm(site):
+def test_only_the_first_new_day_into_an_emptied_table_raises_an_alarm(site):
     site.define(ID_AND_V).load("id,v\n1,a\n")
     site.sql("delete from t")
     assert "emptied" in site.load("id,v\n2,a\n", day=2).alarms[0]

@@ -16,6 +16,11 @@ REFUSE_ALL = {"sql": "select 1"}
 def test_a_name_that_does_not_fit_is_refused_without_a_day(site):
     site.define(ID_AND_V, target={"mode": "snapshot"}).load("id,v\n1,tue\n", day=2)
     assert "--day" in site.refusal("id,v\n1,mon\n", name="t-2026-10-01 (1).csv")
+
+
+def test_a_refused_name_does_not_make_the_next_day_late(site):
+    site.define(ID_AND_V, target={"mode": "snapshot"}).load("id,v\n1,tue\n", day=2)
+    site.refusal("id,v\n1,mon\n", name="t-2026-10-01 (1).csv")
     assert site.load("id,v\n1,wed\n", day=3).updated == 1
 
 
@@ -25,14 +30,22 @@ def test_load_orders_takes_a_name_that_does_not_fit_as_todays(site):
     assert site.value("select day from csv_ingest.loads") == site.feed.today()
 
 
-@pytest.mark.parametrize("name", ["a-fix.csv", "z-fix.csv"])
-def test_a_fix_by_hand_stands_until_the_day_is_corrected(site, name):
+@pytest.fixture(params=["a-fix.csv", "z-fix.csv"])
+def fix_by_hand(site, request):
+    """The name of a file that was loaded by hand over the vendor's file of the 3rd."""
     site.define(ID_AND_V).load("id,v\n1,wrong\n", day=3)
-    site.load("id,v\n1,by hand\n", name=name, on=THIRD)
+    site.load("id,v\n1,by hand\n", name=request.param, on=THIRD)
+    return request.param
+
+
+def test_a_fix_by_hand_outlasts_a_reload_of_the_vendors_file(site, fix_by_hand):
     site.load("id,v\n1,wrong\n", day=3, reload=True)
     assert site.rows() == [("1", "by hand")]
+
+
+def test_the_vendors_correction_outlasts_a_reload_of_a_fix_by_hand(site, fix_by_hand):
     site.load("id,v\n1,corrected\n", day=3)
-    site.load("id,v\n1,by hand\n", name=name, on=THIRD, reload=True)
+    site.load("id,v\n1,by hand\n", name=fix_by_hand, on=THIRD, reload=True)
     assert site.rows() == [("1", "corrected")]
 
 
@@ -43,31 +56,55 @@ def test_the_vendors_file_replaces_one_made_by_hand_for_its_day(site, mode):
     assert site.rows("select v from t") == [("vendor",)]
 
 
-@pytest.mark.parametrize(("offset", "last_due"), [(0, 1), (-5, 1), (3, 4)])
+LAST_DUE_DAYS = [(0, 1), (-5, 1), (3, 4)]  # `day_offset`, and how many days ahead a file may then be
+
+
+def name_ahead(site, days):
+    return f"t-{site.feed.today() + timedelta(days)}.csv"
+
+
+@pytest.mark.parametrize(("offset", "last_due"), LAST_DUE_DAYS)
+def test_tomorrow_plus_a_positive_offset_is_due(site, offset, last_due):
+    site.define(ID_AND_V, source={"day_offset": offset})
+    assert site.load("id,v\n1,a\n", name=name_ahead(site, last_due)).inserted == 1
+
+
+@pytest.mark.parametrize(("offset", "last_due"), LAST_DUE_DAYS)
 def test_a_future_day_is_refused_until_accepted(site, offset, last_due):
     site.define(ID_AND_V, source={"day_offset": offset})
-    due, early = (f"t-{site.feed.today() + timedelta(ahead)}.csv" for ahead in (last_due, last_due + 1))
-    assert site.load("id,v\n1,a\n", name=due).inserted == 1
-    assert "accept" in site.refusal("id,v\n2,a\n", name=early)
-    assert site.load("id,v\n2,a\n", name=early, accept=True).inserted == 1
+    name = name_ahead(site, last_due + 1)
+    assert "accept" in site.refusal("id,v\n2,a\n", name=name)
+    assert site.load("id,v\n2,a\n", name=name, accept=True).inserted == 1
 
 
-@pytest.mark.parametrize(
-    ("later", "late"),
-    [
+@pytest.fixture(
+    params=[
         ({"mode": "append"}, {"mode": "upsert"}),
         ({"mode": "append"}, {"mode": "snapshot"}),
         ({"mode": "replace_day", "day_column": "day"}, {"mode": "upsert"}),
         ({"mode": "upsert", "key": "v"}, {"mode": "upsert"}),
     ],
+    ids=lambda targets: "{1[mode]} behind {0[mode]}".format(*targets),
 )
-def test_a_late_file_behind_unknown_keys_is_refused_until_forced(site, later, late):
+def later_day_of_unknown_keys(site, request):
+    later, late = request.param
     columns = {"id": "int", "v": "text"}
     site.define(f"{ID_AND_V}, day date", target=later, columns=columns).load("id,v\n1,new\n", day=5)
     site.define(target=late, columns=columns)
+
+
+def test_a_late_file_behind_unknown_keys_is_refused_despite_accept(site, later_day_of_unknown_keys):
     assert "force" in site.refusal("id,v\n1,old\n", accept=True)
-    assert "forced" in site.load("id,v\n1,old\n", force=True).notes[0]
+
+
+def test_force_writes_a_late_file_behind_unknown_keys(site, later_day_of_unknown_keys):
+    site.refusal("id,v\n1,old\n")
+    site.load("id,v\n1,old\n", force=True)
     assert site.rows("select v from t") == [("old",)]
+
+
+def test_a_note_and_the_ledger_say_that_a_load_was_forced(site, later_day_of_unknown_keys):
+    assert "forced" in site.load("id,v\n1,old\n", force=True).notes[0]
     assert site.sql("select day::text from csv_ingest.loads where forced") == [("2026-10-01",)]
 
 
@@ -92,11 +129,18 @@ def test_an_undated_file_that_is_tried_again_keeps_its_day_and_place(site, check
     assert (result.superseded, result.day) == (1, site.feed.today() - timedelta(1))
 
 
-def test_an_archived_copy_of_a_fixed_name_does_not_come_back_as_new(site):
+@pytest.fixture
+def two_versions_of_a_fixed_name(site):
     site.define(ID_AND_V, source={"file": "t.csv", "archive": "done"})
     for value in ("old", "new"):
         site.load(f"id,v\n1,{value}\n", name="t.csv")
+
+
+def test_an_archived_copy_of_a_fixed_name_does_not_come_back_as_new(site, two_versions_of_a_fixed_name):
     assert site.load("id,v\n1,old\n", name="done/t.csv").status == "already_loaded"
+
+
+def test_a_reload_of_an_old_archived_copy_needs_force(site, two_versions_of_a_fixed_name):
     assert "force" in site.refusal("id,v\n1,old\n", name="done/t.csv", reload=True, accept=True)
 
 
@@ -123,15 +167,22 @@ def test_a_table_that_a_snapshot_has_emptied_stays_empty(site):
     assert site.load("id,v\n1,b\n", day=2).status == "superseded"
 
 
-@pytest.mark.parametrize(
-    ("change", "table"),
-    [("rename to u", "u"), ("set schema other", "other.t"), ("rename to u; create table t ()", "u")],
+@pytest.fixture(
+    params=[("rename to u", "u"), ("set schema other", "other.t"), ("rename to u; create table t ()", "u")],
+    ids=lambda case: case[0],
 )
-def test_history_follows_a_renamed_table(site, change, table):
+def renamed_table(site, request):
+    change, table = request.param
     site.define(ID_AND_V).load("id,v\n1,tue\n", day=2)
     site.sql(f"create schema other; alter table t {change}")
     site.define(target={"table": table})
+
+
+def test_a_loaded_file_stays_loaded_in_a_renamed_table(site, renamed_table):
     assert site.load("id,v\n1,tue\n", day=2).status == "already_loaded"
+
+
+def test_an_earlier_file_is_late_in_a_renamed_table(site, renamed_table):
     assert site.load("id,v\n1,mon\n").superseded == 1
 
 

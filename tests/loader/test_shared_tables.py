@@ -59,10 +59,19 @@ def test_a_late_file_that_shares_some_columns_with_another_feed_writes_only_the_
     assert site.rows() == [("1", "day3", "day5")]
 
 
-def test_a_late_file_with_columns_that_a_later_snapshot_lacks_can_be_forced(site):
+@pytest.fixture
+def behind_a_narrower_snapshot(site):
+    """The result of a late file with the column `a`, which the later snapshot lacks."""
     site.define("id int primary key, a text default '', b text default ''")
     deliver(site, "x", 5, "id,b\n1,day5\n", mode="snapshot")
-    assert "lack a" in deliver(site, "y", 3, "id,a\n1,day3\n").alarms[0]
+    return deliver(site, "y", 3, "id,a\n1,day3\n")
+
+
+def test_a_late_file_with_columns_that_a_later_snapshot_lacks_raises_an_alarm(behind_a_narrower_snapshot):
+    assert "lack a" in behind_a_narrower_snapshot.alarms[0]
+
+
+def test_a_late_file_with_columns_that_a_later_snapshot_lacks_can_be_forced(site, behind_a_narrower_snapshot):
     site.load("id,a\n1,day3\n", name="y-2026-10-03.csv", force=True)
     assert site.rows() == [("1", "day3", "day5")]
 
@@ -83,7 +92,8 @@ def test_a_second_stores_file_is_not_advised_to_correct_the_first(site):
 def test_two_feeds_may_not_fill_one_table_from_different_columns_of_the_same_files(site):
     (site.folder / "u.yaml").write_text(site.feed_file.read_text().replace("name: t", "name: u") + "columns: {b: text}")
     feeds, errors = read_feeds(site.folder)
-    assert len(feeds) == 1 and "same files" in str(errors[site.folder / "u.yaml"])
+    assert len(feeds) == 1
+    assert "same files" in str(errors[site.folder / "u.yaml"])
 
 
 def test_the_advice_for_a_second_file_says_what_it_would_delete(site):

@@ -10,19 +10,32 @@ from psycopg.conninfo import make_conninfo
 
 from airflow_csv_ingest import FeedError, TemporaryError, load_file
 from airflow_csv_ingest.orders_loader import load_orders
-from airflow_csv_ingest.orders_loader.ledger.schema import administrator_sql
 from devtools.postgres import fresh_database
 from devtools.processes import wait_for
-from tests.site import ID_AND_V, Site, counts, numbered
+from tests.site import ID_AND_V, Site, counts, csv_ingest, numbered
 
 
-def test_load_orders_gives_the_rows_merged_or_none(site):
+@pytest.fixture
+def orders(site):
+    """A file with an unchanged, a changed and a new order, and a connection whose rows are dicts."""
     site.sql(f"create table orders ({ID_AND_V}); insert into orders values (1, 'a'), (2, 'a')")
     file = site.write("id,v\n1,a\n2,b\n3,c\n", name="orders-2026-10-02.csv")
     with psycopg.connect(site.dsn, row_factory=psycopg.rows.dict_row) as conn:
-        assert load_orders(file, conn) == 2
-        assert site.value("select count(*) from orders") == 3
-        assert load_orders(file, conn) is None
+        yield file, conn
+
+
+def test_load_orders_gives_the_rows_merged(orders):
+    assert load_orders(*orders) == 2
+
+
+def test_load_orders_commits(site, orders):
+    load_orders(*orders)
+    assert site.value("select count(*) from orders") == 3
+
+
+def test_load_orders_gives_none_for_a_loaded_file(orders):
+    load_orders(*orders)
+    assert load_orders(*orders) is None
 
 
 def test_a_missing_table_is_created_with_its_schema_and_key(site):
@@ -143,44 +156,80 @@ def role(site, server):
     site.sql(f"drop owned by {name}; drop role {name}")
 
 
+def create_ledger_for(site, role_name):
+    site.sql(csv_ingest("ledger-sql", "--role", role_name, check=True).stdout)
+
+
 def test_a_role_that_may_not_create_the_ledger_is_told_what_to_ask_for(site, role):
-    name, conn = role
+    _, conn = role
     with pytest.raises(FeedError, match="ledger-sql"):
         load_file(site.feed, site.write("id,v\n1,a\n"), conn)
-    site.sql(administrator_sql("csv_ingest", name))
+
+
+def test_a_role_loads_once_an_administrator_has_created_the_ledger(site, role):
+    name, conn = role
+    with pytest.raises(FeedError):
+        load_file(site.feed, site.write("id,v\n1,a\n"), conn)
+    create_ledger_for(site, name)
     assert load_file(site.feed, site.write("id,v\n1,a\n"), conn).inserted == 1
     assert load_file(site.feed, site.write("id,v\n1,b\n", day=2), conn).updated == 1
 
 
-def test_row_security_is_obeyed_and_never_drops_an_update_in_silence(site, role):
+@pytest.fixture
+def under_row_security(site, role):
+    """A connection that may insert ids under 10, and update only the id 1."""
     name, conn = role
-    site.sql(administrator_sql("csv_ingest", name))
+    create_ledger_for(site, name)
     site.sql(
         """alter table t enable row level security; create policy see on t for select using (true);
            create policy add on t for insert with check (id < 10); create policy edit on t for update using (id = 1)"""
     )
-    assert load_file(site.feed, site.write("id,v\n1,a\n2,a\n"), conn).inserted == 2
-    for content in ("id,v\n1,b\n2,b\n", "id,v\n11,a\n"):
-        with pytest.raises(FeedError, match="row-level security"):
-            load_file(site.feed, site.write(content, day=2), conn)
+    return conn
+
+
+def test_rows_that_row_security_allows_load(site, under_row_security):
+    assert load_file(site.feed, site.write("id,v\n1,a\n2,a\n"), under_row_security).inserted == 2
+
+
+@pytest.mark.parametrize("content", ["id,v\n1,b\n2,b\n", "id,v\n11,a\n"], ids=["update", "insert"])
+def test_a_write_that_row_security_forbids_fails_the_load(site, under_row_security, content):
+    load_file(site.feed, site.write("id,v\n1,a\n2,a\n"), under_row_security)
+    with pytest.raises(FeedError, match="row-level security"):
+        load_file(site.feed, site.write(content, day=2), under_row_security)
     assert site.rows() == [("1", "a"), ("2", "a")]
 
 
-def test_a_load_joins_the_callers_transaction_and_leaves_no_trace_in_it(site):
+def load_refuse_and_load(site):
+    site.load("id,v\n1,b\n", day=2)
+    site.refusal("id,v\nx,c\n", day=3)
+    site.load("id,v\n1,c\n1,c\n", day=3)
+
+
+def test_a_load_joins_the_callers_transaction(site):
     site.define(ID_AND_V).load("id,v\n1,a\n")
     with site.conn.transaction(force_rollback=True):
-        site.sql("set local work_mem = '5MB'; set local lock_timeout = '7s'")
-        site.load("id,v\n1,b\n", day=2)
-        site.refusal("id,v\nx,c\n", day=3)
-        site.load("id,v\n1,c\n1,c\n", day=3)
+        load_refuse_and_load(site)
         assert site.rows() == [("1", "c")]
+    assert site.rows() == [("1", "a")]
+    assert site.value("select count(*) from csv_ingest.loads") == 1
+
+
+def test_a_load_restores_the_settings_of_the_callers_transaction(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    with site.conn.transaction():
+        site.sql("set local work_mem = '5MB'; set local lock_timeout = '7s'")
+        load_refuse_and_load(site)
         assert site.sql("select current_setting('work_mem'), current_setting('lock_timeout')") == [("5MB", "7s")]
-    assert site.rows() == [("1", "a")] and site.value("select count(*) from csv_ingest.loads") == 1
 
 
-def test_isolation_is_read_committed_or_the_load_is_refused(site):
+def test_a_load_works_where_the_default_isolation_is_serializable(site):
     site.define(ID_AND_V).sql("set default_transaction_isolation = serializable")
     assert site.load("id,v\n1,a\n").inserted == 1
+
+
+def test_a_callers_transaction_must_be_read_committed(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n")
+    site.sql("set default_transaction_isolation = serializable")
     with site.conn.transaction():
         assert "READ COMMITTED" in site.refusal("id,v\n1,b\n", day=2, kind=FeedError)
 
@@ -209,11 +258,17 @@ def test_a_table_of_the_most_columns_loads_and_updates(site):
     assert site.load(",".join(names) + "\n1," + ",".join("2" * 1596) + "\n", day=2).updated == 1
 
 
-@pytest.mark.parametrize("action", ["", "on delete cascade", "on delete set null"])
-def test_a_tree_may_be_rearranged_but_a_cascade_takes_no_row_of_the_file(site, action):
-    site.define(f"id text primary key, boss text references t {action}", target={"mode": "snapshot"})
+@pytest.fixture(params=["", "on delete cascade", "on delete set null"])
+def tree(site, request):
+    site.define(f"id text primary key, boss text references t {request.param}", target={"mode": "snapshot"})
     site.load("id,boss\nann,\nbob,ann\ncy,bob\n")
+
+
+def test_a_file_that_lacks_a_row_which_its_other_rows_name_is_refused(site, tree):
     assert "still name in boss ['bob']" in site.refusal("id,boss\nann,\ncy,bob\n", day=2)
+
+
+def test_a_tree_may_be_rearranged(site, tree):
     site.load("id,boss\nann,\ncy,di\ndi,ann\n", day=2)
     assert site.rows() == [("ann", None), ("cy", "di"), ("di", "ann")]
 
@@ -261,13 +316,15 @@ def test_a_unique_value_may_change_hands_in_a_tree(site, mode, old_row):
 def test_a_snapshot_leaves_one_row_of_a_key_that_the_table_had_twice(site, value):
     site.define("id int, v text", target={"mode": "snapshot", "key": "id"})
     site.sql("insert into t values (1, 'a'), (1, 'a')")
-    assert site.load(f"id,v\n1,{value}\n").deleted == 1 and site.rows() == [("1", value)]
+    assert site.load(f"id,v\n1,{value}\n").deleted == 1
+    assert site.rows() == [("1", value)]
 
 
 def test_an_update_of_a_tree_that_has_its_key_twice_is_not_blamed_on_another_writer(site):
     site.define("id serial primary key, k int, v text, boss int references t", target={"key": "k"})
     site.sql("insert into t (k, v) values (1, 'a'), (1, 'a')")
-    assert site.load("k,v,boss\n1,b,\n").updated == 1 and site.rows("select v from t") == [("b",), ("b",)]
+    assert site.load("k,v,boss\n1,b,\n").updated == 1
+    assert site.rows("select v from t") == [("b",), ("b",)]
 
 
 def test_two_loads_may_both_create_their_tables_schema(site):
@@ -303,15 +360,21 @@ def test_a_key_of_a_type_that_cannot_be_sorted_is_named(site, type):
     assert f"the key column k is of type {type}," in site.refusal("k,v\n1,1\n", kind=FeedError)
 
 
-@pytest.mark.parametrize(
-    "target", [{"mode": "append"}, {"mode": "snapshot"}, {"mode": "replace_day", "day_column": "day"}]
+@pytest.fixture(
+    params=[{"mode": "append"}, {"mode": "snapshot"}, {"mode": "replace_day", "day_column": "day"}],
+    ids=lambda target: target["mode"],
 )
-def test_a_keyless_table_of_ours_can_be_corrected_in_a_publication(site, target):
-    site.define(target=target, columns={"v": "text"}).load("v\na\n")
+def published_keyless_table(site, request):
+    site.define(target=request.param, columns={"v": "text"}).load("v\na\n")
     site.sql("create publication everything for all tables")
+
+
+def test_a_keyless_table_of_ours_can_be_corrected_in_a_publication(site, published_keyless_table):
     site.load("v\nb\n")
     assert site.rows("select v from t") == [("b",)]
 
+
+def test_the_advice_for_a_table_without_a_replica_identity_works(site, published_keyless_table):
     site.sql("alter table t replica identity default")  # as the first release created it
     advice = re.search("alter table .* full", site.refusal("v\nc\n", kind=FeedError))
     site.sql(advice[0])
@@ -322,7 +385,7 @@ def test_a_keyless_table_of_ours_can_be_corrected_in_a_publication(site, target)
 def test_an_upsert_by_a_unique_key_reads_no_ctid(site, role):
     """Compressed chunks have none. Grants on single columns forbid it too, and need no extension."""
     name, conn = role
-    site.sql(administrator_sql("csv_ingest", name))
+    create_ledger_for(site, name)
     site.sql(f"revoke select on t from {name}; grant select (id, v, tableoid) on t to {name}")
     load_file(site.feed, site.write("id,v\n1,a\n"), conn)
     assert counts(load_file(site.feed, site.write("id,v\n0,a\n1,b\n", day=2), conn)) == {"inserted": 1, "updated": 1}
