@@ -64,16 +64,27 @@ def test_examples(page, airflow, dsn, tmp_path):
             assert title, f"nothing checks a {language!r} block"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_and_make_targets_exist(page):
+def anchors(page):
+    """The anchors of a page's headings, as GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, PROJECT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / (path or page.name)
         assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
-    for name in re.findall(r"(?:^|`)make ([\w-]+)", page.read_text(), re.MULTILINE):
-        assert f"\n{name}:" in (PROJECT / "Makefile").read_text()
+            assert anchor in anchors(target)
+
+
+def test_make_targets_exist():
+    manual = "\n".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"(?:^|`)make ([\w-]+)", manual, re.MULTILINE))
+    targets = set(re.findall(r"^([\w-]+):", (PROJECT / "Makefile").read_text(), re.MULTILINE))
+    assert "test" in named
+    assert named <= targets
 
 
 def test_the_generated_pages_are_current():
