@@ -238,7 +238,7 @@ def test_a_fix_by_hand_does_not_let_an_earlier_part_overwrite_a_later_one(site):
 
 def test_a_file_by_hand_among_appended_parts_must_say_what_it_is(site):
     site.define("v text", source={"file": "t-{date}-*.csv", "several": "parts"}, target={"mode": "append"})
-    assert "mends a part" in site.refusal("v\na\n", name="fix.csv", on=THIRD)
+    assert "a part or adds one" in site.refusal("v\na\n", name="fix.csv", on=THIRD)
     assert site.load("v\na\n", name="fix.csv", on=THIRD, accept=True).inserted == 1
 
 
