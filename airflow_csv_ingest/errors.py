@@ -47,6 +47,27 @@ class ValidationError(IngestError):
         return self._with_place(self.cause_for_sender)
 
 
+class EncodingError(ValidationError):
+    """The file's bytes are not of the declared encoding. `setting` is where the user declares it."""
+
+    def __init__(
+        self,
+        problem: str,
+        *,
+        advice: str = "",
+        setting: str = "format.encoding",
+        file: str | None = None,
+        line: int | None = None,
+    ) -> None:
+        super().__init__(f"{problem}. Set {setting}{advice}", file=file, line=line)
+        self.problem = problem
+        self.advice = advice
+
+
+class TotalRowError(ValidationError):
+    """The file seems to end in a row of totals, and the feed does not say whether that is data."""
+
+
 class ConflictError(ValidationError):
     """The file is refused for what the database holds now, so it stays in place and gets another try."""
 
@@ -62,4 +83,4 @@ class TemporaryError(IngestError):
 
 
 class FileGoneError(TemporaryError):
-    """The file left its place under the load, as when another watcher has put it away."""
+    """The file left its place under the load, as when another watcher has archived it."""

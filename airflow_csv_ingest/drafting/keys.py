@@ -1,6 +1,7 @@
 """Which columns could be a key."""
 
 import re
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -8,38 +9,64 @@ import numpy as np
 from airflow_csv_ingest.drafting.profiles import Profile
 from airflow_csv_ingest.reading.arrays import Ints
 
-MOST_COLUMNS_TRIED = 16
+MAX_COLUMNS_TRIED = 16
 _ID_NAME = re.compile(r"(?i)(^|_)(id|uuid|key|no|nr|number)$")
 
-Prints = dict[str, Ints]
+Fingerprints = dict[str, Ints]
 """A fingerprint of each row's value, by column, for one file."""
 
 
-def key_candidates(profiles: list[Profile], files: list[Prints]) -> list[list[str]]:
-    """The smallest sets of columns that are filled and unique in every sample, the likeliest first."""
-    fit = [
-        p
-        for p in profiles
-        if not p.empties and p.type not in ("numeric", "boolean") and all(p.name in f for f in files)
-    ]
-    fit = [profile for profile in fit if profile.type == "text" or not profile.null_words]
-    fit.sort(key=lambda profile: not _ID_NAME.search(profile.name))
-    names = [profile.name for profile in fit]
-    stamps = [p.name for p in fit if p.type.startswith(("date", "timestamp")) and _constant_in_each(p.name, files)]
-    for size in (1, 2):
-        if keys := [list(key) for key in combinations(names, size) if all(_unique(key, [file]) for file in files)]:
-            first = keys[0]
-            recurs = not _unique(first, files) if len(files) > 1 else not _ID_NAME.search(first[0])
-            # With one date in each file, the same things are reported daily, and a key without it keeps only the last.
-            return ([[stamps[0], *first]] if stamps and recurs and stamps[0] not in first else []) + keys
-    return []
+def key_candidates(profiles: list[Profile], files: list[Fingerprints]) -> list[list[str]]:
+    """Return the smallest sets of columns that are filled and unique in every sample, the likeliest first."""
+    usable = [profile for profile in profiles if _could_be_in_a_key(profile, files)]
+    usable.sort(key=lambda profile: not _ID_NAME.search(profile.name))
+    names = [profile.name for profile in usable]
+    keys = _unique_in_each(names, 1, files) or _unique_in_each(names, 2, files)
+    if not keys:
+        return []
+
+    # With one date in each file, the same things are reported daily, and a key without it keeps only the last.
+    dates = [profile.name for profile in usable if _is_date_of_file(profile, files)]
+    if dates and dates[0] not in keys[0] and _recurs(keys[0], files):
+        return [[dates[0], *keys[0]], *keys]
+    return keys
 
 
-def _constant_in_each(name: str, files: list[Prints]) -> bool:
-    return all((file[name] == file[name][:1]).all() for file in files)
+def _could_be_in_a_key(profile: Profile, files: list[Fingerprints]) -> bool:
+    has_nulls = profile.has_empties or (bool(profile.null_words) and profile.type != "text")
+    if has_nulls or profile.type in ("numeric", "boolean"):
+        return False
+    return all(profile.name in file for file in files)
 
 
-def _unique(key: tuple[str, ...] | list[str], files: list[Prints]) -> bool:
-    prints = np.concatenate([sum(file[name] * np.uint64(2 * n + 1) for n, name in enumerate(key)) for file in files])
-    prints.sort()
-    return bool((prints[1:] != prints[:-1]).all())
+def _unique_in_each(names: list[str], size: int, files: list[Fingerprints]) -> list[list[str]]:
+    """Return the sets of `size` columns that repeat no value within any one file."""
+    return [list(key) for key in combinations(names, size) if all(_is_unique(key, [file]) for file in files)]
+
+
+def _is_date_of_file(profile: Profile, files: list[Fingerprints]) -> bool:
+    if not profile.type.startswith(("date", "timestamp")):
+        return False
+    return all((file[profile.name] == file[profile.name][0]).all() for file in files)
+
+
+def _recurs(key: list[str], files: list[Fingerprints]) -> bool:
+    """Tell whether a key's values come again in other files. With one sample, only its name can say."""
+    if len(files) > 1:
+        return not _is_unique(key, files)
+    return not _ID_NAME.search(key[0])
+
+
+def _is_unique(key: Sequence[str], files: list[Fingerprints]) -> bool:
+    """Tell whether no two rows of all these files have the same key."""
+    hashes = np.concatenate([_combined(key, file) for file in files])
+    hashes.sort()
+    return bool((hashes[1:] != hashes[:-1]).all())
+
+
+def _combined(key: Sequence[str], file: Fingerprints) -> Ints:
+    """Make one fingerprint of each row's key. Each column has its own odd factor, so that (a, b) is not (b, a)."""
+    hashes = np.zeros(len(file[key[0]]), np.uint64)
+    for index, name in enumerate(key):
+        hashes += file[name] * np.uint64(2 * index + 1)
+    return hashes

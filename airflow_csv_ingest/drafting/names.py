@@ -3,15 +3,25 @@
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from airflow_csv_ingest.feed import FilePattern, without_compression
 from airflow_csv_ingest.feed.units import MAX_NAME_BYTES
 
-_YEAR_FIRST = ["%Y-%m-%d", "%Y%m%d", "%Y_%m_%d", "%Y.%m.%d", "%Y/%m/%d"]
-_YEAR_LAST = [mark.join([*order, "%Y"]) for mark in ("-", "_", ".", "") for order in (("%d", "%m"), ("%m", "%d"))]
+_MAX_DEPTH = 4  # as in 2026/10/02/orders.csv
+# Tried in this order. The samples may fit several formats of one group.
+_DATE_FORMAT_GROUPS = [
+    ["%Y-%m-%d"],
+    ["%Y%m%d"],
+    ["%Y_%m_%d"],
+    ["%Y.%m.%d"],
+    ["%Y/%m/%d"],
+    ["%d-%m-%Y", "%m-%d-%Y", "%d_%m_%Y", "%m_%d_%Y", "%d.%m.%Y", "%m.%d.%Y", "%d%m%Y", "%m%d%Y"],
+    ["%Y-%m"],
+]
+_LEADING_TIME_OF_DAY = re.compile(r"^[T_ -]?\d\d[-:.]?\d\d([-:.]?\d\d)?Z?(?!\d)")
 _SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 
 
@@ -23,51 +33,82 @@ class Naming:
 
     @property
     def feed_name(self) -> str:
-        return snake_case(re.sub(r"\{.*?\}|\.\w+$", " ", self.patterns[0].rpartition("/")[2]), set(), "feed")
+        file_name = self.patterns[0].rpartition("/")[2]
+        without_fields_and_extension = re.sub(r"\{.*?\}|\.\w+$", " ", file_name)
+        return unused_name(snake_case(without_fields_and_extension) or "feed", taken=())
 
 
 def naming_of(files: Sequence[Path]) -> Naming:
+    """Find a root and a pattern for the samples, with as many of their folders as it takes to include a date."""
     paths = [Path(os.path.abspath(file)) for file in files]
-    for depth in range(1, min(5, *(len(path.parts) for path in paths))):
+    max_depth = min(_MAX_DEPTH, *(len(path.parents) for path in paths))
+    for depth in range(1, max_depth + 1):
         names = [without_compression("/".join(path.parts[-depth:])) for path in paths]
-        for formats in (*([format] for format in _YEAR_FIRST), _YEAR_LAST, ["%Y-%m"]):
-            if patterns := [pattern for format in formats if (pattern := _dated_pattern(names, format))]:
-                return Naming(str(paths[0].parents[depth - 1]), patterns[: 1 if "%d.%m" in patterns[0] else 2])
-    return Naming(str(paths[0].parent), [_shared([without_compression(path.name) for path in paths])])
+        patterns = _dated_patterns(names)
+        if patterns:
+            return Naming(str(paths[0].parents[depth - 1]), patterns)
+    names = [without_compression(path.name) for path in paths]
+    return Naming(str(paths[0].parent), [_common_glob(names)])
+
+
+def _dated_patterns(names: list[str]) -> list[str]:
+    """Return the pattern with a date that all names fit, or two if day and month can change places."""
+    for formats in _DATE_FORMAT_GROUPS:
+        tried = [_dated_pattern(names, format) for format in formats]
+        patterns = [pattern for pattern in tried if pattern]
+        if not patterns:
+            continue
+        if "%d.%m" in patterns[0]:  # those who write dots put the day first
+            return patterns[:1]
+        return patterns[:2]
+    return []
 
 
 def _dated_pattern(names: list[str], format: str) -> str | None:
-    digits = re.sub("%[md]", r"\\d\\d", re.escape(format).replace("%Y", r"(?:19|20)\d\d"))
-    splits = [re.split(rf"(?<!\d){digits}(?=(?:\d{{4}}|\d{{6}})?(?!\d))", name, maxsplit=1) for name in names]
-    if any(len(split) != 2 for split in splits):
-        return None
-    afters = [
-        re.sub(r"^[T_ -]?\d\d[-:.]?\d\d([-:.]?\d\d)?Z?(?!\d)", "*", after) for _, after in splits
-    ]  # a time of day
+    digits = re.escape(format).replace("%Y", r"(?:19|20)\d\d").replace("%m", r"\d\d").replace("%d", r"\d\d")
+    date = re.compile(rf"(?<!\d){digits}(?=(?:\d{{4}}|\d{{6}})?(?!\d))")  # only a time of day may touch it
+    prefixes = []
+    suffixes = []
+    for name in names:
+        found = date.search(name)
+        if not found:
+            return None
+        prefixes.append(name[: found.start()])
+        suffixes.append(_LEADING_TIME_OF_DAY.sub("*", name[found.end() :]))
     field = "{date}" if format == "%Y-%m-%d" else f"{{date:{format}}}"
-    pattern = _shared([before for before, _ in splits]) + field + _shared(afters)
+    pattern = _common_glob(prefixes) + field + _common_glob(suffixes)
     return pattern if all(map(FilePattern(pattern).match, names)) else None
 
 
-def _shared(texts: list[str]) -> str:
-    texts = [re.sub(r"[{}\[\]]", "?", text) for text in texts]
+def _common_glob(texts: list[str]) -> str:
+    """Return the whole words with which all texts start and end, with `*` for what differs."""
+    texts = [re.sub(r"[{}\[\]]", "?", text) for text in texts]  # a pattern cannot hold these as text
     if len(set(texts)) == 1:
         return texts[0]
     start = re.sub(r"[^\W_]*$", "", os.path.commonprefix(texts))
-    end = os.path.commonprefix([text[len(start) :][::-1] for text in texts])[::-1]
-    return re.sub(r"\*+", "*", start + "*" + re.sub(r"^[^\W_]*", "", end))
+    reversed_rests = [text[len(start) :][::-1] for text in texts]
+    end = re.sub(r"^[^\W_]*", "", os.path.commonprefix(reversed_rests)[::-1])
+    return re.sub(r"\*+", "*", f"{start}*{end}")
 
 
-def snake_case(text: str, taken: set[str], fallback: str) -> str:
-    """At most 63 bytes, and new to `taken`, to which it is added."""
-    text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text).replace("%", "_pct_").replace("#", "_no_").replace("ß", "ss")
-    plain = re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", text))
-    name = re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", plain)).strip("_").lower() or fallback
-    name = f"_{name}" if name[0].isdigit() else name
-    for number in range(1, len(taken) + 3):
-        suffix = f"_{number}" if number > 1 else ""
-        candidate = name.encode()[: MAX_NAME_BYTES - len(suffix)].decode(errors="ignore") + suffix
-        if candidate not in taken | _SYSTEM_COLUMNS:
-            break
-    taken.add(candidate)
+def snake_case(text: str) -> str:
+    """Turn `OrderID` into `order_id`, and `Région %` into `region_pct`. The result may be empty."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text)
+    text = text.replace("%", "_pct_").replace("#", "_no_").replace("ß", "ss")
+    without_accents = re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", text))
+    name = re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", without_accents)).strip("_").lower()
+    return f"_{name}" if name[:1].isdigit() else name
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """Cut a name to PostgreSQL's limit, and number it if it is taken or is that of a system column."""
+    candidate = _with_suffix(name, "")
+    number = 1
+    while candidate in taken or candidate in _SYSTEM_COLUMNS:
+        number += 1
+        candidate = _with_suffix(name, f"_{number}")
     return candidate
+
+
+def _with_suffix(name: str, suffix: str) -> str:
+    return name.encode()[: MAX_NAME_BYTES - len(suffix)].decode(errors="ignore") + suffix

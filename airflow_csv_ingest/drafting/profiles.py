@@ -1,10 +1,8 @@
 """What type a column's values allow, judged by the converters that will load them."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,96 +14,135 @@ from airflow_csv_ingest.reading.types.converters import FALSE, TRUE, converter_f
 from airflow_csv_ingest.reading.types.numbers import CUT_BY_A_SPREADSHEET
 
 NULL_WORDS = ("NA", "N/A", "n/a", "NULL", "null", "None", "#N/A", "-", "\\N")
-_CODE_NAMES = re.compile(
+_FEW_VALUES = 20
+_CODE_NAME = re.compile(
     r"(?i)(^|_)(zip|post_?code|postal|plz|phone|tel|fax|mobile|ean|upc|gtin|isbn|sku|code|iban)(_|$)"
 )
-_CODE_VALUE = r"^[+-]?0\d|^\+\d{7}|^\d{19,}$|^\d+[eE]\d+$|^\d+ \d{3} \d{3}$|^\d{1,3}(\.\d{1,3}){3}$"
-_CODE_VALUE += f"|{CUT_BY_A_SPREADSHEET}"
+# Values that would read as numbers, but are codes.
+_CODE_VALUES = (
+    r"^[+-]?0\d",  # a leading zero
+    r"^\+\d{7}",  # a phone number
+    r"^\d+ \d{3} \d{3}$",  # another
+    r"^\d{19,}$",  # too long for bigint
+    r"^\d+[eE]\d+$",  # 12E45
+    r"^\d{1,3}(\.\d{1,3}){3}$",  # an IP address
+    CUT_BY_A_SPREADSHEET,
+)
 _PLAIN_INTEGER = r"^-?\d{1,18}$"
 # ON alone may be Ontario, F a sex and NO Norway.
-_CLEARLY_BOOLEAN = [*map(set, zip(TRUE, FALSE, strict=True)), {"true"}, {"false"}, {"yes"}]
-_ORDERS: list[dict[str, Any]] = [{"date_order": "dmy"}, {"date_order": "mdy"}]
-_MARKS: list[dict[str, Any]] = [
-    {"decimal": mark} | ({"negative": style} if style else {})
-    for style in (None, "parentheses", "trailing")
-    for mark in ".,"
+_CLEARLY_BOOLEAN = [{true, false} for true, false in zip(TRUE, FALSE, strict=True)] + [{"true"}, {"false"}, {"yes"}]
+
+Settings = dict[str, Any]
+"""Some keys of `format`."""
+
+
+class _Candidate(NamedTuple):
+    """A type, and each choice of settings under which it may hold."""
+
+    kind: Kind
+    settings: list[Settings]
+
+
+_NUMBER_SETTINGS: list[Settings] = [
+    {"decimal": mark, "negative": style} for style in (None, "parentheses", "trailing") for mark in ".,"
 ]
-# From the narrowest. Each comes with the settings under which it may hold.
-_CANDIDATES: list[tuple[Kind, list[dict[str, Any]]]] = [
-    ("numeric", _MARKS),
-    ("boolean", [{}]),
-    ("date", _ORDERS),
-    ("timestamp", _ORDERS),
-    ("timestamptz", _ORDERS),
-    ("timestamptz", [order | {"timezone": "UTC"} for order in _ORDERS]),
-    ("time", [{}]),
-    ("uuid", [{}]),
+_DATE_SETTINGS: list[Settings] = [{"date_order": "dmy"}, {"date_order": "mdy"}]
+# The first that holds for all values is drafted.
+_CANDIDATES = [
+    _Candidate("numeric", _NUMBER_SETTINGS),
+    _Candidate("boolean", [{}]),
+    _Candidate("date", _DATE_SETTINGS),
+    _Candidate("timestamp", _DATE_SETTINGS),
+    _Candidate("timestamptz", _DATE_SETTINGS),
+    _Candidate("timestamptz", [settings | {"timezone": "UTC"} for settings in _DATE_SETTINGS]),
+    _Candidate("time", [{}]),
+    _Candidate("uuid", [{}]),
 ]
 
 
-@dataclass
 class Profile:
-    name: str
-    header: str
-    files: int = 0
-    values: int = 0
-    empties: int = 0
-    null_words: set[str] = field(default_factory=set)
-    doubt: str | None = None
-    """A value that the remaining settings read differently."""
-    _whole: bool = True
-    _words: set[str] = field(default_factory=set)
-    _candidates: list[tuple[Kind, list[dict[str, Any]]]] = field(default_factory=lambda: list(_CANDIDATES))
+    """What one column's values have shown, over all samples."""
 
-    def add(self, texts: pa.Array) -> None:
-        self.empties += int((arrays.lengths(texts) == 0).sum())
-        distinct = pc.unique(texts)
-        nulls = pc.is_in(distinct, arrays.texts_of("", *NULL_WORDS))
-        self.null_words |= set(distinct.filter(nulls).to_pylist()) - {""}
-        if not len(distinct := distinct.filter(pc.invert(nulls))):
-            return
-        self.values += len(distinct)
-        self._words |= set(pc.ascii_lower(distinct[:20]).to_pylist()) if len(self._words) < 3 else set()
-        self._whole &= pc.all(pc.match_substring_regex(distinct, _PLAIN_INTEGER)).as_py()
-        digits_only = pc.any(pc.ascii_is_decimal(distinct)).as_py()
-        code = pc.any(pc.match_substring_regex(distinct, _CODE_VALUE)).as_py() or (
-            self._whole and _CODE_NAMES.search(self.name)
-        )
-        timed = pc.any(pc.match_substring(distinct, ":")).as_py()
-        ruled_out = {"numeric": code, "boolean": digits_only, "date": digits_only or timed, "uuid": digits_only}
-        ruled_out |= dict.fromkeys(["timestamp", "timestamptz"], digits_only)
-        tried = [
-            (kind, self._holding(kind, settings, distinct))
-            for kind, settings in self._candidates
-            if not ruled_out.get(kind)
-        ]
-        self._candidates = [(kind, settings) for kind, settings in tried if settings]
-
-    def _holding(self, kind: Kind, settings: list[dict[str, Any]], texts: pa.Array) -> list[dict[str, Any]]:
-        readings = []
-        for setting in settings:
-            converter = converter_for(ColumnSpec(self.name, ColumnType(kind, kind)), Context(Format(**setting)))
-            for some in (texts[:20], texts):  # most candidates fail at once
-                converted = converter.convert(some, np.zeros(len(some), np.int64))
-                if any(rows.any() for rows, _ in converted.faults):
-                    break
-            else:
-                readings.append((setting, converted.values))
-        if len(readings) > 1 and not self.doubt and not readings[0][1].equals(readings[1][1]):
-            self.doubt = next(
-                t.as_py() for t, a, b in zip(texts, readings[0][1], readings[1][1], strict=True) if a != b
-            )
-        return [setting for setting, _ in readings]
+    def __init__(self, name: str, header: str) -> None:
+        self.name = name
+        self.header = header
+        self.has_values = False
+        self.has_empties = False
+        self.null_words: set[str] = set()
+        self.ambiguous_value: str | None = None
+        """A value that the remaining settings read differently."""
+        self._only_integers = True
+        self._first_words: set[str] = set()
+        self._candidates = _CANDIDATES
 
     @property
     def type(self) -> str:
-        """With room to grow: no lengths, no scales, and the widest integer."""
-        kind = self._candidates[0][0] if self._candidates and self.values else "text"
-        if kind == "boolean" and self._words not in _CLEARLY_BOOLEAN:
+        """The type to draft, with room to grow: no lengths, no scales, and the widest integer."""
+        if not self._candidates or not self.has_values:
             return "text"
-        return "bigint" if kind == "numeric" and self._whole else kind
+        kind = self._candidates[0].kind
+        if kind == "boolean" and self._first_words not in _CLEARLY_BOOLEAN:
+            return "text"
+        if kind == "numeric" and self._only_integers:
+            return "bigint"
+        return kind
 
     def choices(self, key: str) -> set[str | None]:
-        """The values of a `format` key under which the column holds. None stands for leaving the key out."""
-        settings = self._candidates[0][1] if self.type != "text" else []
-        return {setting.get(key) for setting in settings}
+        """Return the values of a `format` key under which the type holds. None stands for leaving the key out."""
+        if self.type == "text":
+            return set()
+        return {settings.get(key) for settings in self._candidates[0].settings}
+
+    def add(self, texts: pa.Array) -> None:
+        """Drop the types and settings that a batch of values rules out."""
+        if (arrays.lengths(texts) == 0).any():
+            self.has_empties = True
+        distinct = pc.unique(texts)
+        is_null = pc.is_in(distinct, arrays.texts_of("", *NULL_WORDS))
+        self.null_words |= set(distinct.filter(is_null).to_pylist()) - {""}
+        values = distinct.filter(pc.invert(is_null))
+        if not len(values):
+            return
+        self.has_values = True
+        if len(self._first_words) < 3:  # a third word shows that it is no boolean
+            self._first_words |= set(pc.ascii_lower(values[:_FEW_VALUES]).to_pylist())
+        if not arrays.matches(values, _PLAIN_INTEGER).all():
+            self._only_integers = False
+
+        unlikely = self._unlikely_kinds(values)
+        narrowed = [self._narrow(candidate, values) for candidate in self._candidates if candidate.kind not in unlikely]
+        self._candidates = [candidate for candidate in narrowed if candidate.settings]
+
+    def _unlikely_kinds(self, values: pa.Array) -> set[Kind]:
+        """Return the kinds that might read these values, but that the vendor hardly meant."""
+        kinds: set[Kind] = set()
+        named_like_a_code = self._only_integers and _CODE_NAME.search(self.name)
+        if named_like_a_code or arrays.matches(values, "|".join(_CODE_VALUES)).any():
+            kinds.add("numeric")
+        if pc.any(pc.ascii_is_decimal(values)).as_py():
+            kinds |= {"boolean", "date", "timestamp", "timestamptz", "uuid"}
+        if pc.any(pc.match_substring(values, ":")).as_py():
+            kinds.add("date")
+        return kinds
+
+    def _narrow(self, candidate: _Candidate, texts: pa.Array) -> _Candidate:
+        """Keep the settings under which all texts read, and note a text on which the first two of them differ."""
+        kept = []
+        readings = []
+        for settings in candidate.settings:
+            values = self._read(texts, candidate.kind, settings)
+            if values is not None:
+                kept.append(settings)
+                readings.append(values)
+        if len(readings) > 1 and not self.ambiguous_value and not readings[0].equals(readings[1]):
+            rows = zip(texts, readings[0], readings[1], strict=True)
+            self.ambiguous_value = next(text.as_py() for text, one, other in rows if one != other)
+        return _Candidate(candidate.kind, kept)
+
+    def _read(self, texts: pa.Array, kind: Kind, settings: Settings) -> pa.Array | None:
+        """Convert the texts, or return None if any is bad."""
+        converter = converter_for(ColumnSpec(self.name, ColumnType(kind, kind)), Context(Format(**settings)))
+        if converter.convert_without_lines(texts[:_FEW_VALUES]).first_reason():  # most candidates fail at once
+            return None
+        converted = converter.convert_without_lines(texts)
+        return None if converted.first_reason() else converted.values

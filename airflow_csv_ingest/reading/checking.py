@@ -19,13 +19,15 @@ from airflow_csv_ingest.reading.raw_text import escaped
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.row_errors import cell_faults, fault_table, with_raw_text
 from airflow_csv_ingest.reading.row_shapes import by_shape, first_reordered
-from airflow_csv_ingest.reading.totals import CLOSING_ROWS, TotalWatch
-from airflow_csv_ingest.reading.types.conversion import Context, require_agreement
+from airflow_csv_ingest.reading.totals import TotalDetector
+from airflow_csv_ingest.reading.types.conversion import Context, Converted, Fault
 from airflow_csv_ingest.reading.types.converters import as_text, converter_for
 
 
 @dataclass(frozen=True)
 class Rows:
+    """Typed values by column, and the line of each row."""
+
     lines: Ints
     values: dict[str, pa.Array]
 
@@ -41,7 +43,10 @@ class Rows:
 
 @dataclass(frozen=True)
 class Batch:
+    """What became of some records."""
+
     count: int
+    """Good and bad rows together."""
     good: Rows
     faults: pa.Table | None
     bad_keys: Rows
@@ -51,13 +56,13 @@ class Batch:
 
 
 def read_constant(column: ColumnSpec) -> pa.Array:
-    """A constant is the feed's text, not the vendor's, so the file's format does not apply to it."""
+    """Convert a column's `value`. It is the feed's text, not the vendor's, so the file's format does not apply."""
     plain = replace(column, options=Column(format=column.options.format))
     converter = converter_for(plain, Context(Format(decimal=".")))
-    converted = converter.convert(arrays.texts_of(column.constant or ""), np.zeros(1, np.int64))
-    for rows, reason in converted.faults:
-        if rows.any():
-            raise ValidationError(f"column {column.name}: its value {column.constant!r} {reason}")
+    converted = converter.convert_without_lines(arrays.texts_of(column.constant or ""))
+    reason = converted.first_reason()
+    if reason:
+        raise ValidationError(f"column {column.name}: its value {column.constant!r} {reason}")
     return converted.values
 
 
@@ -73,73 +78,91 @@ class Checker:
         whole_file: Callable[[], Generator[Records, None, None]],
         database_encoding: str | None,
     ) -> None:
-        self._database_encoding = database_encoding
-        self._header, self._format, self._columns, self._key = header, format, columns, key
+        self._header = header
+        self._format = format
+        self._columns = columns
+        self._key = key
         self._whole_file = whole_file
-        self._surveyed = False
-        context = Context(format, header.dialect.delimiter, self._survey)
-        self.converters = {c.name: converter_for(c, context) for c in columns if c.name in header.positions}
+        self._database_encoding = database_encoding
+        context = Context(format, header.dialect.delimiter, self._scan_file)
+        in_file = [column for column in columns if column.name in header.positions]
+        self._converters = {column.name: converter_for(column, context) for column in in_file}
         self._constants = {column.name: read_constant(column) for column in columns if column.constant is not None}
         self.footer = Footer(format.footer) if isinstance(format.footer, str) else None
-        self._totals = TotalWatch() if format.footer is None else None
-        self._count = 0
-        self._unreadable: set[str] = set()
+        self._totals = TotalDetector() if format.footer is None else None
+        self._scanned = False
+        self._row_count = 0
+        self._unreadable_columns: set[str] = set()
 
     def check(self, records: Records, foreseen: pa.Table | None) -> Batch:
-        count = len(records)
-        self._count += count
+        """Convert a batch, and separate its good rows from its bad ones."""
+        self._row_count += len(records)
         if self._totals:
-            self._totals.closing = records[-CLOSING_ROWS:]
-        records, ragged, headers = by_shape(records, self._header.names)
-        faults = self._shape_faults(ragged, headers)
+            self._totals.add_records(records)
+        rows, ragged, repeated_headers = by_shape(records, self._header.names)
+        faults = self._shape_faults(ragged, repeated_headers)
+
         value_faults = []
-        bad, bad_key = np.zeros(len(records), bool), np.zeros(len(records), bool)
-        if foreseen is not None and len(records):
-            value_faults += _foreseen_among(records, foreseen, bad)
+        bad = np.zeros(len(rows), bool)
+        key_unreadable = np.zeros(len(rows), bool)
+        if foreseen is not None and len(rows):
+            known_faults = _faults_among(rows, foreseen)
+            if len(known_faults):
+                bad[np.searchsorted(rows.lines, to_numpy(known_faults["line"].chunk(0)))] = True
+                value_faults.append(known_faults)
+
         values = {}
         for column in self._columns:
-            if column.name not in self.converters:
-                values[column.name] = arrays.repeated(self._constants[column.name], len(records))
+            if column.name not in self._converters:
+                values[column.name] = arrays.repeated(self._constants[column.name], len(rows))
                 continue
-            texts = self._texts(column, records)
-            values[column.name], column_faults = self._convert(column, texts, records)
-            taken = np.zeros(len(records), bool)
-            for rows, reason in column_faults:
-                if (rows := rows & ~taken).any():
-                    taken |= rows
-                    value_faults.append(cell_faults(records.lines, column.name, texts, reason, rows, bad))
-                    self._unreadable.add(column.name)
-            bad |= taken
-            bad_key |= taken & (column.name in self._key)
+            texts = self._texts(column, rows)
+            converted = self._convert(column, texts, rows)
+            values[column.name] = converted.values
+            for faulty, reason in _first_fault_of_each_cell(converted.faults):
+                value_faults.append(cell_faults(rows.lines, column.name, texts, reason, faulty, bad))
+                self._unreadable_columns.add(column.name)
+                bad |= faulty
+                if column.name in self._key:
+                    key_unreadable |= faulty
         if value_faults:
-            faults.append(with_raw_text(pa.concat_tables(value_faults), records))
-        keys = Rows(records.lines, {name: values[name] for name in self._key})
+            faults.append(with_raw_text(pa.concat_tables(value_faults), rows))
+
+        keys = Rows(rows.lines, {name: values[name] for name in self._key})
         return Batch(
-            count=count,
-            good=Rows(records.lines, values).where(~bad),
+            count=len(records),
+            good=Rows(rows.lines, values).where(~bad),
             faults=pa.concat_tables(faults) if faults else None,
-            bad_keys=keys.where(bad & ~bad_key),
-            unknown_keys=len(ragged) + int(bad_key.sum()),
+            bad_keys=keys.where(bad & ~key_unreadable),
+            unknown_keys=len(ragged) + int(key_unreadable.sum()),
         )
 
     def verify_end(self) -> list[str]:
         """Make the checks that need the whole file, and return their alarms."""
-        require_agreement([it.convention for it in self.converters.values() if it.convention])
+        inferred_formats = [converter.inferred for converter in self._converters.values() if converter.inferred]
+        for inferred in inferred_formats:
+            inferred.require_agreement(inferred_formats)
         if self._totals:
             self._totals.verify()
         if self.footer:
-            return self.footer.verify(self._count, self.converters, self._unreadable)
+            return self.footer.verify(self._row_count, self._converters, self._unreadable_columns)
         return []
+
+    def notes(self) -> list[str]:
+        """Return what the user should know about how the columns were read."""
+        notes = [converter.note() for converter in self._converters.values()]
+        return [note for note in notes if note]
 
     def _shape_faults(self, ragged: Records, headers: Records) -> list[pa.Table]:
         faults = []
         if len(ragged):
-            self._unreadable |= set(self.converters)
-            counts = to_arrow(ragged.counts).cast(pa.string())
+            self._unreadable_columns |= set(self._converters)
+            counts = to_arrow(ragged.field_counts).cast(pa.string())
             reasons = arrays.joined(f"the row does not have {len(self._header.names)} fields [it has ", counts, "]")
             faults.append(with_raw_text(fault_table(ragged.lines, None, None, reasons), ragged, ragged=True))
         if len(headers):
-            if line := first_reordered(headers, self._header.names):
+            line = first_reordered(headers, self._header.names)
+            if line:
                 cause = "the row repeats the header in another order, so the fields below it are in other columns"
                 raise ValidationError(f"{cause}. Were two files joined?", line=line)
             faults.append(with_raw_text(fault_table(headers.lines, None, None, "the row repeats the header"), headers))
@@ -147,88 +170,115 @@ class Checker:
 
     def _texts(self, column: ColumnSpec, records: Records) -> pa.Array:
         texts = records.column(self._header.positions[column.name])
-        return arrays.trimmed(texts) if self._format.trim or column.type.kind != "text" else texts
+        if column.type.kind == "text" and not self._format.trim:
+            return texts
+        return arrays.trimmed(texts)
 
     def _nulls(self, column: ColumnSpec, texts: pa.Array) -> Mask:
-        own = column.options.null_values
-        spellings = self._format.null_values if own is None else own
-        in_key, is_text = column.name in self._key, column.type.kind == "text" and column.type.labels is None
-        empty_is_text = is_text and (len(self._key) > 1 if in_key else "" not in spellings)
-        nulls = (arrays.lengths(texts) == 0) & (not empty_is_text)
-        if words := [word for word in spellings if word]:
-            nulls |= to_numpy(pc.is_in(texts, arrays.texts_of(*words)))
+        """Mark the texts that stand for NULL."""
+        null_values = column.options.null_values
+        if null_values is None:
+            null_values = self._format.null_values
+        nulls = np.zeros(len(texts), bool)
+        if self._empty_is_null(column, null_values):
+            nulls |= arrays.lengths(texts) == 0
+        words = [word for word in null_values if word]
+        if words:
+            nulls |= arrays.is_in(texts, *words)
         return nulls
 
-    def _convert(
-        self, column: ColumnSpec, texts: pa.Array, records: Records
-    ) -> tuple[pa.Array, list[tuple[Mask, str]]]:
-        nulls, faults = self._nulls(column, texts), []
+    def _empty_is_null(self, column: ColumnSpec, null_values: Sequence[str]) -> bool:
+        if column.type.kind != "text" or column.type.labels is not None:
+            return True
+        if column.name in self._key:  # an empty text may be a part of a key, but not all of it
+            return len(self._key) == 1
+        return "" in null_values
+
+    def _convert(self, column: ColumnSpec, texts: pa.Array, records: Records) -> Converted:
+        """Convert one column of a batch, with the checks that apply to every type."""
+        nulls = self._nulls(column, texts)
+        faults = []
         if records.has_nul:
-            has_nul = to_numpy(pc.match_substring(texts, "\0"))
-            faults.append((has_nul, "holds a NUL character, which PostgreSQL cannot store; see format.strip_nul"))
+            reason = "holds a NUL character, which PostgreSQL cannot store; see format.strip_nul"
+            faults.append(Fault(to_numpy(pc.match_substring(texts, "\0")), reason))
         if column.type.kind in ("text", "other"):  # other values reach the database as numbers
             faults += self._encoding_faults(texts, nulls)
-        values, value_faults = self._convert_present(column, texts, records.lines, ~nulls)
-        faults += value_faults
-        if (constant := self._constants.get(column.name)) is not None:
-            same = arrays.repeated(constant, len(texts))
-            differs = to_numpy(pc.not_equal(as_text(values), as_text(same))) & ~nulls if not nulls.all() else ~nulls
-            return same, [*faults, (differs, f"is not this file's day, {column.constant}")]
-        if column.name in self._key:
-            faults.append((nulls, "is empty or stands for null, but it is part of the key"))
-        elif column.not_null:
-            faults.append((nulls, "is empty or stands for null (null_values), but the column is NOT NULL"))
-        return values, faults
+        converted = self._convert_present(column, texts, records.lines, ~nulls)
+        faults += converted.faults
 
-    def _encoding_faults(self, texts: pa.Array, nulls: Mask) -> list[tuple[Mask, str]]:
+        if column.name in self._constants:
+            constants = arrays.repeated(self._constants[column.name], len(texts))
+            if not nulls.all():
+                differs = to_numpy(pc.not_equal(as_text(converted.values), as_text(constants)))
+                faults.append(Fault(differs & ~nulls, f"is not this file's day, {column.constant}"))
+            return Converted(constants, faults)
+        if column.name in self._key:
+            faults.append(Fault(nulls, "is empty or stands for null, but it is part of the key"))
+        elif column.not_null:
+            faults.append(Fault(nulls, "is empty or stands for null (null_values), but the column is NOT NULL"))
+        return Converted(converted.values, faults)
+
+    def _encoding_faults(self, texts: pa.Array, nulls: Mask) -> list[Fault]:
         storable = escaped(texts, self._database_encoding)
         if storable is texts:
             return []
         reason = f"holds a character that the database cannot store, as its encoding is {self._database_encoding}"
-        return [(to_numpy(pc.not_equal(storable, texts)) & ~nulls, reason)]
+        return [Fault(to_numpy(pc.not_equal(storable, texts)) & ~nulls, reason)]
 
-    def _convert_present(
-        self, column: ColumnSpec, texts: pa.Array, lines: Ints, present: Mask
-    ) -> tuple[pa.Array, list[tuple[Mask, str]]]:
-        converter, whole = self.converters[column.name], bool(present.all())
+    def _convert_present(self, column: ColumnSpec, texts: pa.Array, lines: Ints, present: Mask) -> Converted:
+        """Convert the texts that are not null, and put the results back among the nulls."""
         if not present.any():
-            return pa.nulls(len(texts), converter.arrow_type), []
-        if not whole:
-            texts, lines = texts.filter(to_arrow(present)), lines[present]
-        converted = converter.convert(texts, lines)
+            return Converted(pa.nulls(len(texts), self._converters[column.name].arrow_type))
+        if present.all():
+            return self._convert_and_sum(column, texts, lines)
+        converted = self._convert_and_sum(column, texts.filter(to_arrow(present)), lines[present])
+        faults = []
+        for among_present, reason in converted.faults:
+            among_all = np.zeros(len(present), bool)
+            among_all[present] = among_present
+            faults.append(Fault(among_all, reason))
+        return Converted(arrays.spread(converted.values, present), faults)
+
+    def _convert_and_sum(self, column: ColumnSpec, texts: pa.Array, lines: Ints) -> Converted:
+        converted = self._converters[column.name].convert(texts, lines)
         if self._totals and converted.amounts is not None and column.name not in self._key:
-            self._totals.add(column.name, converted.amounts, int(lines[-1]))
+            self._totals.add_amounts(column.name, converted.amounts, last_line=int(lines[-1]))
         if self.footer:
             self.footer.add(column.name, converted)
-        if whole:
-            return converted.values, converted.faults
-        faults = []
-        for rows, reason in converted.faults:
-            faults.append((among_all := np.zeros(len(present), bool), reason))
-            among_all[present] = rows
-        return arrays.spread(converted.values, present), faults
+        return converted
 
-    def _survey(self) -> None:
-        """One extra pass serves every column that needs it."""
-        if self._surveyed:
+    def _scan_file(self) -> None:
+        """Show the whole file to the converters that do not know yet how their column reads. One pass serves all."""
+        if self._scanned:
             return
-        self._surveyed = True
+        self._scanned = True
         with closing(self._whole_file()) as whole_file:
             for records in whole_file:
-                self._observe(by_shape(records, self._header.names)[0])
+                self._observe(by_shape(records, self._header.names).rows)
 
     def _observe(self, records: Records) -> None:
-        for converter in self.converters.values():
-            if converter.undecided():
-                texts = self._texts(converter.column, records)
-                if (present := ~self._nulls(converter.column, texts)).any():
-                    converter.observe(texts.filter(to_arrow(present)), records.lines[present])
+        for converter in self._converters.values():
+            if not converter.undecided():
+                continue
+            texts = self._texts(converter.column, records)
+            present = ~self._nulls(converter.column, texts)
+            if present.any():
+                converter.observe(texts.filter(to_arrow(present)), records.lines[present])
 
 
-def _foreseen_among(records: Records, foreseen: pa.Table, bad: Mask) -> list[pa.Table]:
-    """The faults, found by an earlier pass, that fall on these records. Marks them in `bad`."""
-    lines = to_numpy(foreseen["line"].chunk(0))
+def _first_fault_of_each_cell(faults: list[Fault]) -> list[Fault]:
+    """Leave each bad value under only the first of its reasons, and drop the reasons that have no value."""
+    kept: list[Fault] = []
+    for rows, reason in faults:
+        for earlier in kept:
+            rows = rows & ~earlier.rows
+        if rows.any():
+            kept.append(Fault(rows, reason))
+    return kept
+
+
+def _faults_among(records: Records, faults: pa.Table) -> pa.Table:
+    """Return those of the faults, which are sorted by line, that fall on these records."""
+    lines = to_numpy(faults["line"].chunk(0))
     start, end = np.searchsorted(lines, [records.lines[0], records.lines[-1] + 1])
-    rows = np.searchsorted(records.lines, lines[start:end])
-    bad[rows] = True
-    return [foreseen.slice(start, end - start)] if end > start else []
+    return faults.slice(start, end - start)

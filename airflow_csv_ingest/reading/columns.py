@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from airflow_csv_ingest.feed import Column
@@ -32,6 +33,7 @@ class ColumnSpec:
     type: ColumnType
     options: Column = field(default_factory=Column)
     expected: bool = True
+    """A file without it is refused."""
     not_null: bool = False
     constant: str | None = None
     """The value of every row, in place of a field of the file."""
@@ -40,7 +42,12 @@ class ColumnSpec:
 
     @property
     def headers(self) -> tuple[str, ...]:
+        """The names that it may have in a file."""
         return self.options.from_ or (self.name,)
+
+    @cached_property
+    def comparable_headers(self) -> frozenset[str]:
+        return frozenset(map(comparable, self.headers))
 
     @property
     def from_file(self) -> bool:
@@ -48,4 +55,6 @@ class ColumnSpec:
 
 
 def comparable(name: str) -> str:
-    return re.sub(r"[\s_.\ufeff-]", "", unicodedata.normalize("NFC", name)).casefold() or name.strip()
+    """Reduce a name to what counts when names are matched, so that `Order ID` is `order_id`."""
+    letters = re.sub(r"[\s_.\ufeff-]", "", unicodedata.normalize("NFC", name))
+    return letters.casefold() or name.strip()

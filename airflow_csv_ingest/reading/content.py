@@ -1,4 +1,4 @@
-"""The bytes of a file: unpacked, measured, hashed and decoded."""
+"""The bytes of a file: decompressed, measured, hashed and decoded."""
 
 import codecs
 import hashlib
@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import BinaryIO, Self
 
-from airflow_csv_ingest.errors import TemporaryError, ValidationError
+from airflow_csv_ingest.errors import EncodingError, TemporaryError, ValidationError
 from airflow_csv_ingest.feed import Source
 from airflow_csv_ingest.reading.compression import Blocks, decompressed
 from airflow_csv_ingest.reading.lines import EDGE_BYTES, count_lines, ends_with_line_end
@@ -16,6 +16,7 @@ from airflow_csv_ingest.reading.lines import EDGE_BYTES, count_lines, ends_with_
 MAX_RECORD_BYTES = 16 << 20
 RECORD_TOO_LONG = "a record is longer than the limit of 16 MiB"
 RATIO_COUNTS_FROM = 128 << 20
+"""A smaller file may have any compression ratio."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Checksums:
 
 @dataclass(frozen=True)
 class Content:
+    """A file that can be read any number of times, within the feed's limits on its size."""
+
     open: Callable[[], BinaryIO]
     name: str
     max_size: int
@@ -39,35 +42,47 @@ class Content:
         return cls(open, name, source.max_size, source.max_compression_ratio)
 
     def as_sent(self) -> Self:
+        """Return the same file, to be read without decompressing it."""
         return replace(self, name="")
 
     def checksums(self, md5: bool = False, encoding: str = "utf-8") -> Checksums:
-        """Measure and hash the unpacked bytes in one pass. `encoding` says what a line end looks like."""
-        size = unbroken = 0
-        head = tail = b""
-        strong, weak = hashlib.sha256(), hashlib.md5(usedforsecurity=False)
+        """Measure and hash the decompressed bytes in one pass. `encoding` says what a line end looks like."""
+        size = 0
+        bytes_without_line_end = 0
+        head = b""
+        tail = b""
+        sha256_digest = hashlib.sha256()
+        md5_digest = hashlib.md5(usedforsecurity=False)
         with closing(self.blocks()) as blocks:
             for block in blocks:
                 size += len(block)
-                unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
-                if unbroken > 4 * MAX_RECORD_BYTES:  # too long in any encoding, so hashing the rest is a waste
+                if b"\n" in block or b"\r" in block:
+                    bytes_without_line_end = 0
+                else:
+                    bytes_without_line_end += len(block)
+                if bytes_without_line_end > 4 * MAX_RECORD_BYTES:  # too long in any encoding, so stop early
                     raise ValidationError(RECORD_TOO_LONG)
                 head = head or block[:EDGE_BYTES]
                 tail = (tail + block[-EDGE_BYTES:])[-EDGE_BYTES:]
-                strong.update(block)
+                sha256_digest.update(block)
                 if md5:
-                    weak.update(block)
-        ended = ends_with_line_end(head, tail, encoding)
-        return Checksums(size, strong.hexdigest(), weak.hexdigest() if md5 else None, ended)
+                    md5_digest.update(block)
+        return Checksums(
+            size=size,
+            sha256=sha256_digest.hexdigest(),
+            md5=md5_digest.hexdigest() if md5 else None,
+            ends_with_line_end=ends_with_line_end(head, tail, encoding),
+        )
 
     def starts_with(self, size: int, sha256: str) -> bool:
+        """Tell whether the first `size` bytes have this hash, as when rows were appended to an earlier file."""
         digest = hashlib.sha256()
         for block in self.first_blocks(size):
             digest.update(block)
         return digest.hexdigest() == sha256
 
     def first_blocks(self, size: int) -> Blocks:
-        """The first `size` bytes, unpacked."""
+        """Yield the first `size` bytes, decompressed."""
         with closing(self.blocks()) as blocks:
             for block in blocks:
                 yield block[:size]
@@ -76,27 +91,29 @@ class Content:
                     return
 
     def blocks(self, sha256: str | None = None) -> Blocks:
-        """The unpacked bytes. With `sha256`, reaching the end proves that they are the ones that were hashed."""
-        size, digest = 0, hashlib.sha256()
-        with self.open() as packed:
-            packed_size = packed.seek(0, os.SEEK_END)
-            packed.seek(0)
-            self._check_size(packed_size, packed_size)
-            with closing(decompressed(packed, self.name)) as blocks:
+        """Yield the decompressed bytes. With `sha256`, reaching the end proves that they are those that were hashed."""
+        size = 0
+        digest = hashlib.sha256()
+        with self.open() as file:
+            compressed_size = file.seek(0, os.SEEK_END)
+            file.seek(0)
+            self._check_size(compressed_size, compressed_size)
+            with closing(decompressed(file, self.name)) as blocks:
                 for block in blocks:
                     size += len(block)
-                    self._check_size(size, packed_size if packed.closed else packed.tell())
+                    compressed_so_far = compressed_size if file.closed else file.tell()
+                    self._check_size(size, compressed_so_far)
                     if sha256:
                         digest.update(block)
                     yield block
         if sha256 and digest.hexdigest() != sha256:
             raise TemporaryError("changed while it was being loaded")
 
-    def _check_size(self, size: int, packed_size: int) -> None:
+    def _check_size(self, size: int, compressed_size: int) -> None:
         if size > self.max_size:
             raise ValidationError(f"is larger than the limit of {self.max_size:,} bytes (source.max_size)")
         ratio = self.max_compression_ratio
-        if ratio is not None and size > max(RATIO_COUNTS_FROM, packed_size * ratio):
+        if ratio is not None and size > max(RATIO_COUNTS_FROM, compressed_size * ratio):
             raise ValidationError(
                 f"unpacks to over {ratio:,} times its size, the limit that stops compression bombs. "
                 "If that is expected, raise source.max_compression_ratio"
@@ -108,26 +125,31 @@ def as_utf8(open_blocks: Callable[[], Blocks], encoding: str) -> Blocks:
     try:
         with closing(open_blocks()) as blocks:
             for index, text in enumerate(codecs.iterdecode(blocks, encoding)):
-                if not index and text.startswith("ï»¿"):
-                    raise ValidationError(f"begins with the mark of UTF-8, but format.encoding is {encoding}", line=1)
-                yield (text if index else text.lstrip("\ufeff")).encode()
+                yield (_without_byte_order_mark(text, encoding) if index == 0 else text).encode()
     except UnicodeError as error:
         found = f"the byte 0x{error.object[error.start]:02X}" if isinstance(error, UnicodeDecodeError) else "the text"
         with closing(open_blocks()) as blocks:
             line = _line_of_first_gap(codecs.iterdecode(blocks, encoding, _MARK_GAP))
-        raise ValidationError(
-            f"{found} is not {encoding}. Set format.encoding to the file's encoding, such as cp1252 or utf-16",
-            line=line,
-        ) from None
+        advice = " to the file's encoding, such as cp1252 or utf-16"
+        raise EncodingError(f"{found} is not {encoding}", advice=advice, line=line) from None
 
 
-_GAP, _MARK_GAP = "\udfff", "csv_ingest.mark_gap"
+def _without_byte_order_mark(text: str, encoding: str) -> str:
+    if text.startswith(codecs.BOM_UTF8.decode("latin-1")):
+        raise ValidationError(f"begins with the mark of UTF-8, but format.encoding is {encoding}", line=1)
+    return text.lstrip("\ufeff")
+
+
+# An error handler that puts a lone surrogate, which no valid text holds, in place of bytes that cannot be decoded.
+_GAP = "\udfff"
+_MARK_GAP = "csv_ingest.mark_gap"
 codecs.register_error(_MARK_GAP, lambda error: (_GAP, error.end))
 
 
 def _line_of_first_gap(texts: Iterator[str]) -> int:
-    """A second reading, so that good files do not pay for counting lines here."""
-    line, tail = 1, b""
+    """Find the line of the first undecodable byte. This is a second pass, so that good files do not pay for it."""
+    line = 1
+    tail = b""
     try:
         for text in texts:
             before, gap, _ = text.partition(_GAP)

@@ -1,42 +1,20 @@
 """Finding the header, and with it the delimiter and the place of each column."""
 
-import csv
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
-from itertools import islice
+from typing import NamedTuple
 
-import numpy as np
-
-from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.errors import EncodingError, ValidationError
 from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.feed.models import MAX_COLUMNS
-from airflow_csv_ingest.reading.arrays import SPACES, texts_of
+from airflow_csv_ingest.reading.arrays import texts_of
 from airflow_csv_ingest.reading.columns import ColumnSpec, comparable
+from airflow_csv_ingest.reading.header_candidates import Candidate, candidates
+from airflow_csv_ingest.reading.header_errors import header_not_found
 from airflow_csv_ingest.reading.records import Dialect
 from airflow_csv_ingest.reading.types.conversion import Context
 from airflow_csv_ingest.reading.types.converters import converter_for
-
-DELIMITERS = ",;\t|"
-TOP_LINES = 100
-
-
-@dataclass(frozen=True)
-class TopRow:
-    """One reading of a line near the top of the file."""
-
-    dialect: Dialect
-    fields: list[str]
-    line: int
-    next_line: int
-
-    @property
-    def names(self) -> list[str]:
-        """Without the empty fields at its end."""
-        filled = [index for index, text in enumerate(self.fields) if text]
-        return self.fields[: filled[-1] + 1]
 
 
 @dataclass(frozen=True)
@@ -44,113 +22,137 @@ class Header:
     dialect: Dialect
     names: list[str]
     positions: dict[str, int]
+    """The place among the fields of each column that the file has."""
     data_line: int
+    """The line after the header."""
     data_offset: int
+    """Where that line starts in the UTF-8 text."""
     line: int = 1
     note: str | None = None
 
     @property
     def extras(self) -> dict[int, str]:
+        """The position and name of each field that no column takes."""
         used = set(self.positions.values())
         return {position: name for position, name in enumerate(self.names) if position not in used}
 
 
-def top_rows(top: bytes, format: Format) -> Iterator[TopRow]:
-    """Each line under each delimiter. Titles are not CSV, so every line is read afresh, and leniently."""
-    lines = [line.decode(errors="ignore") for line in top.splitlines(keepends=True)[: 2 * TOP_LINES]]
-    for index, line in enumerate(lines[:TOP_LINES]):
-        if line.lower().lstrip('"').startswith("sep="):
-            continue
-        for delimiter in format.delimiter or DELIMITERS:
-            reader = csv.reader(
-                islice(lines, index, None),
-                delimiter=delimiter,
-                quotechar=format.quote,
-                quoting=csv.QUOTE_MINIMAL if format.quote else csv.QUOTE_NONE,
-                escapechar=format.escape if format.escape != format.quote else None,
-                skipinitialspace=delimiter != " ",
-            )
-            try:
-                fields = [text.strip(SPACES) for text in next(reader, [])]
-            except csv.Error:
-                continue
-            if any(fields):
-                dialect = Dialect(delimiter, format.quote, format.escape)
-                yield TopRow(dialect, fields, index + 1, index + 1 + reader.line_num)
+class _Score(NamedTuple):
+    """How well a line fits the columns. An earlier item outweighs all later ones."""
+
+    has_all_expected: bool
+    columns_found: int
+    height: int
+    width: int
 
 
 def find_header(top: bytes, format: Format, columns: Sequence[ColumnSpec]) -> Header:
-    """`top` is the start of the file, as UTF-8."""
-    columns = [column for column in columns if column.from_file]
+    """Return the first line that names every expected column. `top` is the start of the file, as UTF-8."""
     if not top.strip():
         raise ValidationError("the file is empty", line=1)
     if b"\0" in top[:4]:
-        raise ValidationError("this is not text, or it is UTF-16. Set format.encoding, such as utf-16-le", line=1)
+        raise EncodingError("this is not text, or it is UTF-16", advice=", such as utf-16-le", line=1)
     if not format.header:
         return _by_position(top, format, [column for column in columns if column.constant is None])
-    spellings = [{comparable(header) for header in column.headers} for column in columns]
-    best, best_score = None, (False, 0, 0, 0)
-    above = []
-    for row in top_rows(top, format):
-        if best and best_score[0] and row.line > best.line:
+
+    columns = [column for column in columns if column.from_file]
+    row, above = _search(top, format, columns)
+    header = Header(
+        dialect=row.dialect,
+        names=row.names,
+        positions=_positions(row, columns),
+        data_line=row.next_line,
+        data_offset=_offset_of_line(top, row.next_line),
+        line=row.line,
+    )
+    if format.title or not above:
+        return header
+    if above[-1].next_line == row.line and _could_be_a_row(above[-1], header, columns, format):
+        raise ValidationError(
+            f"the header is on line {row.line}, but this line above it could be a row. Was the header sorted in "
+            "with the rows, or were two files joined? If all above it is a title, set format.title: true",
+            line=above[-1].line,
+        )
+    return replace(header, note=f"skipped all above the header on line {row.line}")
+
+
+def _search(top: bytes, format: Format, columns: Sequence[ColumnSpec]) -> tuple[Candidate, list[Candidate]]:
+    """Return the header's line and the lines above it, or refuse the file."""
+    seen = []
+    best = None
+    best_score = _Score(False, 0, 0, 0)
+    for row in candidates(top, format):
+        if best and best_score.has_all_expected and row.line > best.line:
             break
-        above.append(row)
-        found = {comparable(name) for name in row.fields[: 2 * MAX_COLUMNS]}
-        hits = [bool(names & found) for names in spellings]
-        complete = any(hits) and all(hit for hit, column in zip(hits, columns, strict=True) if column.expected)
-        score = (complete, sum(hits), -row.line, len(row.names))
+        seen.append(row)
+        score = _score(row, columns)
         if best is None or score > best_score:
-            best, best_score = row, score
+            best = row
+            best_score = score
     if best and len(best.names) > MAX_COLUMNS:
         raise ValidationError(f"the header has more than the limit of {MAX_COLUMNS:,} columns", line=best.line)
-    if best is None or not best_score[0]:
-        raise _not_found(top, best, columns)
-    offset = sum(map(len, top.splitlines(keepends=True)[: best.next_line - 1]))
-    header = Header(best.dialect, best.names, _positions(best, columns), best.next_line, offset, best.line)
-    if not format.title and (titles := [it for it in above if it.dialect == best.dialect and it.line < best.line]):
-        if titles[-1].next_line == best.line and _could_be_a_row(titles[-1], header, columns, format):
-            raise ValidationError(
-                f"the header is on line {best.line}, but this line above it could be a row. Was the header sorted in "
-                "with the rows, or were two files joined? If all above it is a title, set format.title: true",
-                line=titles[-1].line,
-            )
-        return replace(header, note=f"skipped all above the header on line {best.line}")
-    return header
+    if best is None or not best_score.has_all_expected:
+        raise header_not_found(best, columns)
+    return best, [row for row in seen if row.dialect == best.dialect and row.line < best.line]
 
 
-def _could_be_a_row(row: TopRow, header: Header, columns: Sequence[ColumnSpec], format: Format) -> bool:
+def _score(row: Candidate, columns: Sequence[ColumnSpec]) -> _Score:
+    names = {comparable(name) for name in row.fields[: 2 * MAX_COLUMNS]}
+    missing = [column for column in columns if column.comparable_headers.isdisjoint(names)]
+    found = len(columns) - len(missing)
+    has_all_expected = found > 0 and not any(column.expected for column in missing)
+    return _Score(has_all_expected, found, height=-row.line, width=len(row.names))
+
+
+def _offset_of_line(top: bytes, line: int) -> int:
+    return sum(len(text) for text in top.splitlines(keepends=True)[: line - 1])
+
+
+def _could_be_a_row(row: Candidate, header: Header, columns: Sequence[ColumnSpec], format: Format) -> bool:
+    """Tell whether a line above the header has the width of a row, and values of the columns' types."""
     width = len(header.names)
     if not len(row.names) <= width <= len(row.fields):
         return False
-    typed = [it for it in columns if it.name in header.positions and it.type.kind not in ("text", "other")]
-    values = [(it, text) for it in typed if (text := row.fields[header.positions[it.name]]) not in format.null_values]
+    present = [column for column in columns if column.name in header.positions]
+    typed = [column for column in present if column.type.kind not in ("text", "other")]
     if not typed:
         return width > 2 and all(row.fields[:width])
-    unread = [text for column, text in values if not _reads_as(column, text, format)]
-    mostly_filled = 2 * sum(map(bool, row.fields)) > width
-    return mostly_filled and len(unread) < len(values) and all(text[:1].isdigit() for text in unread)
+    if 2 * row.filled_count <= width:
+        return False
+    has_a_value = False
+    for column in typed:
+        text = row.fields[header.positions[column.name]]
+        if text in format.null_values:
+            continue
+        if _reads_as(column, text, format):
+            has_a_value = True
+        elif not text[:1].isdigit():  # a word, rather than a value with a mistake in it
+            return False
+    return has_a_value
 
 
 def _reads_as(column: ColumnSpec, text: str, format: Format) -> bool:
     try:
-        converted = converter_for(column, Context(format)).convert(texts_of(text), np.zeros(1, np.int64))
+        converted = converter_for(column, Context(format)).convert_without_lines(texts_of(text))
     except ValidationError:  # it reads in two ways
         return True
-    return not any(rows.any() for rows, _ in converted.faults)
+    return converted.first_reason() is None
 
 
-def _positions(row: TopRow, columns: Sequence[ColumnSpec]) -> dict[str, int]:
-    """Where names differ only in spelling, as `ab` and `a_b` do, the exact one decides."""
-    places: dict[str, list[int]] = defaultdict(list)
-    for position, name in enumerate(row.names):
-        places[comparable(name)].append(position)
-    owned = {header for column in columns for header in column.headers}
+def _positions(row: Candidate, columns: Sequence[ColumnSpec]) -> dict[str, int]:
+    """Find each column's field. Where names differ only in spelling, as `ab` and `a_b` do, the exact one decides."""
+    names = row.names
+    positions_by_name: dict[str, list[int]] = defaultdict(list)
+    for position, name in enumerate(names):
+        positions_by_name[comparable(name)].append(position)
+    exact_names = {header for column in columns for header in column.headers}
     positions = {}
     for column in columns:
-        candidates = {position for header in column.headers for position in places[comparable(header)]}
-        found = sorted(p for p in candidates if row.names[p] in column.headers or row.names[p] not in owned)
+        similar = sorted(position for name in column.comparable_headers for position in positions_by_name[name])
+        of_other_columns = exact_names.intersection(names[position] for position in similar) - set(column.headers)
+        found = [position for position in similar if names[position] not in of_other_columns]
         if len(found) > 1:
-            repeats = " and ".join(f"{row.names[position]!r} (field {position + 1})" for position in found[:5])
+            repeats = " and ".join(f"{names[position]!r} (field {position + 1})" for position in found[:5])
             raise ValidationError(f"the header gives the column {column.name} twice: {repeats}", line=row.line)
         if found:
             positions[column.name] = found[0]
@@ -160,54 +162,24 @@ def _positions(row: TopRow, columns: Sequence[ColumnSpec]) -> dict[str, int]:
 
 
 def _by_position(top: bytes, format: Format, columns: Sequence[ColumnSpec]) -> Header:
-    rows = list(top_rows(top, format))
-    first = [row for row in rows if row.line == rows[0].line]
-    if not first:
+    """Make the header of a file that has none: its fields are the columns, in their order."""
+    rows = list(candidates(top, format))
+    if not rows:
         raise ValidationError("the file is empty, or its first field is too long to find the delimiter", line=1)
-    row = max(first, key=lambda row: (len(row.names) <= len(columns) <= len(row.fields), len(row.fields)))
-    while columns and not columns[-1].expected and len(columns) > len(row.fields):
-        columns = columns[:-1]
-    skip = top[:4].lower() == b"sep="
-    positions = {column.name: position for position, column in enumerate(columns)}
-    offset = len(top.splitlines(keepends=True)[0]) if skip else 0
-    return Header(row.dialect, [column.headers[0] for column in columns], positions, 1 + skip, offset)
 
+    def rank(row: Candidate) -> tuple[bool, int]:
+        fits_the_columns = len(row.names) <= len(columns) <= len(row.fields)
+        return fits_the_columns, len(row.fields)
 
-def _not_found(top: bytes, row: TopRow | None, columns: Sequence[ColumnSpec]) -> ValidationError:
-    names = row.names if row else []
-    line = row.line if row else 1
-    if _may_hold_other_data(names, columns):
-        wanted = ", ".join(" or ".join(column.headers) for column in columns)
-        return ValidationError(
-            f"the header lacks {wanted:.600}: none of the top {TOP_LINES} lines has any of these names. "
-            "Give renamed columns `from` under `columns`; for a file without a header set format.header: false"
-            + ("; for another delimiter set format.delimiter" if len(names) < 2 else ""),
-            line=line,
-        )
-    found = {comparable(name) for name in names}
-    unknown = {comparable(name): name for name in names}
-    for column in columns:
-        for header in column.headers:
-            unknown.pop(comparable(header), None)
-    missing: list[str] = []
-    for column in [column for column in columns if column.expected] or columns:
-        if found.isdisjoint(map(comparable, column.headers)) and len(missing) < 20:
-            nearest = get_close_matches(comparable(column.headers[0]), unknown, n=1, cutoff=0)
-            missing.append(
-                " or ".join(column.headers) + (f" (nearest: {unknown[nearest[0]]!r:.80})" if nearest else "")
-            )
-    return ValidationError(
-        f"the header lacks {', '.join(missing)}. The closest line to a header has {', '.join(map(repr, names)):.600}. "
-        "Give a renamed column `from`, or mark it `optional`, under `columns`"
-        + ("; for another delimiter set format.delimiter" if len(names) < 2 else ""),
-        line=line,
+    first = max((row for row in rows if row.line == rows[0].line), key=rank)
+    present = list(columns)
+    while len(present) > len(first.fields) and not present[-1].expected:
+        present.pop()
+    data_line = 2 if top[:4].lower() == b"sep=" else 1
+    return Header(
+        dialect=first.dialect,
+        names=[column.headers[0] for column in present],
+        positions={column.name: position for position, column in enumerate(present)},
+        data_line=data_line,
+        data_offset=_offset_of_line(top, data_line),
     )
-
-
-def _may_hold_other_data(fields: list[str], columns: Sequence[ColumnSpec]) -> bool:
-    """Tell whether a line could be a row with fields that the feed does not load. No message may quote those."""
-    if 1 < len(fields) <= len(columns):
-        return False
-    words = [word for text in fields for word in re.split(r"[^\w .-]", text)]  # its delimiter may be unknown
-    known = {comparable(header) for column in columns for header in column.headers}
-    return known.isdisjoint(map(comparable, fields + words))

@@ -39,9 +39,8 @@ def escaped(texts: pa.Array, encoding: str | None) -> pa.Array:
 
 
 def _can_encode(texts: pa.Array, encoding: str) -> bool:
-    data = arrays.to_bytes(texts)[0].tobytes()
     try:
-        data.decode().encode(encoding)
+        arrays.concatenated(texts).decode().encode(encoding)
     except UnicodeEncodeError:
         return False
     return True

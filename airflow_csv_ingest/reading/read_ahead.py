@@ -68,7 +68,10 @@ class _Producer(Thread, Generic[T]):
         """Yield the items in order, and raise the error that ended them, if any."""
         for _ in range(READ_AHEAD):
             self._requests.put(None)
-        while not isinstance(result := self._results.get(), _End):
+        while True:
+            result = self._results.get()
+            if isinstance(result, _End):
+                break
             self._requests.put(None)
             yield result
         if result.error:

@@ -19,15 +19,20 @@ from airflow_csv_ingest.reading.header import find_header
 from airflow_csv_ingest.reading.lines import last_line_number
 from airflow_csv_ingest.reading.raw_text import Redaction
 from airflow_csv_ingest.reading.read_ahead import read_ahead
-from airflow_csv_ingest.reading.records import Records, Splitter
+from airflow_csv_ingest.reading.records import Records
+from airflow_csv_ingest.reading.splitter import Splitter
 
-BATCH_BYTES, WIDE_BATCH_BYTES, BYTES_PER_COLUMN = 4 << 20, 16 << 20, 1 << 17
+BATCH_BYTES = 4 << 20
+BYTES_PER_COLUMN = 1 << 17
+"""Each column of a batch has a fixed cost, so a wide file gets larger batches."""
+MAX_BATCH_BYTES = 16 << 20
 BATCH_ROWS = 100_000
 """A bad row takes far more memory than its text, so short rows are checked this many at a time."""
+_DOS_END_MARK = re.compile(rb"\x1a[\r\n]{0,2}\Z")
 
 
 class Reader:
-    """Finds the header when made. `batches` can be called again, and starts afresh.
+    """Reads one file. It finds the header when made, and each call of `batches` or `records` is a new pass.
 
     `database_encoding` is a Python codec. A value with a character that it lacks is a bad cell.
     """
@@ -41,9 +46,13 @@ class Reader:
         *,
         database_encoding: str | None = None,
     ) -> None:
-        self._content, self._sha256, self._format = content, sha256, format
+        self._content = content
+        self._sha256 = sha256
+        self._format = format
         self.header = find_header(top_of(content, format), format, columns)
-        self.columns = [c for c in columns if c.name in self.header.positions or c.constant is not None]
+        self.columns = [
+            column for column in columns if column.name in self.header.positions or column.constant is not None
+        ]
         extras = self.header.extras
         loaded = tuple(position not in extras for position in range(len(self.header.names)))
         self._redaction = Redaction(self.header.dialect.delimiter, loaded, database_encoding)
@@ -56,7 +65,11 @@ class Reader:
     def batches(
         self, key: Sequence[str] = (), only: Collection[str] | None = None, foreseen: pa.Table | None = None
     ) -> Generator[Batch, None, None]:
-        """With `only`, a quick look at those columns. `foreseen` are faults, by line, that the reader cannot see."""
+        """Yield the file as typed rows and bad rows.
+
+        With `only`, it reads just those columns, and leaves out the checks of the whole file. `foreseen` are faults,
+        by line, that the reader cannot see, such as broken constraints.
+        """
         columns = [column for column in self.columns if only is None or column.name in only]
         checker = Checker(self.header, self._format, columns, key, self.records, self._redaction.database_encoding)
         with read_ahead(self.records(checker.footer, verified=only is None)) as ready:
@@ -65,22 +78,30 @@ class Reader:
                     yield checker.check(part, foreseen)
         if only is None:
             self.alarms = checker.verify_end()
-            self.notes = [note for converter in checker.converters.values() if (note := converter.note())]
-            self.notes += filter(None, [self.header.note])
+            self.notes = checker.notes()
+            if self.header.note:
+                self.notes.append(self.header.note)
 
     def records(self, footer: Footer | None = None, verified: bool = False) -> Generator[Records, None, None]:
-        """Never empty ones. `verified` hashes the bytes on the way."""
+        """Yield the records between header and footer, in batches that are never empty.
+
+        `footer` takes the figures of the closing lines. With `verified`, the bytes are hashed on the way.
+        """
         header = self.header
-        size = min(max(BATCH_BYTES, BYTES_PER_COLUMN * len(header.names)), WIDE_BATCH_BYTES)
-        splitter = Splitter(header.dialect, header.data_line, size, self._redaction)
-        with closing(_text(self._verified_blocks if verified else self._content.blocks, self._format)) as blocks:
+        batch_bytes = min(max(BATCH_BYTES, BYTES_PER_COLUMN * len(header.names)), MAX_BATCH_BYTES)
+        splitter = Splitter(header.dialect, header.data_line, batch_bytes, self._redaction)
+        open_blocks = self._verified_blocks if verified else self._content.blocks
+        with closing(_text(open_blocks, self._format)) as blocks:
             top = _at_least(header.data_offset, blocks)
-            yield from filter(len, splitter.feed(chain([top[header.data_offset :]], blocks)))
-        splitter.rest = re.sub(rb"\x1a[\r\n]{0,2}\Z", b"", splitter.rest)  # the end-of-file mark of DOS
+            below_header = chain([top[header.data_offset :]], blocks)
+            yield from filter(len, splitter.feed(below_header))
+        last_rows = _DOS_END_MARK.sub(b"", splitter.rest)
         if isinstance(self._format.footer, str):
-            (footer or Footer(self._format.footer)).take_from(splitter, len(header.names))
-        if len(last := splitter.finish()):
-            yield last
+            footer = footer or Footer(self._format.footer)
+            last_rows = footer.remove_from(last_rows, splitter.line, header)
+        records = splitter.finish(last_rows)
+        if len(records):
+            yield records
 
     def last_line(self, size: int | None = None) -> int:
         """Return the physical number of the last line, of the file or of its first `size` bytes. This takes a pass."""
@@ -98,7 +119,7 @@ class Reader:
 
 
 def top_of(content: Content, format: Format) -> bytes:
-    """As much of the text as is searched for a header."""
+    """Return as much of the text as is searched for a header."""
     with closing(_text(content.blocks, format)) as blocks:
         return _at_least(BLOCK_BYTES // 2, blocks)
 
@@ -111,13 +132,18 @@ def _in_equal_parts(records: Records) -> Iterator[Records]:
 
 
 def _text(open_blocks: Callable[[], Blocks], format: Format) -> Blocks:
+    """Yield the blocks as UTF-8, and without NUL characters if the feed drops them."""
     with closing(as_utf8(open_blocks, format.encoding)) as texts:
         for text in texts:
             yield text.replace(b"\0", b"") if format.strip_nul else text
 
 
 def _at_least(size: int, blocks: Iterator[bytes]) -> bytes:
+    """Join blocks until they have `size` bytes, or end. The others stay in the iterator."""
     text = b""
-    while len(text) < size and (block := next(blocks, None)) is not None:
+    while len(text) < size:
+        block = next(blocks, None)
+        if block is None:
+            break
         text += block
     return text

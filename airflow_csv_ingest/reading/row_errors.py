@@ -14,25 +14,41 @@ from airflow_csv_ingest.reading.raw_text import escaped
 from airflow_csv_ingest.reading.records import Records
 
 SHOWN_IN_FULL = 20
+_MAX_VALUE_SHOWN = 80
 _DETAILS = r"(?s) \[.*\]$"  # a reason ends with what is particular to one row, in brackets
 FAULT_FIELDS = ["line", "column_name", "value", "reason", "raw"]
 
 
-def fault_table(lines: Ints, column: Any, values: Any, reason: Any, counts: Ints | None = None) -> pa.Table:
-    """One row for each fault, as yet without raw text. Each text is None, one for all, or an array.
+def fault_table(
+    lines: Ints,
+    column: pa.Array | str | None,
+    values: pa.Array | None,
+    reason: pa.Array | str,
+    counts: Ints | None = None,
+) -> pa.Table:
+    """Make a table with one row for each fault, as yet without raw text. A `str` stands for every row.
 
     `counts` says how many bad cells each row stands for, by default one.
     """
 
-    def for_each(text: Any) -> pa.Array:
+    def for_each_row(text: pa.Array | str | None) -> pa.Array:
         if text is None:
             return pa.nulls(len(lines), pa.string())
-        return arrays.repeated(arrays.texts_of(text), len(lines)) if isinstance(text, str) else text
+        if isinstance(text, str):
+            return arrays.repeated(arrays.texts_of(text), len(lines))
+        return text
 
     if counts is None:
         counts = np.ones(len(lines), np.int64)
-    texts = map(for_each, (column, values, reason, None))
-    return pa.Table.from_arrays([to_arrow(lines.astype(np.int64)), *texts, to_arrow(counts)], [*FAULT_FIELDS, "count"])
+    columns = {
+        "line": to_arrow(lines.astype(np.int64)),
+        "column_name": for_each_row(column),
+        "value": for_each_row(values),
+        "reason": for_each_row(reason),
+        "raw": for_each_row(None),
+        "count": to_arrow(counts),
+    }
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
 def cell_faults(lines: Ints, column: str, texts: pa.Array, reason: str, faulty: Mask, already_bad: Mask) -> pa.Table:
@@ -84,7 +100,7 @@ class BadRowReport:
         self._counts: Counter[tuple[str | None, str]] = Counter()
 
     def add(self, faults: pa.Table) -> None:
-        """All faults of a row come in one call."""
+        """Count more faults. All those of one row must come in one call."""
         self.rows += len(pc.unique(faults["line"]))
         by_line = np.argsort(to_numpy(faults["line"].combine_chunks()), kind="stable")
         early = faults.drop_columns("raw").take(to_arrow(by_line[:SHOWN_IN_FULL])).to_pylist()
@@ -106,12 +122,20 @@ class BadRowReport:
         if self._counts.total() > len(self._first):
             report.append("  In all, by column and cause:")
             for (column, cause), count in self._counts.most_common(50):
-                report.append(f"  {count:,} × {f'column {column}: ' if column else ''}{cause}")
+                report.append(f"  {count:,} × {_column_prefix(column)}{cause}")
         return "\n".join(report)
 
 
 def _describe(fault: dict[str, Any], details: bool) -> str:
-    column, value = fault["column_name"], fault["value"]
-    shown = "" if value is None else f"{value[:80] + '…' if len(value) > 80 else value!r} "
     reason = fault["reason"] if details else re.sub(_DETAILS, "", fault["reason"])
-    return f"{f'column {column}: ' if column else ''}{shown}{reason}"
+    prefix = _column_prefix(fault["column_name"])
+    value = fault["value"]
+    if value is None:
+        return f"{prefix}{reason}"
+    if len(value) > _MAX_VALUE_SHOWN:
+        value = value[:_MAX_VALUE_SHOWN] + "…"
+    return f"{prefix}{value!r} {reason}"
+
+
+def _column_prefix(column: str | None) -> str:
+    return f"column {column}: " if column else ""

@@ -1,5 +1,7 @@
 """Which records are rows of the table that the header describes."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow.compute as pc
 
@@ -11,51 +13,87 @@ from airflow_csv_ingest.reading.records import Records
 _AROUND_A_NAME = '\ufeff" '
 
 
-def by_shape(records: Records, names: list[str]) -> tuple[Records, Records, Records]:
-    """The records to read, those with a wrong number of fields, and those that repeat the header."""
+class RecordsByShape(NamedTuple):
+    rows: Records
+    ragged: Records
+    """Those with a wrong number of fields."""
+    repeated_headers: Records
+
+
+def by_shape(records: Records, names: list[str]) -> RecordsByShape:
+    """Separate the rows from the other records. A row may have surplus fields if they are blank."""
     width = len(names)
-    fits, long = records.counts >= width, np.flatnonzero(records.counts > width)
+    fits = records.field_counts >= width
+    long = np.flatnonzero(records.field_counts > width)
     if long.size:
-        fits[long] = records[long].filled() <= width
-        fits &= ~_pushed_along(records, width)
-    whole = records if fits.all() else records[fits]
-    repeats = _headers(whole, names)
-    return whole[~repeats] if repeats.any() else whole, records[~fits], whole[repeats]
+        fits[long] = records[long].filled_widths() <= width
+        fits &= ~_may_be_shifted(records, width)
+    fitting = records.where(fits)
+    is_header = _repeats_header(fitting, names)
+    return RecordsByShape(rows=fitting.where(~is_header), ragged=records[~fits], repeated_headers=fitting[is_header])
 
 
 def first_reordered(headers: Records, names: list[str]) -> int | None:
     """Return the line of the first repeated header that has the names in another order."""
     moved = np.zeros(len(headers), bool)
     for position, name in enumerate(names):
-        texts = headers.column(position).to_pylist()
-        moved |= [comparable(text.strip(_AROUND_A_NAME)) != comparable(name) for text in texts]
+        moved |= [_as_name(text) != comparable(name) for text in headers.column(position).to_pylist()]
     return int(headers.lines[moved.argmax()]) if moved.any() else None
 
 
-def _pushed_along(records: Records, width: int) -> Mask:
-    """Where the last column is often empty, a surplus empty field may be that one, behind an unquoted delimiter."""
-    usual = max(int(np.bincount(records.counts).argmax()), width)
-    whole = np.flatnonzero(records.counts >= usual)
-    empty = arrays.lengths(arrays.trimmed(records[whole].column(width - 1))) == 0
-    longer, pushed = records.counts[whole] > usual, np.zeros(len(records), bool)
-    pushed[whole] = longer & ~empty & (empty & ~longer).any()
-    return pushed
+def _may_be_shifted(records: Records, width: int) -> Mask:
+    """Mark the records in which an unquoted delimiter may have moved the values one column to the right.
+
+    Where the last column is often empty, `1,1,234.50,` is more likely `1,"1,234.50",` than a row with a surplus field.
+    """
+    commonest_count = int(np.bincount(records.field_counts).argmax())
+    usual_count = max(commonest_count, width)
+    complete = np.flatnonzero(records.field_counts >= usual_count)
+    last_is_empty = arrays.lengths(arrays.trimmed(records[complete].column(width - 1))) == 0
+    is_longer = records.field_counts[complete] > usual_count
+    shifted = np.zeros(len(records), bool)
+    if (last_is_empty & ~is_longer).any():
+        shifted[complete] = is_longer & ~last_is_empty
+    return shifted
 
 
-def _headers(records: Records, names: list[str]) -> Mask:
-    """In any order, since a joined file's second part may have its columns in another."""
-    spellings = {it for name in names for it in (name.lower(), comparable(name), name.lower().replace(" ", "_"))}
-    spellings |= {it.replace("_", " ") for it in spellings}
-    # The first letter rules out nearly all. An unnamed field has the delimiter or a quote there.
-    initials = np.full(256, "" in spellings)
-    initials[[it.encode()[0] for text in (*spellings, *_AROUND_A_NAME) if text for it in (text, text.upper())]] = True
-    found, known = initials.take(records.initials()), arrays.texts_of(*spellings)
+def _repeats_header(records: Records, names: list[str]) -> Mask:
+    """Mark the records that hold the header's names in any order, as the second of two joined files may.
+
+    Each test is dearer than the one before, and runs only on the records that have passed so far.
+    """
+    spellings = _spellings(names)
+    suspects = _possible_first_bytes(spellings).take(records.first_bytes())
+    known = arrays.texts_of(*spellings)
     for position in range(len(names)):
-        if not found.any():
-            return found
-        bare = pc.utf8_lower(pc.utf8_trim(records[found].column(position), _AROUND_A_NAME))
-        found[found] = to_numpy(pc.is_in(bare, known))
+        if not suspects.any():
+            return suspects
+        texts = pc.utf8_lower(pc.utf8_trim(records[suspects].column(position), _AROUND_A_NAME))
+        suspects[suspects] = to_numpy(pc.is_in(texts, known))
     wanted = sorted(map(comparable, names))
-    rows = zip(*(records[found].column(position).to_pylist() for position in range(len(names))), strict=True)
-    found[found] = [sorted(comparable(text.strip(_AROUND_A_NAME)) for text in row) == wanted for row in rows]
-    return found
+    columns = [records[suspects].column(position).to_pylist() for position in range(len(names))]
+    suspects[suspects] = [sorted(map(_as_name, row)) == wanted for row in zip(*columns, strict=True)]
+    return suspects
+
+
+def _spellings(names: list[str]) -> set[str]:
+    """Return the names in lower case, with spaces, underscores or nothing between their words."""
+    spellings = set()
+    for name in names:
+        spellings |= {name.lower(), comparable(name), name.lower().replace(" ", "_")}
+    return spellings | {spelling.replace("_", " ") for spelling in spellings}
+
+
+def _possible_first_bytes(spellings: set[str]) -> Mask:
+    """Mark, among the 256 bytes, those with which a repeated header can start."""
+    if "" in spellings:  # a field without a name may come first
+        return np.ones(256, bool)
+    possible = np.zeros(256, bool)
+    for text in (*spellings, *_AROUND_A_NAME):
+        possible[text.encode()[0]] = True
+        possible[text.upper().encode()[0]] = True
+    return possible
+
+
+def _as_name(text: str) -> str:
+    return comparable(text.strip(_AROUND_A_NAME))

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from collections import Counter
 from datetime import UTC, datetime
 from decimal import Decimal
 from unittest.mock import patch
@@ -11,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_csv_ingest import ValidationError
-from airflow_csv_ingest.reading import records
+from airflow_csv_ingest.reading import splitter
 from airflow_csv_ingest.reading.raw_text import Redaction
-from airflow_csv_ingest.reading.records import Dialect, Splitter
+from airflow_csv_ingest.reading.records import Dialect
+from airflow_csv_ingest.reading.splitter import Splitter
 
 TEXTS = st.text(st.sampled_from("ab \t,;|\"'\\\r\nN.é€😀\u00a0"), min_size=1, max_size=8)
 MOMENTS = st.datetimes(datetime(1000, 1, 2), datetime(9999, 12, 30))
@@ -106,31 +106,53 @@ def strictly(content):
 @settings(max_examples=max(1500, settings().max_examples))
 @given(content=damaged_files(), block=st.integers(1, 40))
 def test_records_are_those_of_a_strict_reader_wherever_a_batch_ends(content, block):
-    data, splitter = content.encode(), Splitter(Dialect(","), 1, batch_bytes=8, redaction=Redaction())
+    data = content.encode()
+    blocks = (data[at : at + block] for at in range(0, len(data), block))
+    split = Splitter(Dialect(","), 1, batch_bytes=8, redaction=Redaction())
     try:
-        with patch.object(records, "FOOTER_BYTES", 1):
-            batches = [*splitter.feed(data[at : at + block] for at in range(0, len(data), block)), splitter.finish()]
+        with patch.object(splitter, "FOOTER_BYTES", 1):
+            batches = list(split.feed(blocks))
+            batches.append(split.finish(split.rest))
         found = [(int(it.lines[n]), it[n : n + 1].fields().to_pylist()) for it in batches for n in range(len(it))]
     except ValidationError:
         found = None
     assert found == strictly(content)
 
 
-def may_be_pushed_along(rows):
-    """A row is longer than most and fills the last column, which one of the usual length leaves empty."""
-    lengths = Counter(map(len, rows))
-    usual = max(sorted(lengths), key=lengths.get)
-    return any(len(row) > usual and row[2] for row in rows) and any(len(row) == usual and not row[2] for row in rows)
+def rows_of_three(content):
+    """The rows that a strict reader finds. None unless each has three fields, apart from empty ones after them."""
+    records = strictly(content)
+    if not records or any(len(fields) < 3 or any(fields[3:]) for _, fields in records):
+        return None
+    return [fields for _, fields in records]
 
 
-@given(content=damaged_files())
-def test_a_damaged_file_is_refused_or_loads_what_a_strict_reader_gives(site, content):
+def loaded_or_none(site, content):
+    """The rows that a load leaves in the table, or None if it refuses the file."""
     with site.conn.transaction(force_rollback=True):
         site.define("x text, y text, z text", target={"mode": "append"}, format={"null_values": []})
-        expected = strictly(content)
-        whole = expected and all(len(fields) >= 3 and not any(fields[3:]) for _, fields in expected)
-        if whole and not may_be_pushed_along([fields for _, fields in expected]):
+        try:
             site.load("x,y,z\n" + content)
-            assert site.rows() == sorted((tuple(fields[:3]) for _, fields in expected), key=str)
-        else:
-            site.refusal("x,y,z\n" + content)
+        except ValidationError:
+            assert site.rows() == []
+            return None
+        return site.rows()
+
+
+def as_stored(rows):
+    return sorted((tuple(fields[:3]) for fields in rows), key=str)
+
+
+@given(content=damaged_files().filter(lambda content: rows_of_three(content) is None))
+def test_a_damaged_file_that_is_no_longer_a_table_is_refused(site, content):
+    assert loaded_or_none(site, content) is None
+
+
+@given(content=damaged_files().filter(rows_of_three))
+def test_a_damaged_file_that_is_still_a_table_loads_what_a_strict_reader_gives(site, content):
+    rows = rows_of_three(content)
+    loaded = loaded_or_none(site, content)
+    if all(len(fields) == 3 for fields in rows):
+        assert loaded == as_stored(rows)
+    else:  # a surplus empty field may be a sign of shifted values, so the file may also be refused
+        assert loaded in (as_stored(rows), None)

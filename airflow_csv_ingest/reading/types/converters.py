@@ -9,100 +9,132 @@ import pyarrow.compute as pc
 
 from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
-from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
-from airflow_csv_ingest.reading.columns import ColumnSpec
-from airflow_csv_ingest.reading.types.conversion import Context, Converted, Converter
-from airflow_csv_ingest.reading.types.numbers import DecimalArray, Decimals, Floats, Integers
-from airflow_csv_ingest.reading.types.times import Times
+from airflow_csv_ingest.reading.arrays import Ints, to_arrow, to_numpy
+from airflow_csv_ingest.reading.columns import ColumnSpec, ColumnType, Kind
+from airflow_csv_ingest.reading.types.conversion import Context, Converted, Converter, Fault
+from airflow_csv_ingest.reading.types.decimal_array import DecimalArray
+from airflow_csv_ingest.reading.types.numbers import DecimalConverter, FloatConverter, IntegerConverter
+from airflow_csv_ingest.reading.types.times import TimeConverter
 
-TRUE, FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
+TRUE = ("true", "t", "yes", "y", "on", "1")
+FALSE = ("false", "f", "no", "n", "off", "0")
+
 _HEX_AS_NINES = bytes.maketrans(b"0123456789abcdefABCDEF", b"9" * 22)
+_UUID_SHAPE = re.compile(rb"(\{)?9999(?:-?9999){7}(?(1)\})")
+
+_ENDS_IN_AN_OFFSET = r"(?i)\d ?(z|utc|[+-]\d\d?(:?\d\d)?)$"
 _UNDER_A_MICROSECOND = r"(?i)\.\d{6}0*[1-9]\d* *(s|$)"
-_UUID = re.compile(rb"(\{)?9999(?:-?9999){7}(?(1)\})")
+_PLAIN_NUMBER = r"(?i)^[+-]?([\d.]+(e[+-]?\d+)?|nan)$"
+_ISO_DATE_OR_TIMESTAMP = r"^\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?$"
+# The spellings of an element that the server reads alike under any settings.
+_SAFE_ELEMENTS: dict[Kind, str] = {
+    "numeric": _PLAIN_NUMBER,
+    "float": _PLAIN_NUMBER,
+    "date": _ISO_DATE_OR_TIMESTAMP,
+    "timestamp": _ISO_DATE_OR_TIMESTAMP,
+    "timestamptz": _ISO_DATE_OR_TIMESTAMP,
+    "time": r"^[\d:.]+$",
+}
 
 
-def _among(texts: pa.Array, choices: tuple[str, ...]) -> Mask:
-    return to_numpy(pc.is_in(texts, arrays.texts_of(*choices)))
+class TextConverter(Converter):
+    """Checks the length of a text, and the labels of an enum."""
 
-
-class Texts(Converter):
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
-        faults, limit = [], self.type.precision
-        if limit is not None and arrays.lengths(texts).max() > limit:
-            faults.append((to_numpy(pc.utf8_length(texts)) > limit, f"is longer than {self.type.name} holds"))
-        if (labels := self.type.labels) is not None:
-            faults.append((~_among(texts, labels), f"is not one of {self.type.name}: {', '.join(labels):.200}"))
+        faults = []
+        limit = self.type.precision
+        if limit is not None and arrays.lengths(texts).max() > limit:  # bytes are quicker to count than characters
+            too_long = to_numpy(pc.utf8_length(texts)) > limit
+            faults.append(Fault(too_long, f"is longer than {self.type.name} holds"))
+        labels = self.type.labels
+        if labels is not None:
+            unknown = ~arrays.is_in(texts, *labels)
+            faults.append(Fault(unknown, f"is not one of {self.type.name}: {', '.join(labels):.200}"))
         return Converted(texts, faults)
 
 
-class Booleans(Converter):
+class BooleanConverter(Converter):
     arrow_type = pa.bool_()
 
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
-        texts = pc.ascii_lower(texts)
-        true = _among(texts, TRUE)
-        reason = f"is not a boolean ({', '.join(map('/'.join, zip(TRUE, FALSE, strict=True)))})"
-        return Converted(to_arrow(true), [(~true & ~_among(texts, FALSE), reason)])
+        words = pc.ascii_lower(texts)
+        is_true = arrays.is_in(words, *TRUE)
+        is_false = arrays.is_in(words, *FALSE)
+        pairs = ", ".join(f"{true}/{false}" for true, false in zip(TRUE, FALSE, strict=True))
+        return Converted(to_arrow(is_true), [Fault(~is_true & ~is_false, f"is not a boolean ({pairs})")])
 
 
-class Uuids(Converter):
+class UuidConverter(Converter):
     arrow_type = pa.binary(16)
 
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
         shapes, ids = arrays.shapes(texts, _HEX_AS_NINES)
-        valid = np.array([bool(_UUID.fullmatch(shape)) for shape in shapes])[ids]
-        digits = arrays.to_bytes(texts if valid.all() else texts.filter(to_arrow(valid)))[0].tobytes()
+        valid = np.array([bool(_UUID_SHAPE.fullmatch(shape)) for shape in shapes])[ids]
+        valid_texts = texts if valid.all() else texts.filter(to_arrow(valid))
+        digits = arrays.concatenated(valid_texts).translate(None, b"{}-")
         values = np.zeros(len(texts), "V16")
-        values[valid] = np.frombuffer(bytes.fromhex(digits.translate(None, b"{}-").decode()), "V16")
-        return Converted(to_arrow(values.view("S16"), self.arrow_type), [(~valid, "is not a uuid")])
+        values[valid] = np.frombuffer(bytes.fromhex(digits.decode()), "V16")
+        return Converted(to_arrow(values.view("S16"), self.arrow_type), [Fault(~valid, "is not a uuid")])
 
 
-class ForTheServer(Converter):
-    """The server parses these. It would round, shift or guess inside an array or a range, so those are checked."""
+class ServerParsedConverter(Converter):
+    """Passes texts on for the server to parse, and refuses those that it would round, shift or guess at."""
 
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
+        return Converted(texts, self._faults(texts, lines))
+
+    def _faults(self, texts: pa.Array, lines: Ints) -> list[Fault]:
         if self.type.name.startswith("time"):
-            zoned = to_numpy(pc.match_substring_regex(texts, r"(?i)\d ?(z|utc|[+-]\d\d?(:?\d\d)?)$"))
-            return Converted(texts, [(~zoned, "has no offset")])
+            return [Fault(~arrays.matches(texts, _ENDS_IN_AN_OFFSET), "has no offset")]
         if self.type.name.startswith("interval") and not self.column.options.round:
-            too_fine = to_numpy(pc.match_substring_regex(texts, _UNDER_A_MICROSECOND))
-            return Converted(texts, [(too_fine, self.would_round())])
-        element = self.type.element
-        if element is None or element.kind not in _AS_THE_SERVER_READS:
-            return Converted(texts)
-        lists = pc.split_pattern(pc.replace_substring_regex(texts, r"^(\[[-\d:]+\])+=|[][{}()]", ""), ",")
-        items = pc.replace_substring_regex(lists.flatten(), r'^\s*"(.*)"\s*$|^\s+|\s+$', r"\1")
-        filled = ~_among(pc.ascii_lower(items), ("", "null", "empty", "infinity", "-infinity"))
-        items, owners = items.filter(to_arrow(filled)), to_numpy(pc.list_parent_indices(lists))[filled]
-        if not len(items):
-            return Converted(texts)
-        plain = to_numpy(pc.match_substring_regex(items, _AS_THE_SERVER_READS[element.kind]))
-        column = replace(self.column, type=element, options=Column(round=self.column.options.round))
-        inner = converter_for(column, Context(Format(decimal=".", date_order="dmy"))).convert(items, lines[owners])
-        faults = [(~plain, "is not a plain number or an ISO date or time"), *inner.faults]
-        return Converted(
-            texts,
-            [
-                (np.bincount(owners[rows], minlength=len(texts)) > 0, f"holds an element that {reason.split(';')[0]}")
-                for rows, reason in faults
-            ],
-        )
+            return [self.would_round(arrays.matches(texts, _UNDER_A_MICROSECOND))]
+        if self.type.element and self.type.element.kind in _SAFE_ELEMENTS:
+            return self._element_faults(self.type.element, texts, lines)
+        return []
+
+    def _element_faults(self, type: ColumnType, texts: pa.Array, lines: Ints) -> list[Fault]:
+        """Check the elements of arrays or ranges as if they were a column of their own."""
+        elements, row_of_element = _elements(texts)
+        if not len(elements):
+            return []
+        column = replace(self.column, type=type, options=Column(round=self.column.options.round))
+        converter = converter_for(column, Context(Format(decimal=".", date_order="dmy")))
+        unsafe = ~arrays.matches(elements, _SAFE_ELEMENTS[type.kind])
+        element_faults = [Fault(unsafe, "is not a plain number or an ISO date or time")]
+        element_faults += converter.convert(elements, lines[row_of_element]).faults
+
+        faults = []
+        for bad_elements, reason in element_faults:
+            rows = np.zeros(len(texts), bool)
+            rows[row_of_element[bad_elements]] = True
+            without_advice = reason.partition(";")[0]  # the feed's keys do not reach inside an array
+            faults.append(Fault(rows, f"holds an element that {without_advice}"))
+        return faults
 
 
-_AS_THE_SERVER_READS = (
-    dict.fromkeys(["numeric", "float"], r"(?i)^[+-]?([\d.]+(e[+-]?\d+)?|nan)$")
-    | dict.fromkeys(["date", "timestamp", "timestamptz"], r"^\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?$")
-    | {"time": r"^[\d:.]+$"}
-)
-_CONVERTERS: dict[str, type[Converter]] = {
-    "integer": Integers,
-    "numeric": Decimals,
-    "float": Floats,
-    "boolean": Booleans,
-    "uuid": Uuids,
-    "text": Texts,
-    "other": ForTheServer,
-} | dict.fromkeys(["date", "timestamp", "timestamptz", "time"], Times)
+def _elements(texts: pa.Array) -> tuple[pa.Array, Ints]:
+    """Return the elements of array or range literals that hold a value, and the row of each."""
+    without_brackets = pc.replace_substring_regex(texts, r"^(\[[-\d:]+\])+=|[][{}()]", "")
+    lists = pc.split_pattern(without_brackets, ",")
+    unquoted = pc.replace_substring_regex(lists.flatten(), r'^\s*"(.*)"\s*$|^\s+|\s+$', r"\1")
+    has_value = ~arrays.is_in(pc.ascii_lower(unquoted), "", "null", "empty", "infinity", "-infinity")
+    rows = to_numpy(pc.list_parent_indices(lists))
+    return unquoted.filter(to_arrow(has_value)), rows[has_value]
+
+
+_CONVERTERS: dict[Kind, type[Converter]] = {
+    "integer": IntegerConverter,
+    "numeric": DecimalConverter,
+    "float": FloatConverter,
+    "boolean": BooleanConverter,
+    "date": TimeConverter,
+    "timestamp": TimeConverter,
+    "timestamptz": TimeConverter,
+    "time": TimeConverter,
+    "uuid": UuidConverter,
+    "text": TextConverter,
+    "other": ServerParsedConverter,
+}
 
 
 def converter_for(column: ColumnSpec, context: Context) -> Converter:
@@ -110,7 +142,7 @@ def converter_for(column: ColumnSpec, context: Context) -> Converter:
 
 
 def as_text(values: pa.Array) -> pa.Array:
-    """One spelling for each converted value, which PostgreSQL reads back under any settings. Not for nulls."""
+    """Spell converted values in one way, which PostgreSQL reads back under any settings. Not for nulls."""
     if pa.types.is_struct(values.type):
         return DecimalArray.from_array(values).to_text()
     if pa.types.is_fixed_size_binary(values.type):

@@ -1,50 +1,81 @@
-"""What the shape of a number, such as `-9.999,99`, means under each decimal mark."""
+"""The spellings of numbers: what a shape such as `-9.999,99` means under each decimal mark.
+
+A new spelling goes in `_NUMBER` and `number_spelling`. The digits are taken from the value in the order that they are
+written, so whatever else it holds needs only to be matched here.
+"""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
+OTHER_MARK = {".": ",", ",": "."}
+
 _NUMBER = re.compile(
-    r"(?P<open>\()?(?P<sign>[-+\u2212]?)(?P<body>[9.,'’ \u00a0\u202f]*?9[.,]?)"
-    r"(?:[eE](?P<power_sign>[-+]?)(?P<power>9{1,4}))?(?P<trailing> ?-)?(?(open)\))"
+    r"(?P<parenthesis>\()?"
+    r"(?P<sign>[-+\u2212]?)"
+    r"(?P<body>[9.,'’ \u00a0\u202f]*?9[.,]?)"
+    r"(?:[eE](?P<exponent_sign>[-+]?)(?P<exponent>9{1,4}))?"
+    r"(?P<trailing_minus> ?-)?"
+    r"(?(parenthesis)\))"
 )
-# Threes, or the lakhs and crores of 12,34,567.
-_GROUPED = re.compile(r"9{1,3}(?P<mark>[^9])999(?:(?P=mark)999)*|99?(,)(?:99,)+999")
-_ANY_SPACE = str.maketrans("\u00a0\u202f’", "  '")
+_GROUPED = re.compile(
+    r"9{1,3}(?P<mark>[^9])999(?:(?P=mark)999)*"  # 1,234,567
+    r"|99?(?P<indian_mark>,)(?:99,)+999"  # 12,34,567
+)
+_PLAIN_GROUP_MARKS = str.maketrans("\u00a0\u202f’", "  '")
 
 
-class Spelling(NamedTuple):
-    """Counts of digits, in the order that they are written."""
+class NumberSpelling(NamedTuple):
+    """The signs of a number, and how many digits each of its parts has."""
 
-    negative: int = 0
-    whole: int = 0
-    fraction: int = 0
-    power: int = 0
-    power_sign: int = 1
+    negative: bool = False
+    whole_digits: int = 0
+    fraction_digits: int = 0
+    exponent_digits: int = 0
+    exponent_sign: int = 1
 
 
 @lru_cache(maxsize=4096)
-def spelling(
-    shape: bytes, leading_zero: bool, mark: str, thousands: str | None, negative: str | None
-) -> Spelling | None:
+def number_spelling(
+    shape: bytes, leading_zero: bool, decimal_mark: str, thousands: str | None, negative: str | None
+) -> NumberSpelling | None:
+    """Return how a shape reads, or None if it is no number. `thousands` and `negative` are the feed's keys."""
     found = _NUMBER.fullmatch(shape.decode())
-    if not found or sum(map(bool, found.group("open", "sign", "trailing"))) > 1:
+    if not found or not _sign_is_allowed(found, negative):
         return None
-    if (found["open"] and negative != "parentheses") or (found["trailing"] and negative != "trailing"):
+    whole, _, fraction = found["body"].translate(_PLAIN_GROUP_MARKS).partition(decimal_mark)
+    if not _only_digits(fraction):
         return None
-    whole, _, fraction = found["body"].translate(_ANY_SPACE).partition(mark)
-    if fraction.strip("9"):
+    if not _only_digits(whole) and (leading_zero or not _is_grouped(whole, thousands)):
         return None
-    if whole.strip("9"):
-        grouped = _GROUPED.fullmatch(whole)
-        if not grouped or leading_zero:
-            return None
-        if thousands is not None and (grouped[1] or grouped[2]) != thousands.translate(_ANY_SPACE):
-            return None
-    return Spelling(
-        negative=bool(found["open"] or found["trailing"] or found["sign"] not in "+"),
-        whole=whole.count("9"),
-        fraction=len(fraction),
-        power=len(found["power"] or ""),
-        power_sign=-1 if found["power_sign"] == "-" else 1,
+    return NumberSpelling(
+        negative=bool(found["parenthesis"] or found["trailing_minus"] or found["sign"] in ("-", "\u2212")),
+        whole_digits=whole.count("9"),
+        fraction_digits=len(fraction),
+        exponent_digits=len(found["exponent"] or ""),
+        exponent_sign=-1 if found["exponent_sign"] == "-" else 1,
     )
+
+
+def _sign_is_allowed(found: re.Match[str], negative: str | None) -> bool:
+    signs = [sign for sign in found.group("parenthesis", "sign", "trailing_minus") if sign]
+    if len(signs) > 1:
+        return False
+    if found["parenthesis"]:
+        return negative == "parentheses"
+    if found["trailing_minus"]:
+        return negative == "trailing"
+    return True
+
+
+def _only_digits(shape: str) -> bool:
+    return not shape.strip("9")
+
+
+def _is_grouped(whole: str, thousands: str | None) -> bool:
+    """Tell whether the digits stand in proper groups, with the feed's mark between them if it names one."""
+    found = _GROUPED.fullmatch(whole)
+    if not found:
+        return False
+    mark = found["mark"] or found["indian_mark"]
+    return thousands is None or mark == thousands.translate(_PLAIN_GROUP_MARKS)

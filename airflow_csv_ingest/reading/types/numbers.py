@@ -1,273 +1,236 @@
 """Numbers, read digit by digit so that none passes through a float on its way to an exact type."""
 
-from dataclasses import dataclass
+from collections import defaultdict
 from decimal import Decimal
-from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, lengths, to_arrow, to_numpy
 from airflow_csv_ingest.reading.columns import ColumnSpec
-from airflow_csv_ingest.reading.types.conversion import (
-    NULL_ADVICE,
-    Context,
-    Converted,
-    Converter,
-    InferredFormat,
-    example,
-)
-from airflow_csv_ingest.reading.types.number_spellings import Spelling, spelling
+from airflow_csv_ingest.reading.types.conversion import NULL_ADVICE, Context, Converted, Converter, Fault
+from airflow_csv_ingest.reading.types.decimal_array import DECIMAL_TYPE, DecimalArray
+from airflow_csv_ingest.reading.types.inferred_format import InferredFormat, first_example
+from airflow_csv_ingest.reading.types.number_shapes import NumberShapes
+from airflow_csv_ingest.reading.types.number_spellings import OTHER_MARK, number_spelling
 
-MAX_SCALE, MAX_WHOLE_DIGITS = 16383, 131072  # PostgreSQL's limits for numeric
-EXACT_TYPE = pa.struct({"negative": pa.bool_(), "digits": pa.string(), "point": pa.int32(), "scale": pa.int32()})
-CUT_BY_A_SPREADSHEET = r"^\d[.,]\d+E\+1[1-9]$"
-_OTHER_MARK = {".": ",", ",": "."}
+__all__ = [
+    "CUT_BY_A_SPREADSHEET",
+    "DecimalArray",
+    "DecimalConverter",
+    "FloatConverter",
+    "IntegerConverter",
+    "NumberConverter",
+]
+
+# PostgreSQL's limits for numeric and bigint.
+MAX_SCALE = 16383
+MAX_WHOLE_DIGITS = 131072
+MAX_INTEGER_DIGITS = 19
+
+CUT_BY_A_SPREADSHEET = r"^\d[.,]\d+E\+1[1-9]$"  # a long code that was saved as 4.00638E+12
 _NOT_FINITE = r"(?i)^[+-]?(nan|inf|infinity)$"
 
 
-@dataclass(frozen=True)
-class DecimalArray:
-    """Numbers of any size, each ±0.`digits` x 10^`point`, with no zero at either end of `digits`."""
+class NumberConverter(Converter):
+    """Finds the column's decimal mark and reads exact numbers. Each subclass fits them to its type."""
 
-    negative: Mask
-    digits: pa.Array
-    point: Ints
-    scale: Ints
-    """How many decimals were written."""
-
-    @property
-    def decimals(self) -> Ints:
-        """How many decimals are needed."""
-        return lengths(self.digits) - self.point
-
-    def to_array(self) -> pa.Array:
-        parts = [to_arrow(self.negative), self.digits, to_arrow(self.point), to_arrow(self.scale)]
-        return pa.StructArray.from_arrays(parts, fields=list(EXACT_TYPE))
-
-    @classmethod
-    def from_array(cls, array: pa.Array) -> Self:
-        return cls(to_numpy(array.field(0)), array.field(1), to_numpy(array.field(2)), to_numpy(array.field(3)))
-
-    def to_text(self) -> pa.Array:
-        """One spelling for each value, such as `-0.125e3`."""
-        signs = arrays.texts_of("0.", "-0.").take(to_arrow(self.negative.view(np.int8)))
-        return arrays.joined(signs, self.digits, "0e", to_arrow(self.point).cast(pa.string()))
-
-
-class _Shapes:
-    """A batch's values by shape, with what each shape means under a decimal point and under a decimal comma."""
-
-    def __init__(self, texts: pa.Array, context: Context) -> None:
-        shapes, ids = arrays.shapes(texts)
-        data = arrays.to_bytes(texts)[0].tobytes().translate(None, arrays.NOT_DIGITS)
-        self.data = np.frombuffer(data + b" ", np.uint8)
-        self.offsets = arrays.offsets_of(np.array([shape.count(b"9") for shape in shapes], np.int32)[ids])
-        self.ids = 2 * ids + (self.data[self.offsets[:-1]] == ord("0"))  # 0.125 proves what 1.125 does not
-        self.counts = np.bincount(self.ids, minlength=2 * len(shapes)).tolist()
-        self.shapes = [shape for shape in shapes for _ in range(2)]
-        rules = context.format.thousands, context.format.negative
-        self.readings = {
-            mark: [
-                spelling(shape, bool(index % 2), mark, *rules) if self.counts[index] else None
-                for index, shape in enumerate(self.shapes)
-            ]
-            for mark in ".,"
-        }
-
-    def proofs(self) -> dict[str, Mask]:
-        return {
-            mark: self.each([bool(a and not b) for a, b in zip(self.readings[mark], self.readings[other], strict=True)])
-            for mark, other in _OTHER_MARK.items()
-        }
-
-    def doubtful(self, holding: bytes = b"") -> Mask:
-        both = zip(self.shapes, self.readings["."], self.readings[","], strict=True)
-        return self.each(
-            [bool(point and comma and point != comma and holding in shape) for shape, point, comma in both]
-        )
-
-    def each(self, by_shape: list[bool]) -> Mask:
-        return np.array(by_shape)[self.ids] if any(by_shape) else np.zeros(len(self.ids), bool)
-
-    def exact(self, mark: str) -> DecimalArray:
-        table = np.array([reading or Spelling() for reading in self.readings[mark]], np.int32).T
-        negative, whole, fraction = (row[self.ids] for row in table[:3])
-        starts, ends = self.offsets[:-1], self.offsets[:-1] + whole + fraction
-        written = arrays.from_bytes(self.data, self.offsets)
-        if (ends != self.offsets[1:]).any():
-            written = arrays.slices(self.data, starts, ends)
-            power = arrays.slices(self.data, ends, ends + table[3][self.ids])
-            exponent = to_numpy(arrays.joined("0", power).cast(pa.int32())) * table[4][self.ids]
-            whole, fraction = whole + exponent, fraction - exponent
-        significant = pc.ascii_ltrim(written, "0")
-        digits = pc.ascii_rtrim(significant, "0")
-        some = lengths(digits) > 0
-        point = (whole - lengths(written) + lengths(significant)) * some
-        return DecimalArray(negative.astype(bool) & some, digits, point, np.maximum(fraction, 0))
-
-
-class Numbers(Converter):
-    convention: InferredFormat
+    inferred: InferredFormat
 
     def __init__(self, column: ColumnSpec, context: Context) -> None:
         super().__init__(column, context)
-        declared = self.format.decimal or _OTHER_MARK.get(self.format.thousands or "")
-        self.convention = InferredFormat(column.name, declared, 'format.decimal to "." or ","', context.survey)
-        self._had_to_prove = False
-
-    @property
-    def arrow_type(self) -> pa.DataType:
-        if self.type.kind == "numeric":
-            return EXACT_TYPE
-        return pa.from_numpy_dtype(np.dtype(f"{self.type.kind[0]}{self.type.bits // 8}"))
-
-    def undecided(self) -> bool:
-        return not self.convention.choice
+        declared = self.format.decimal or OTHER_MARK.get(self.format.thousands or "")
+        self.inferred = InferredFormat(column.name, declared, 'format.decimal to "." or ","', context.scan_file)
+        self._needed_proof = False
 
     def observe(self, texts: pa.Array, lines: Ints) -> None:
-        self.convention.vote(_Shapes(texts, self.context).proofs(), texts, lines)
+        self.inferred.add_proofs(NumberShapes(texts, self.format).proofs(), texts, lines)
 
     def note(self) -> str | None:
-        if self.convention.declared or not (self.convention.choice == "," or self._had_to_prove):
+        mark = self.inferred.choice
+        if self.inferred.declared or (mark != "," and not self._needed_proof):
             return None
         return (
-            f'column {self.column.name} showed that its decimal mark is "{self.convention.choice}". '
-            f'Set format.decimal: "{self.convention.choice}", since another file may not show it'
+            f'column {self.column.name} showed that its decimal mark is "{mark}". '
+            f'Set format.decimal: "{mark}", since another file may not show it'
         )
 
-    def read(self, texts: pa.Array, lines: Ints) -> tuple[DecimalArray, list[tuple[Mask, str]]]:
+    def read(self, texts: pa.Array, lines: Ints) -> tuple[DecimalArray, list[Fault]]:
+        """Return the exact numbers, and the faults of the texts that are none."""
         if self.type.name == "money":
             texts = pc.replace_substring_regex(texts, r"^([-(]?)\$", r"\1")
-        shapes = _Shapes(texts, self.context)
-        mark = self._settle(shapes, texts, lines)
-        unread = [bool(count and not read) for count, read in zip(shapes.counts, shapes.readings[mark], strict=True)]
-        reasons = [
-            self._why_not(shape, mark) if bad else None for shape, bad in zip(shapes.shapes, unread, strict=True)
-        ]
-        faults = [
-            (shapes.each([r == reason for r in reasons]), reason) for reason in sorted(filter(None, set(reasons)))
-        ]
-        return shapes.exact(mark), faults
+        batch = NumberShapes(texts, self.format)
+        mark = self.inferred.declared or self._infer_decimal_mark(batch, texts, lines)
+        unreadable = defaultdict(list)
+        for shape in batch.shapes:
+            if shape.spellings[mark] is None:
+                unreadable[self._why_unreadable(shape.text, mark)].append(shape)
+        faults = [Fault(batch.rows_of(unreadable[reason]), reason) for reason in sorted(unreadable)]
+        return batch.read(mark), faults
 
-    def _settle(self, shapes: _Shapes, texts: pa.Array, lines: Ints) -> str:
-        if self.convention.declared:
-            return self.convention.declared
-        self.convention.vote(shapes.proofs(), texts, lines)
-        doubtful = shapes.doubtful()
-        self.convention.resolve(doubtful, texts, lines)
-        # A point is a decimal point by default, unless semicolons hint at a country where it is not.
-        unproved = doubtful if self.context.delimiter == ";" else shapes.doubtful(b",")
+    def out_of_range(self, rows: Mask) -> Fault:
+        return Fault(rows, f"is out of range for {self.type.name}")
+
+    def _infer_decimal_mark(self, batch: NumberShapes, texts: pa.Array, lines: Ints) -> str:
+        """Return the mark that the column proves, or else a point. Refuse the file where that would be a guess."""
+        self.inferred.add_proofs(batch.proofs(), texts, lines)
+        self.inferred.resolve(batch.ambiguous(), texts, lines)
+        proved = self.inferred.choice
+        risky = self._unsafe_to_guess(batch)
+        if risky.any() and (self.type.kind == "integer" or not proved):
+            raise self.inferred.refusal(first_example(risky, texts, lines), "the column does not show which is meant")
+        if risky.any() or batch.ambiguous(containing=b",").any():
+            self._needed_proof = True
+        self.inferred.assume(None if proved else ".")
+        return proved or "."
+
+    def _unsafe_to_guess(self, batch: NumberShapes) -> Mask:
+        """Mark the ambiguous values for which the usual reading is not good enough."""
         if self.type.kind == "integer":
-            unproved = shapes.doubtful(b".") if self.convention.choice == "." else doubtful
-        if unproved.any() and (self.type.kind == "integer" or not self.convention.choice):
-            raise self.convention.refusal(example(unproved, texts, lines), "the column does not show which is meant")
-        self._had_to_prove |= bool(unproved.any() or shapes.doubtful(b",").any())
-        self.convention.assumed = None if self.convention.choice else "."
-        return self.convention.choice or "."
+            if self.inferred.choice == ".":
+                return batch.ambiguous(containing=b".")
+            return batch.ambiguous()
+        # A point is a decimal point by default, unless semicolons hint at a country where it is not.
+        if self.context.delimiter == ";":
+            return batch.ambiguous()
+        return batch.ambiguous(containing=b",")
 
-    def _why_not(self, shape: bytes, mark: str) -> str:
-        thousands, negative = self.format.thousands, self.format.negative
-        if spelling(shape, False, _OTHER_MARK[mark], None, negative) and not spelling(
-            shape, False, mark, None, negative
-        ):
+    def _why_unreadable(self, shape: bytes, mark: str) -> str:
+        """Return the reason for a shape that is no number, naming the key that would make it one."""
+        negative = self.format.negative
+        under_own_mark = number_spelling(shape, False, mark, None, negative)
+        under_other_mark = number_spelling(shape, False, OTHER_MARK[mark], None, negative)
+        if under_other_mark and not under_own_mark:
             return f'does not have the column\'s decimal mark "{mark}" (format.decimal)'
         for style in ("parentheses", "trailing"):
-            if style != negative and (read := spelling(shape, False, mark, thousands, style)) and read.negative:
-                return f"is not a number, unless format.negative is {style}" if shape[:1] != b"-" else "is not a number"
-        return "is not a number" + NULL_ADVICE * (b"9" not in shape)
+            under_style = number_spelling(shape, False, mark, self.format.thousands, style)
+            if style != negative and under_style and under_style.negative and not shape.startswith(b"-"):
+                return f"is not a number, unless format.negative is {style}"
+        if b"9" not in shape:
+            return f"is not a number{NULL_ADVICE}"
+        return "is not a number"
 
-    def too_large(self) -> str:
-        return f"is out of range for {self.type.name}"
 
+class IntegerConverter(NumberConverter):
+    @property
+    def arrow_type(self) -> pa.DataType:
+        return pa.from_numpy_dtype(self._dtype)
 
-class Integers(Numbers):
+    @property
+    def _dtype(self) -> str:
+        return f"int{self.type.bits}"
+
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
-        dtype = np.dtype(f"i{self.type.bits // 8}")
-        if not arrays.to_bytes(texts)[0].tobytes().translate(None, arrays.DIGITS + b"-"):
-            try:  # nothing but digits, so there is no spelling to work out
-                values = texts.cast(self.arrow_type)
-                return Converted(values, amounts=to_numpy(values))
-            except pa.ArrowInvalid:
-                pass
-        exact, faults = self.read(texts, lines)
-        data, offsets = arrays.to_bytes(exact.digits)
-        point = np.clip(exact.point, 0, 19)
-        kept = np.minimum(point, np.diff(offsets))
-        whole = arrays.joined("0", arrays.slices(data, offsets[:-1], offsets[:-1] + kept))
-        size = to_numpy(whole.cast(pa.uint64()), np.uint64) * 10 ** (point - kept).astype(np.uint64)
-        inexact = exact.decimals > 0
+        plain = self._cast_plain_digits(texts)
+        if plain is not None:
+            return Converted(plain, amounts=to_numpy(plain))
+        numbers, faults = self.read(texts, lines)
         if not self.column.options.round:
-            faults.append((inexact, self.would_round()))
-            if b"E+" in arrays.to_bytes(texts)[0].tobytes():
-                cut = to_numpy(pc.match_substring_regex(texts, CUT_BY_A_SPREADSHEET)) & (exact.decimals < 0)
-                faults.append((cut, "has lost its last digits, as in a spreadsheet; `round: true` takes them as zeros"))
-        elif inexact.any():
-            size += inexact & (exact.point >= 0) & (data.take(offsets[:-1] + kept, mode="clip") >= ord("5"))
-        largest = np.uint64(np.iinfo(dtype).max) + exact.negative
-        faults.append(((exact.point > 19) | (size > largest), self.too_large()))
-        numbers = np.where(exact.negative, -size, size).astype(dtype)
-        return Converted(to_arrow(numbers), faults, numbers)
+            faults += self._inexact(numbers, texts)
+        magnitudes = _whole_magnitudes(numbers, round=self.column.options.round)
+        largest = np.uint64(np.iinfo(self._dtype).max) + numbers.negative  # one more fits below zero
+        faults.append(self.out_of_range((numbers.point > MAX_INTEGER_DIGITS) | (magnitudes > largest)))
+        values = np.where(numbers.negative, -magnitudes, magnitudes).astype(self._dtype)
+        return Converted(to_arrow(values), faults, amounts=values)
+
+    def _cast_plain_digits(self, texts: pa.Array) -> pa.Array | None:
+        """Let Arrow read a batch that has no spelling to work out. Return None if it has, or if a value is bad."""
+        if arrays.concatenated(texts).translate(None, arrays.DIGITS + b"-"):
+            return None
+        try:
+            return texts.cast(self.arrow_type)
+        except pa.ArrowInvalid:
+            return None
+
+    def _inexact(self, numbers: DecimalArray, texts: pa.Array) -> list[Fault]:
+        faults = [self.would_round(numbers.decimals > 0)]
+        if b"E+" in arrays.concatenated(texts):
+            cut = arrays.matches(texts, CUT_BY_A_SPREADSHEET) & (numbers.decimals < 0)
+            reason = "has lost its last digits, as in a spreadsheet; `round: true` takes them as zeros"
+            faults.append(Fault(cut, reason))
+        return faults
 
 
-class Decimals(Numbers):
+def _whole_magnitudes(numbers: DecimalArray, round: bool) -> NDArray[np.uint64]:
+    """Return the numbers without sign and fraction. With `round`, a half or more counts as one."""
+    data, offsets = arrays.to_bytes(numbers.digits)
+    starts = offsets[:-1]
+    whole_digits = np.clip(numbers.point, 0, MAX_INTEGER_DIGITS)
+    stored_digits = np.minimum(whole_digits, np.diff(offsets))
+    trailing_zeros = (whole_digits - stored_digits).astype(np.uint64)
+    whole = arrays.joined("0", arrays.slices(data, starts, starts + stored_digits))
+    magnitudes: NDArray[np.uint64] = to_numpy(whole.cast(pa.uint64()), np.uint64) * 10**trailing_zeros
+    has_fraction = numbers.decimals > 0
+    if round and has_fraction.any():
+        first_decimal = data.take(starts + stored_digits, mode="clip")
+        magnitudes += has_fraction & (numbers.point >= 0) & (first_decimal >= ord("5"))
+    return magnitudes
+
+
+class DecimalConverter(NumberConverter):
+    """Checks that numbers fit a `numeric`. Where the column allows rounding, the server does it."""
+
+    arrow_type = DECIMAL_TYPE
+
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
-        """Where the column allows rounding, the server does it."""
-        exact, faults = self.read(texts, lines)
-        precision, scale = self.type.precision, self.type.scale
-        whole_digits = precision - (scale or 0) if precision else MAX_WHOLE_DIGITS
-        some = lengths(exact.digits) > 0
+        numbers, faults = self.read(texts, lines)
+        precision = self.type.precision
+        scale = self.type.scale
+        max_whole_digits = precision - (scale or 0) if precision else MAX_WHOLE_DIGITS
+        nonzero = numbers.nonzero
         if scale is not None and not self.column.options.round:
-            faults.append((some & (exact.decimals > scale), self.would_round()))
+            faults.append(self.would_round(nonzero & (numbers.decimals > scale)))
         if precision and self.column.options.round:
-            carries = to_numpy(pc.match_substring_regex(exact.digits, f"^9{{{precision}}}[5-9]"))
-            faults.append((carries & (exact.point == whole_digits), self.too_large()))
-        faults.append(((some & (exact.point > whole_digits)) | (exact.scale > MAX_SCALE), self.too_large()))
-        return Converted(exact.to_array(), faults, _roughly(exact))
+            gains_a_digit = arrays.matches(numbers.digits, f"^9{{{precision}}}[5-9]")  # 99.995 becomes 100.00
+            faults.append(self.out_of_range(gains_a_digit & (numbers.point == max_whole_digits)))
+        too_large = nonzero & (numbers.point > max_whole_digits)
+        faults.append(self.out_of_range(too_large | (numbers.scale > MAX_SCALE)))
+        return Converted(numbers.to_array(), faults, amounts=numbers.approximate())
 
 
-class Floats(Numbers):
+class FloatConverter(NumberConverter):
+    @property
+    def arrow_type(self) -> pa.DataType:
+        return pa.float32() if self.type.bits == 32 else pa.float64()
+
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
-        exact, faults = self.read(texts, lines)
-        spelled, dtype = exact.to_text(), np.dtype(f"f{self.type.bits // 8}")
-        special = to_numpy(pc.match_substring_regex(texts, _NOT_FINITE)) if faults else np.zeros(len(texts), bool)
-        if special.any():
-            spelled = pc.if_else(to_arrow(special), pc.ascii_ltrim(texts, "+"), spelled)
-        values = spelled.cast(self.arrow_type)
-        numbers, count, limits = to_numpy(values), lengths(exact.digits), np.finfo(dtype)
-        faults = [(rows & ~special, reason) for rows, reason in faults]
-        faults.append(((count > 0) & (np.isinf(numbers) | (numbers == 0)), self.too_large()))
+        numbers, faults = self.read(texts, lines)
+        plain_texts = numbers.to_text()
+        if faults:  # NaN and Infinity have no digits, so they are among the unreadable
+            not_finite = arrays.matches(texts, _NOT_FINITE)
+            plain_texts = pc.if_else(to_arrow(not_finite), pc.ascii_ltrim(texts, "+"), plain_texts)
+            faults = [Fault(rows & ~not_finite, reason) for rows, reason in faults]
+        values = plain_texts.cast(self.arrow_type)
+        floats = to_numpy(values)
+        faults.append(self.out_of_range(numbers.nonzero & (np.isinf(floats) | (floats == 0))))
         if not self.column.options.round:
-            unsure = (count > limits.precision) | ((count > 0) & (np.abs(numbers) < limits.tiny))
-            faults.append((_changed(values, exact.digits, unsure), self.would_round()))
-        return Converted(values, faults, np.where(np.isfinite(numbers), numbers, 0))
+            faults.append(self.would_round(_loses_digits(values, numbers)))
+        return Converted(values, faults, amounts=np.where(np.isfinite(floats), floats, 0))
 
 
-def _changed(values: pa.Array, digits: pa.Array, unsure: Mask) -> Mask:
-    """Which floats do not give back their digits. Most are their own shortest spelling, and need no closer look."""
-    rows, changed = np.flatnonzero(unsure), np.zeros(len(values), bool)
-    if rows.size:
-        shortest = pc.replace_substring(values.take(to_arrow(rows)).cast(pa.string()), ".", "")
-        rows = rows[to_numpy(pc.not_equal(pc.ascii_trim(shortest, "-0"), digits.take(to_arrow(rows))))]
-        pairs = zip(to_numpy(values)[rows].tolist(), digits.take(to_arrow(rows)).to_pylist(), strict=True)
-        changed[rows] = [
-            text not in (_digits_of(f"{value:.{len(text) - 1}e}"), _digits_of(str(to_numpy(values).dtype.type(value))))
-            for value, text in pairs
-        ]
-    return changed
+def _loses_digits(values: pa.Array, numbers: DecimalArray) -> Mask:
+    """Mark the floats that do not give back the digits from which they were made."""
+    floats = to_numpy(values)
+    limits = np.finfo(floats.dtype)
+    long = lengths(numbers.digits) > limits.precision
+    subnormal = numbers.nonzero & (np.abs(floats) < limits.tiny)
+    rows = np.flatnonzero(long | subnormal)
+    lost = np.zeros(len(values), bool)
+    if not rows.size:
+        return lost
+
+    # Most are the float's own shortest spelling, and need no closer look.
+    shortest = pc.replace_substring(values.take(to_arrow(rows)).cast(pa.string()), ".", "")
+    differs = pc.not_equal(pc.ascii_trim(shortest, "-0"), numbers.digits.take(to_arrow(rows)))
+    rows = rows[to_numpy(differs)]
+    for row, written in zip(rows, numbers.digits.take(to_arrow(rows)).to_pylist(), strict=True):
+        at_same_length = f"{float(floats[row]):.{len(written) - 1}e}"
+        lost[row] = written not in (_digits_of(at_same_length), _digits_of(str(floats[row])))
+    return lost
 
 
 def _digits_of(number: str) -> str:
     return "".join(map(str, Decimal(number).as_tuple().digits)).strip("0")
-
-
-def _roughly(exact: DecimalArray) -> Any:
-    digits = pc.ascii_lpad(exact.digits, 1, "0") if not lengths(exact.digits).all() else exact.digits
-    with np.errstate(all="ignore"):
-        size = to_numpy(digits.cast(pa.float64())) * _POWERS.take(300 - exact.decimals, mode="clip")
-    return np.where(exact.negative, -size, size)
-
-
-_POWERS = 10.0 ** np.arange(-300, 301)

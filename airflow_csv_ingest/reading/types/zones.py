@@ -8,22 +8,32 @@ import numpy as np
 
 from airflow_csv_ingest.reading.arrays import Ints
 
+SECONDS_PER_DAY = 86400
 _EPOCH = datetime(1970, 1, 1)
 
 
 def offsets(zone: str, local_seconds: Ints) -> tuple[Ints, Ints]:
-    """Seconds east of UTC by the rule before and after a change. They differ for a skipped or repeated time."""
-    days, day_of = np.unique(local_seconds // 86400, return_inverse=True)
-    by_day = np.array([(_at(zone, day * 86400)[0], _at(zone, day * 86400 + 86399)[1]) for day in days.tolist()])
-    found = by_day[day_of]
+    """Return the seconds east of UTC before and after clocks change. They differ for a skipped or repeated time."""
+    days, day_of_value = np.unique(local_seconds // SECONDS_PER_DAY, return_inverse=True)
+    by_day = np.array([_offsets_around_day(zone, day) for day in days.tolist()])
+    found = by_day[day_of_value]
     changing = np.flatnonzero(found[:, 0] != found[:, 1])
     if changing.size:
-        minutes, minute_of = np.unique(local_seconds[changing] // 60, return_inverse=True)
-        found[changing] = np.array([_at(zone, minute * 60) for minute in minutes.tolist()])[minute_of]
+        minutes, minute_of_value = np.unique(local_seconds[changing] // 60, return_inverse=True)
+        by_minute = np.array([_offsets_at(zone, minute * 60) for minute in minutes.tolist()])
+        found[changing] = by_minute[minute_of_value]
     return found[:, 0], found[:, 1]
 
 
+def _offsets_around_day(zone: str, day: int) -> tuple[int, int]:
+    at_start, _ = _offsets_at(zone, day * SECONDS_PER_DAY)
+    _, at_end = _offsets_at(zone, (day + 1) * SECONDS_PER_DAY - 1)
+    return at_start, at_end
+
+
 @lru_cache(maxsize=100_000)
-def _at(zone: str, local_seconds: int) -> tuple[int, ...]:
+def _offsets_at(zone: str, local_seconds: int) -> tuple[int, int]:
     local = (_EPOCH + timedelta(seconds=local_seconds)).replace(tzinfo=ZoneInfo(zone))
-    return tuple(int((local.replace(fold=fold).utcoffset() or timedelta()).total_seconds()) for fold in (0, 1))
+    before = local.replace(fold=0).utcoffset() or timedelta()
+    after = local.replace(fold=1).utcoffset() or timedelta()
+    return int(before.total_seconds()), int(after.total_seconds())

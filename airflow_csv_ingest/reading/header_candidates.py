@@ -1,0 +1,121 @@
+"""The lines at the top of a file that could be its header, and the likeliest one where no column is known."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.feed import Format
+from airflow_csv_ingest.reading.arrays import SPACES
+from airflow_csv_ingest.reading.records import Dialect
+
+DELIMITERS = ",;\t|"
+TOP_LINES = 100
+_NUMBER_OR_TIME = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+_LETTER = re.compile(r"[^\W\d]")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A line near the top of the file that is not blank, split at one delimiter."""
+
+    dialect: Dialect
+    fields: list[str]
+    line: int
+    next_line: int
+
+    @property
+    def names(self) -> list[str]:
+        """The fields, without the empty ones at the end."""
+        filled = [index for index, text in enumerate(self.fields) if text]
+        return self.fields[: filled[-1] + 1]
+
+    @property
+    def filled_count(self) -> int:
+        return sum(1 for text in self.fields if text)
+
+    @property
+    def looks_like_header(self) -> bool:
+        """Whether it has a word, and is not a first line that starts with a number or time."""
+        if self.line == 1 and _NUMBER_OR_TIME.fullmatch(self.fields[0]):
+            return False
+        return any(_LETTER.search(text) for text in self.fields)
+
+
+def holds_data(fields: list[str]) -> bool:
+    """Tell whether any field is a number or a time, which the name of a column seldom is."""
+    return any(_NUMBER_OR_TIME.fullmatch(text) for text in fields)
+
+
+def candidates(top: bytes, format: Format) -> Iterator[Candidate]:
+    """Yield each line under each delimiter. Titles are not CSV, so every line is read afresh, and leniently."""
+    lines = [line.decode(errors="ignore") for line in top.splitlines(keepends=True)[: 2 * TOP_LINES]]
+    for index, line in enumerate(lines[:TOP_LINES]):
+        if line.lower().lstrip('"').startswith("sep="):  # a hint for Excel
+            continue
+        for delimiter in format.delimiter or DELIMITERS:
+            reader = csv.reader(
+                islice(lines, index, None),
+                delimiter=delimiter,
+                quotechar=format.quote,
+                quoting=csv.QUOTE_MINIMAL if format.quote else csv.QUOTE_NONE,
+                escapechar=format.escape if format.escape != format.quote else None,
+                skipinitialspace=delimiter != " ",
+            )
+            try:
+                fields = [text.strip(SPACES) for text in next(reader, [])]
+            except csv.Error:
+                continue
+            if any(fields):
+                dialect = Dialect(delimiter, format.quote, format.escape)
+                yield Candidate(dialect, fields, line=index + 1, next_line=index + 1 + reader.line_num)
+
+
+def likeliest_candidate(top: bytes) -> Candidate:
+    """Guess the first line of the table from the shape of the lines alone, for a file that has no feed yet.
+
+    It is the first well-filled line of the width that most lines have, under the delimiter that splits them best.
+    """
+    rows = list(candidates(top, Format()))
+    if not rows:
+        raise ValidationError("the file is empty", line=1)
+    lines_with_text = {row.line for row in rows}
+    table = _largest_group_of_one_shape(rows)
+    if 3 * len(table) < len(lines_with_text):  # few lines split alike, so the file has one column
+        return rows[0]
+
+    usual_width, _ = Counter(len(row.names) for row in table).most_common(1)[0]
+    same_dialect = [row for row in rows if row.dialect == table[0].dialect]
+    well_filled = [row for row in same_dialect if _is_well_filled(row, usual_width)] or same_dialect
+    if holds_data(well_filled[0].fields):  # it may be a title such as `Account,123`, with a blank line below
+        for row in well_filled:
+            if row.line - 1 not in lines_with_text and not holds_data(row.fields):
+                return row
+    return well_filled[0]
+
+
+def _largest_group_of_one_shape(rows: list[Candidate]) -> list[Candidate]:
+    """Return the most lines that one delimiter splits into the same number of fields, which is at least two."""
+    groups: dict[tuple[Dialect, int], list[Candidate]] = {}
+    for row in rows:
+        if len(row.fields) > 1:
+            groups.setdefault((row.dialect, len(row.fields)), []).append(row)
+
+    def rank(group: list[Candidate]) -> tuple[int, bool, bool, int]:
+        first = group[0]
+        rare_in_text = first.dialect.delimiter != ","
+        return len(group), not holds_data(first.fields), rare_in_text, len(first.fields)
+
+    return max(groups.values(), key=rank, default=[])
+
+
+def _is_well_filled(row: Candidate, width: int) -> bool:
+    """Tell whether a line fills half of the columns, or more than half if it leaves the last one empty."""
+    if len(row.fields) < width:
+        return False
+    if len(row.names) < width:
+        return 2 * row.filled_count > width
+    return 2 * row.filled_count >= width
