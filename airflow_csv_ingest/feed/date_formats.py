@@ -17,32 +17,43 @@ _DIRECTIVES = {
     "M": r"(?P<minute>\d\d)",
     "S": r"(?P<second>\d\d)",
     "f": r"(?P<fraction>\d{1,12})",
-    "p": "(?P<half>[ap])m",
+    "p": "(?P<am_pm>[ap])m",
     "z": OFFSET,
     "a": "[a-z]{3}",
     "A": "[a-z]{6,9}",
 }
+_NUMBER_DIRECTIVES = ("%Y", "%y", "%m", "%d", "%H", "%I", "%M", "%S")
 
 
 def format_pattern(format: str) -> re.Pattern[str]:
-    def translate(token: re.Match[str]) -> str:
-        if token[0][0] != "%":
-            return re.escape(token[0])
-        if token[0][1:] not in _DIRECTIVES:
-            raise ValueError(f"{token[0]} is not one of {' '.join('%' + known for known in _DIRECTIVES)}")
-        before, after = format[: token.start()], format[token.end() :]
-        touches = re.search(r"%[YymdHIMS]$", before) or re.match(r"%[YymdHIMS]", after)  # then 112 could be 1 and 12
-        return _DIRECTIVES[token[0][1:]].replace(r"\d\d?", r"\d\d" if touches and token[0] != "%z" else r"\d\d?")
-
+    """Compile a format. Raise `ValueError` if it is not valid, or cannot give a date or a time."""
     if re.search(r"\d", format):
         raise ValueError(f"{format!r} holds a digit; write it with directives such as %d.%m.%Y")
     if "%I" in format and "%p" not in format:
         raise ValueError(f"{format!r} has %I without %p, so morning and evening look alike")
     try:
-        pattern = re.compile(re.sub(r"%.?|[^%]+", translate, format), re.IGNORECASE | re.ASCII)
+        pattern = re.compile(re.sub(r"%.?|[^%]+", _translate, format), re.IGNORECASE | re.ASCII)
     except re.error:
         raise ValueError(f"{format!r} gives one part twice") from None
-    parts = set(pattern.groupindex)
-    if not (parts & {"year", "short_year"} and parts & {"month", "month_name"}) and "hour" not in parts:
+    parts = pattern.groupindex
+    has_year = "year" in parts or "short_year" in parts
+    has_month = "month" in parts or "month_name" in parts
+    if not (has_year and has_month) and "hour" not in parts:
         raise ValueError(f"{format!r} gives neither a year and month nor a time; write it like %d.%m.%Y")
     return pattern
+
+
+def _translate(token: re.Match[str]) -> str:
+    """Return the regular expression for one directive, or for the text between two."""
+    text = token[0]
+    if not text.startswith("%"):
+        return re.escape(text)
+    regex = _DIRECTIVES.get(text[1:])
+    if regex is None:
+        raise ValueError(f"{text} is not one of {' '.join('%' + known for known in _DIRECTIVES)}")
+    before = token.string[: token.start()]
+    after = token.string[token.end() :]
+    touches_a_number = before.endswith(_NUMBER_DIRECTIVES) or after.startswith(_NUMBER_DIRECTIVES)
+    if touches_a_number and text != "%z":  # 112 could be 1 and 12 or 11 and 2, so both digits are needed
+        return regex.replace(r"\d\d?", r"\d\d")
+    return regex

@@ -31,6 +31,7 @@ class Document:
 
     @classmethod
     def read(cls, path: Path, text: str | None = None) -> "Document":
+        """Parse the file, or `text` as if it stood there. Raises `FeedError`."""
         document = cls(path)
         try:
             root = document._compose(document._text() if text is None else text)
@@ -61,13 +62,17 @@ class Document:
     def _compose(self, text: str) -> yaml.Node | None:
         depth = 0
         for event in yaml.parse(text, _Loader):  # the composer recurses in C, so depth is checked before it
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > MAX_DEPTH:
                 raise self._error(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
         root: yaml.Node | None = yaml.compose(text, _Loader)
         return root
 
     def _plain(self, node: yaml.Node, at: KeyPath, depth: int = 0) -> Any:
+        """Turn a node into dicts, lists and texts."""
         self._values += 1
         if self._values > MAX_VALUES or depth > MAX_DEPTH:
             raise self._error(f"past the limit of {MAX_VALUES:,} values, counting what each alias repeats", node)
@@ -77,7 +82,9 @@ class Document:
             return [self._plain(item, (*at, index), depth + 1) for index, item in enumerate(node.value)]
         if at[:1] == ("airflow",):
             return yaml.constructor.SafeConstructor().construct_object(node)
-        return None if node.tag.endswith(":null") and "null_values" not in at[-2:] else node.value
+        if node.tag.endswith(":null") and "null_values" not in at[-2:]:  # there, NULL is a word of the vendor's
+            return None
+        return node.value
 
     def _mapping(self, node: yaml.MappingNode, at: KeyPath, depth: int) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
@@ -86,7 +93,8 @@ class Document:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error("put quotes around a value that starts with {", key)
             if key.tag.endswith(":merge"):
-                for parent in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                parents = value.value if isinstance(value, yaml.SequenceNode) else [value]
+                for parent in parents:
                     if not isinstance(parent, yaml.MappingNode):
                         raise self._error("<< takes keys and values", key)
                     inherited = self._plain(parent, at, depth) | inherited
@@ -102,7 +110,7 @@ class Document:
 
 
 def merged(defaults: Any, own: Any) -> Any:
-    """Mappings merge key by key; anything else in `own` wins whole. A section left empty keeps its defaults."""
+    """Lay `own` over `defaults`, key by key. Other values win whole, and an empty section changes nothing."""
     if not isinstance(defaults, dict) or not isinstance(own, dict | None):
         return own
     return defaults | {key: merged(defaults.get(key), value) for key, value in (own or {}).items()}
@@ -122,4 +130,5 @@ for _type in (bool, int):
 
 
 def as_yaml(data: Any) -> str:
+    """Write plain data so that `Document` reads it back."""
     return str(yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120))

@@ -6,7 +6,7 @@ from airflow_csv_ingest.feed.models import Feed
 
 
 def json_schema() -> dict[str, Any]:
-    """No key is required, since `_defaults.yaml` may supply it."""
+    """Return the schema of a feed file. No key is required, since `_defaults.yaml` may supply it."""
     schema = Feed.model_json_schema()
     for section in (schema, *schema["$defs"].values()):
         section.pop("required", None)

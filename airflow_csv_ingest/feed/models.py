@@ -12,7 +12,16 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pydantic
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
 
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed.date_formats import format_pattern
@@ -86,10 +95,10 @@ class Source(Section):
     """Where loaded files move, such as `archive/{date:%Y/%m}`."""
     failed: str | None = None
     """Where refused files move, each with its reason beside it."""
-    max_size: Size = 50 * 1000**3
-    """The largest file, unpacked."""
+    max_size: Size = ByteSize(50 * 1000**3)
+    """The largest file, once decompressed."""
     max_compression_ratio: PositiveInt | None = 250
-    """How many times its own size a compressed file may unpack to, once past 128 MiB. `null` sets no limit."""
+    """How many times its own size a compressed file may grow to, once past 128 MiB. `null` sets no limit."""
 
     @field_validator("file")
     @classmethod
@@ -102,12 +111,13 @@ class Source(Section):
 
     @field_validator("archive", "failed")
     @classmethod
-    def _valid_shelf(cls, folder: str | None) -> str | None:
-        if folder is not None and (
-            "://" in folder or posixpath.normpath(folder)[0] == "{" or posixpath.normpath(folder) == "."
-        ):
+    def _valid_folder(cls, folder: str | None) -> str | None:
+        if folder is None:
+            return None
+        normalized = posixpath.normpath(folder)
+        if "://" in folder or normalized.startswith("{") or normalized == ".":
             raise ValueError("must be a folder in the same store, from source.root, that starts with a fixed name")
-        return folder and folder.rstrip("/")
+        return folder.rstrip("/")
 
     @cached_property
     def pattern(self) -> FilePattern:
@@ -166,7 +176,8 @@ class Format(Section):
             raise ValueError(f"not a regular expression: {error}") from None
         if isinstance(footer, str) and (footer.lower() == "true" or re.search(footer, "")):
             raise ValueError("give a pattern that matches only the closing lines, such as ^Total, or false")
-        if unknown := [group for group in groups if group != "rows" and not group.startswith("sum_")]:
+        unknown = [group for group in groups if group != "rows" and not group.startswith("sum_")]
+        if unknown:
             raise ValueError(f"the group {unknown[0]!r} would check nothing; name it rows or sum_<column>")
         return footer
 
@@ -224,10 +235,14 @@ def _split_table(table: str) -> tuple[str | None, str]:
     found = re.fullmatch(rf"(?:({_NAME_PART})\.)?({_NAME_PART})", table)
     if not found:
         raise ValueError(f"{table!r} is not `name` or `schema.name`")
-    schema, name = (
-        part and identifier(part[1:-1].replace('""', '"') if part[0] == '"' else part) for part in found.groups()
-    )
-    return schema, name
+    schema, name = found.groups()
+    return _unquoted(schema) if schema else None, _unquoted(name)
+
+
+def _unquoted(name: str) -> str:
+    if name.startswith('"'):
+        name = name[1:-1].replace('""', '"')
+    return identifier(name)
 
 
 class Column(Section):
@@ -324,7 +339,7 @@ class Feed(Section):
 
     @classmethod
     def from_text(cls, text: str, path: Path) -> Self:
-        """As if `text` stood at `path`, with no defaults."""
+        """Read a feed as if `text` stood at `path`, with no defaults."""
         return cls._from_documents(Document.read(path, text), Document(path))
 
     @classmethod
@@ -361,11 +376,11 @@ class Feed(Section):
         return self._documents[0].absolute_path if self._documents else None
 
     def problem(self, at: KeyPath, cause: str) -> FeedError:
-        """An error that points to the line of this key."""
+        """Return an error that points to the line of this key."""
         return located(at, cause, self._documents or [Document(Path(self.name))])
 
     def shown_yaml(self) -> str:
-        """The feed with its defaults, less what may be secret: the `airflow` keys, and a password in the root."""
+        """Return the feed with its defaults, less what may be secret: the `airflow` keys and the root's password."""
         if self._documents:
             keys = merged(self._documents[1].data, self._documents[0].data)
         else:
@@ -387,7 +402,7 @@ class Feed(Section):
                 raise self.problem(("source", "root"), f"{found[0]} is not set")
             return os.environ[found[1]]
 
-        return self._anchored(re.sub(r"\$\{(\w+)\}", variable, self.source.root))
+        return self._absolute(re.sub(r"\$\{(\w+)\}", variable, self.source.root))
 
     @cached_property
     def config_hash(self) -> str:
@@ -408,13 +423,14 @@ class Feed(Section):
     @cached_property
     def source_hash(self) -> str:
         """The same for two feeds that take the same files, which is how the ledger knows a renamed one."""
-        root = self.source.root if self.source.root.startswith("${") else self._anchored(self.source.root)
+        root = self.source.root if self.source.root.startswith("${") else self._absolute(self.source.root)
         return _digest((root, self.source.conn_id, self.source.pattern.text, sorted(self.values.items())))
 
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.timezone)).date()
 
-    def _anchored(self, root: str) -> str:
+    def _absolute(self, root: str) -> str:
+        """Resolve a local root against the feed file's folder. A URL stays as it is."""
         folder = self.path.parent if self.path else Path()
         return root if "://" in root else os.path.abspath(folder / os.path.expanduser(root))
 

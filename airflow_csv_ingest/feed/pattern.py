@@ -9,17 +9,28 @@ from functools import cached_property
 from airflow_csv_ingest.feed.period import Length, Period
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
-ARCHIVED_VERSION = re.compile(r"~(\d+)(?=(\.\w+){0,2}$)")  # a second a.csv is put away as a~2.csv
+ARCHIVED_VERSION = re.compile(r"~(\d+)(?=(\.\w+){0,2}$)")  # a second a.csv is archived as a~2.csv
 FIELD = re.compile(r"\{([A-Za-z_]\w*)(?::([^{}]+))?\}")
 
 _TOKEN = re.compile(rf"{FIELD.pattern}|\*\*/|\*\*|\*|\?|\[!?[\w-]+\]|.", re.DOTALL)
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-_DATE_PARTS = {"Y": r"\d{4}", "j": r"\d{3}", "b": "[A-Za-z]{3}", "B": "[A-Za-z]{3,9}"} | dict.fromkeys(
-    "ymdHMS", r"\d\d"
-)
+_DATE_PARTS = {
+    "Y": r"\d{4}",
+    "j": r"\d{3}",
+    "b": "[A-Za-z]{3}",
+    "B": "[A-Za-z]{3,9}",
+    "y": r"\d\d",
+    "m": r"\d\d",
+    "d": r"\d\d",
+    "H": r"\d\d",
+    "M": r"\d\d",
+    "S": r"\d\d",
+}
+_DEFAULT_DATE_FORMAT = "%Y-%m-%d"
 
 
 def without_compression(name: str) -> str:
+    """Take a suffix such as `.gz` off a name."""
     return name.rpartition(".")[0] if name.lower().endswith(COMPRESSION_SUFFIXES) else name
 
 
@@ -27,9 +38,12 @@ def fill(template: str, day: date | None, fields: Mapping[str, str]) -> str:
     """Put in what is known of `{date}`, `{date:%Y/%m}` and `{field}`, and leave the rest standing."""
 
     def value(field: re.Match[str]) -> str:
-        if field[1] == "date":
-            return day.strftime(field[2] or "%Y-%m-%d") if day else field[0]
-        return fields.get(field[1], field[0])
+        name, format = field.groups()
+        if name != "date":
+            return fields.get(name, field[0])
+        if day is None:
+            return field[0]
+        return day.strftime(format or _DEFAULT_DATE_FORMAT)
 
     return FIELD.sub(value, template)
 
@@ -49,12 +63,13 @@ class FilePattern:
         self._date_parts: list[str] = []
         extension = re.search(r"\.\w+$", self.text)
         body = self.text[: extension.start()] if extension else self.text
-        self._source = "".join(map(self._translate, _TOKEN.finditer(body)))
-        self._source += f"(?i:{re.escape(extension[0])})" if extension else ""
+        self._regex_text = "".join(map(self._translate, _TOKEN.finditer(body)))
+        if extension:
+            self._regex_text += f"(?i:{re.escape(extension[0])})"
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:
-        return re.compile(self._source, re.ASCII)
+        return re.compile(self._regex_text, re.ASCII)
 
     @cached_property
     def name_start(self) -> str:
@@ -66,9 +81,12 @@ class FilePattern:
     def dated(self) -> bool:
         """Whether a name gives a year and a month, at least. A month stands for its first day."""
         parts = set(self._date_parts)
-        return bool(parts & set("Yy") and parts & set("mbBj"))
+        has_year = not parts.isdisjoint("Yy")
+        has_month = not parts.isdisjoint("mbBj")
+        return has_year and has_month
 
     def match(self, name: str) -> NameMatch | None:
+        """Return the day and the fields that a name gives, or None if it is not one of the feed's."""
         found = self._regex.fullmatch(without_compression(name))
         if not found:
             return None
@@ -88,22 +106,27 @@ class FilePattern:
         return Period.containing(day, self.period_length)
 
     def only_name(self, day: date | None, fields: Mapping[str, str]) -> str | None:
-        """The one name that fits, where the day and the fields leave nothing open."""
+        """Return the one name that fits, where the day and the fields leave nothing open."""
         name = fill(self.text, day, fields)
-        return None if re.search(r"[*?\[{]", name) or set(self._date_parts) & set("HMS") else name
+        has_wildcard = re.search(r"[*?\[{]", name)
+        has_time_of_day = not set(self._date_parts).isdisjoint("HMS")
+        return None if has_wildcard or has_time_of_day else name
 
     def names_before(self, name: str) -> list[str]:
-        """What this file would have been called on each of the seven days before."""
+        """Return what this file would have been called on each of the seven days before."""
         match = self.match(name)
         if not match or not match.day or match.day.year < 1000:
             return []
-        formats = [format or "%Y-%m-%d" for field, format in FIELD.findall(self.text) if field == "date"]
+        formats = [format or _DEFAULT_DATE_FORMAT for field, format in FIELD.findall(self.text) if field == "date"]
         names = []
-        for day in (match.day - timedelta(back) for back in range(1, 8)):
-            names.append(name)
+        for days_back in range(1, 8):
+            day = match.day - timedelta(days_back)
+            earlier = name
             for format in formats:
-                names[-1] = names[-1].replace(match.day.strftime(format), day.strftime(format))
-        return [earlier for earlier in names if earlier != name]
+                earlier = earlier.replace(match.day.strftime(format), day.strftime(format))
+            if earlier != name:
+                names.append(earlier)
+        return names
 
     def _day(self, found: re.Match[str]) -> date:
         if {"Y", "m", "d"} <= set(self._date_parts):  # strptime is too slow for a folder of 100,000 names
@@ -112,10 +135,12 @@ class FilePattern:
         return datetime.strptime(text, " ".join(f"%{part}" for part in self._date_parts)).date()
 
     def _translate(self, token: re.Match[str]) -> str:
-        text, field = token[0], token[1]
+        """Return the regular expression for one field, wildcard or character of the pattern."""
+        text = token[0]
+        field, format = token.groups()
         if field == "date":
-            return re.sub(r"%.?|[^%]+", self._date_part, token[2] or "%Y-%m-%d")
-        if field and not token[2]:
+            return re.sub(r"%.?|[^%]+", self._date_part, format or _DEFAULT_DATE_FORMAT)
+        if field and not format:
             return self._group(self.fields, field, f"field_{field}", "[^/]+?")
         if field or text in "{}":
             raise ValueError(f"{text!r} is not a field such as {{date}}, {{date:%Y%m%d}} or {{store}}")
@@ -133,6 +158,7 @@ class FilePattern:
 
     @staticmethod
     def _group(seen: list[str], name: str, group: str, regex: str) -> str:
+        """Return a named group, and add `name` to `seen`. A name that comes again must match the same text."""
         if name in seen:
             return f"(?P={group})"
         seen.append(name)

@@ -2,17 +2,20 @@
 
 import codecs
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, ByteSize, PlainSerializer, PlainValidator, WithJsonSchema
 
 MAX_NAME_BYTES = 63
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_BYTES = {"": 1, "b": 1} | {f"{p}{i}b": k**n for n, p in enumerate("kmgt", 1) for i, k in (("", 1000), ("i", 1024))}
+_SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_MAX_SECONDS = 36500 * 86400
+_SIZE_UNITS = ("", "b", "kb", "mb", "gb", "tb", "kib", "mib", "gib", "tib")
+_QUANTITY = re.compile(r"(?P<amount>\d{1,15}(?:\.\d+)?) ?(?P<unit>[a-z%]*)")
 
 
 @dataclass(frozen=True)
@@ -29,31 +32,40 @@ class Allowance:
         return f"{self.amount:.15g}{'%' if self.percent else ''}"
 
 
-def _quantity(value: Any, units: dict[str, Any], wanted: str) -> tuple[float, str]:
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([a-z%]*)", str(value).strip().lower())
-    if not found or (found[2] not in units and float(found[1])):
-        raise ValueError(f"{value!r} is not {wanted}")
-    return float(found[1]) * units.get(found[2], 0), found[2]
+def _quantity(value: Any, units: Collection[str], wanted: str) -> tuple[float, str]:
+    """Split a text such as `1.5 GB` into its amount and its unit, in lower case. Zero needs no unit."""
+    found = _QUANTITY.fullmatch(str(value).strip().lower())
+    if found:
+        amount = float(found["amount"])
+        if found["unit"] in units or amount == 0:
+            return amount, found["unit"]
+    raise ValueError(f"{value!r} is not {wanted}")
 
 
 def duration(value: Any) -> timedelta:
+    """Read a text such as `15m`."""
     if isinstance(value, timedelta):
         return value
-    seconds, _ = _quantity(value, _SECONDS, "a duration such as 30s, 15m, 2h or 7d")
-    if seconds > 36500 * 86400:
+    amount, unit = _quantity(value, _SECONDS_PER_UNIT, "a duration such as 30s, 15m, 2h or 7d")
+    seconds = amount * _SECONDS_PER_UNIT[unit] if amount else 0
+    if seconds > _MAX_SECONDS:
         raise ValueError(f"{value!r} is more than 100 years")
     return timedelta(seconds=seconds)
 
 
-def _size(value: Any) -> int:
-    return int(_quantity(value, _BYTES, "a size such as 500MB or 50GB")[0])
+def _whole_size_text(value: Any) -> str:
+    """Refuse what `ByteSize` would misread. It ignores all after the first number, so `1,000MB` would be one byte."""
+    amount, _ = _quantity(value, _SIZE_UNITS, "a size such as 500MB or 50GB")
+    return str(value) if amount else "0"
 
 
 def _allowance(value: Any) -> Allowance:
-    amount, unit = _quantity(value, {"": 1, "%": 1}, "a count such as 10 or a share such as 1%")
-    if amount > 100 if unit else amount % 1:
+    amount, unit = _quantity(value, ("", "%"), "a count such as 10 or a share such as 1%")
+    percent = bool(unit)
+    valid = amount <= 100 if percent else amount.is_integer()
+    if not valid:
         raise ValueError(f"{value!r} is neither a whole count nor a share from 0% to 100%")
-    return Allowance(amount, percent=bool(unit))
+    return Allowance(amount, percent)
 
 
 def _allowance_or_auto(value: Any) -> Allowance | Literal["auto"]:
@@ -77,6 +89,7 @@ def _zone(name: str) -> str:
 
 
 def encoding(name: str) -> str:
+    """Return Python's own name for a text encoding, so that `UTF8` and `utf-8` are the same."""
     try:
         "a".encode(name)
     except LookupError:
@@ -85,7 +98,8 @@ def encoding(name: str) -> str:
 
 
 def _character(text: str) -> str:
-    text = "\t" if text.lower() in ("tab", r"\t") else text
+    if text.lower() in ("tab", r"\t"):
+        return "\t"
     if len(text) != 1 or not text.isascii() or text.isalnum() or text in "\r\n\0":
         raise ValueError(f"{text!r} is not one ASCII punctuation or control character")
     return text
@@ -106,15 +120,15 @@ def cron(text: str) -> str:
     return text
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 Duration = Annotated[
-    timedelta, BeforeValidator(duration), PlainSerializer(lambda it: f"{it.total_seconds():f}s"), _TEXT_OR_NUMBER
+    timedelta, BeforeValidator(duration), PlainSerializer(lambda span: f"{span.total_seconds():f}s"), _TEXT_OR_NUMBER
 ]
-Size = Annotated[int, BeforeValidator(_size), _TEXT_OR_NUMBER]
+Size = Annotated[ByteSize, BeforeValidator(_whole_size_text), _TEXT_OR_NUMBER]
 Share = Annotated[Allowance, PlainValidator(_allowance), PlainSerializer(str), _TEXT_OR_NUMBER]
 ShareOrAuto = Annotated[
     Allowance | Literal["auto"], PlainValidator(_allowance_or_auto), PlainSerializer(str), _TEXT_OR_NUMBER
@@ -125,4 +139,4 @@ Zone = Annotated[str, AfterValidator(_zone)]
 Encoding = Annotated[str, AfterValidator(encoding)]
 Character = Annotated[str, AfterValidator(_character)]
 Identifier = Annotated[str, AfterValidator(identifier)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]

@@ -11,6 +11,16 @@ from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed.document import Document, KeyPath
 from airflow_csv_ingest.feed.secrets import redacted
 
+_MAX_FAULTS_SHOWN = 20
+# Our words for pydantic's own errors, by their type.
+_PLAIN_MESSAGES = {
+    "missing": "this key is required",
+    "model_type": "keys and values belong here",
+    "date_parsing": "write a date such as 2026-10-02",
+    "date_from_datetime_parsing": "write a date such as 2026-10-02",
+    "string_pattern_mismatch": "use only letters, digits, _ . and -",
+}
+
 
 class KeyProblem(ValueError):
     """A fault at a key below the section that finds it."""
@@ -26,8 +36,10 @@ class Section(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
+        if data is None:  # a section that is left empty
+            return {}
         if not isinstance(data, dict):
-            return {} if data is None else data
+            return data
         valid = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data:
             if key not in valid:
@@ -37,25 +49,25 @@ class Section(pydantic.BaseModel):
 
 
 def explain(error: pydantic.ValidationError, documents: Sequence[Document]) -> FeedError:
-    """One error for all faults. `documents` are the feed's own file, then its defaults."""
+    """Return one error for all faults. `documents` are the feed's own file, then its defaults."""
     faults = [fault for fault in error.errors() if fault["type"] != "default_factory_not_called"]
-    first, *others = (_locate(fault, documents) for fault in faults[:20])
+    first, *others = (_locate(fault, documents) for fault in faults[:_MAX_FAULTS_SHOWN])
     return FeedError("\n".join([first.cause, *map(str, others)]), file=first.file, line=first.line)
 
 
 def _locate(fault: ErrorDetails, documents: Sequence[Document]) -> FeedError:
     raised = fault.get("ctx", {}).get("error")
     at = (*fault["loc"], *getattr(raised, "at", ()))
-    plain = {"missing": "this key is required", "model_type": "keys and values belong here"}
-    plain |= dict.fromkeys(["date_parsing", "date_from_datetime_parsing"], "write a date such as 2026-10-02")
-    plain["string_pattern_mismatch"] = "use only letters, digits, _ . and -"
-    return located(at, str(raised or plain.get(fault["type"], fault["msg"])), documents)
+    cause = str(raised) if raised else _PLAIN_MESSAGES.get(fault["type"], fault["msg"])
+    return located(at, cause, documents)
 
 
 def located(at: KeyPath, cause: str, documents: Sequence[Document]) -> FeedError:
+    """Return an error at the line of a key, or of the nearest section above it that a document has."""
     cause = redacted(f"{'.'.join(map(str, at))}: {cause}")
     for length in range(len(at), 0, -1):
         for document in documents:
-            if line := document.lines.get(at[:length]):
+            line = document.lines.get(at[:length])
+            if line:
                 return FeedError(cause, file=str(document.path), line=line)
     return FeedError(cause, file=str(documents[0].path), line=1)

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from airflow_csv_ingest import Feed, FeedError
-from airflow_csv_ingest.feed import Checks, Format, Source, Target
+from airflow_csv_ingest.feed import Checks, Format, Source, Target, read_feeds
 from airflow_csv_ingest.feed.document import merged
 from devtools.references import feed_reference
 from tests.site import csv_ingest
@@ -48,35 +48,90 @@ def feed_of(folder, text, defaults=None):
 def test_a_fault_names_file_line_and_cause(tmp_path, more, line, cause):
     with pytest.raises(FeedError) as fault:
         feed_of(tmp_path, f"{MINIMAL}{more}\n")
-    assert (fault.value.file, fault.value.line) == (str(tmp_path / "a.yaml"), line) and cause in fault.value.cause
+    assert (fault.value.file, fault.value.line) == (str(tmp_path / "a.yaml"), line)
+    assert cause in fault.value.cause
 
 
-def test_defaults_merge_by_key_and_their_faults_name_their_own_file(tmp_path):
+def test_defaults_merge_by_key(tmp_path):
     feed = feed_of(tmp_path, MINIMAL, "retries: 5\ntarget: {table: z, conn_id: warehouse}\n")
     assert (feed.retries, feed.target.table, feed.target.conn_id, feed.dag_id) == (5, "a", "warehouse", "load_a")
+
+
+def test_a_fault_in_the_defaults_names_their_file(tmp_path):
     with pytest.raises(FeedError, match=r"_defaults\.yaml, line 2"):
         feed_of(tmp_path, MINIMAL, "retries: 5\nretry: 1\n")
+
+
+def test_a_feed_is_frozen(tmp_path):
+    feed = feed_of(tmp_path, MINIMAL)
     with pytest.raises(pydantic.ValidationError):
         feed.target.table = "b"
 
 
+@pytest.mark.parametrize(("text", "size"), [("500MB", 500_000_000), ("1.5 kib", 1536), ("12", 12), (12, 12)])
+def test_a_size(text, size):
+    assert Source(root=".", file="*", max_size=text).max_size == size
+
+
+@pytest.mark.parametrize("text", ["1,000MB", "5GB or so", "8bit", "-1"])
+def test_a_text_that_only_starts_like_a_size_is_refused(text):
+    with pytest.raises(pydantic.ValidationError, match="not a size such as 500MB"):
+        Source(root=".", file="*", max_size=text)
+
+
+def test_a_task_reads_only_the_files_that_hold_its_name(tmp_path):
+    feed_of(tmp_path, MINIMAL.replace("name: a", "name: orders"))
+    (tmp_path / "broken.yaml").write_text("name: [")
+    feeds, errors = read_feeds(tmp_path, mentioning="load_orders")
+    assert ([feed.name for feed in feeds], errors) == (["orders"], {})
+
+
+def test_a_task_finds_a_feed_whose_file_does_not_hold_its_dag_id(tmp_path):
+    feed_of(tmp_path, MINIMAL, defaults="dag_id: nightly\n")
+    feeds, _ = read_feeds(tmp_path, mentioning="nightly")
+    assert [feed.dag_id for feed in feeds] == ["nightly"]
+
+
+LOOKS_TYPED = MINIMAL + "format: {null_values: [NULL, no, 0.0]}\ncolumns: {on: {value: 007}}\n"
+
+
 def test_yaml_does_not_turn_text_into_something_else(tmp_path):
-    feed = feed_of(tmp_path, MINIMAL + "format: {null_values: [NULL, no, 0.0]}\ncolumns: {on: {value: 007}}\n")
+    feed = feed_of(tmp_path, LOOKS_TYPED)
     assert (feed.format.null_values, feed.values) == (("NULL", "no", "0.0"), {"on": "007"})
+
+
+def test_the_shown_yaml_keeps_such_text(tmp_path):
+    feed = feed_of(tmp_path, LOOKS_TYPED)
     assert Feed.from_text(feed.shown_yaml(), feed.path).config_hash == feed.config_hash
 
 
-def test_the_root_expands_when_used_and_is_never_shown_expanded(tmp_path, monkeypatch):
-    feed = feed_of(tmp_path, MINIMAL.replace("root: .", "root: ${DROP}/in") + "airflow: {params: {token: hunter2}}\n")
+WITH_SECRETS = MINIMAL.replace("root: .", "root: ${DROP}/in") + "airflow: {params: {token: hunter2}}\n"
+
+
+def test_a_variable_that_is_not_set_fails_when_the_root_is_used(tmp_path):
+    feed = feed_of(tmp_path, WITH_SECRETS)
     with pytest.raises(FeedError, match=r"line 3.*DROP"):
         _ = feed.root
+
+
+def test_the_root_expands_when_used(tmp_path, monkeypatch):
+    feed = feed_of(tmp_path, WITH_SECRETS)
     monkeypatch.setenv("DROP", "sftp://me:hunter2@host")
-    assert feed.root == "sftp://me:hunter2@host/in" and "hunter2" not in feed.shown_yaml()
+    assert feed.root == "sftp://me:hunter2@host/in"
+
+
+def test_the_shown_yaml_has_no_secret(tmp_path, monkeypatch):
+    monkeypatch.setenv("DROP", "sftp://me:hunter2@host")
+    assert "hunter2" not in feed_of(tmp_path, WITH_SECRETS).shown_yaml()
+
+
+def test_validate_passes_a_good_folder(tmp_path):
+    feed_of(tmp_path, MINIMAL)
+    assert csv_ingest("validate", tmp_path).returncode == 0
 
 
 def test_validate_reports_every_broken_file(tmp_path):
     feed_of(tmp_path, MINIMAL)
-    assert csv_ingest("validate", tmp_path).returncode == 0
     (tmp_path / "b.yaml").write_text(MINIMAL)
     (tmp_path / "c.yml").write_text("name: c\n")
     done = csv_ingest("validate", tmp_path, "--json")
@@ -84,11 +139,15 @@ def test_validate_reports_every_broken_file(tmp_path):
     assert [json.loads(line)["status"] for line in done.stdout.splitlines()] == ["valid", "invalid", "invalid"]
 
 
-def test_the_json_schema_takes_a_feed_and_refuses_a_wrong_key():
+def test_the_json_schema_takes_a_feed():
     schema = json.loads(csv_ingest("schema").stdout)
     more = "  key: id\ncolumns: {id: int, v: {from: [V], optional: true}}\n"
     more += "checks: {max_bad_rows: 1%}\nformat: {footer: false}"
     jsonschema.validate(yaml.safe_load(MINIMAL + more), schema)
+
+
+def test_the_json_schema_refuses_a_wrong_key():
+    schema = json.loads(csv_ingest("schema").stdout)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(MINIMAL + "  mod: append"), schema)
 
@@ -194,9 +253,18 @@ def test_validate_takes_another_dags_folder(tmp_path):
     assert csv_ingest("validate", tmp_path, "--dags-folder", tmp_path / "code").returncode == 0
 
 
-def test_loading_needs_no_callback(site):
-    site.define("id int primary key", airflow={"on_failure_callback": "nowhere.alert"}, source={"ready": "rename"})
+@pytest.fixture
+def with_a_missing_callback(site):
+    airflow = {"on_failure_callback": "nowhere.alert"}
+    return site.define("id int primary key", airflow=airflow, source={"ready": "rename"})
+
+
+def test_load_needs_no_callback(site, with_a_missing_callback):
     assert csv_ingest("load", site.feed_file, site.write("id\n1\n"), "--dsn", site.dsn).returncode == 0
-    site.write("id\n2\n", day=2)
+    assert site.rows() == [("1",)]
+
+
+def test_watch_needs_no_callback(site, with_a_missing_callback):
+    site.write("id\n2\n")
     assert csv_ingest("watch", site.feed_file, "--once", "--dsn", site.dsn).returncode == 0
-    assert site.rows() == [("1",), ("2",)]
+    assert site.rows() == [("2",)]
