@@ -7,27 +7,39 @@ from tests.site import csv_ingest, numbered
 
 
 def drafted(site, *files, edit=lambda text: text):
-    site.feed_file.write_text(text := edit(draft_feed(files)))
+    site.feed_file.write_text(edit(draft_feed(files)))
     feed = Feed.from_yaml(site.feed_file)
     for file in files:
         load_file(feed, file, site.conn)
-    return feed, text
+    return feed
 
 
-def test_a_draft_loads_its_samples_and_keeps_codes_as_text(site):
+@pytest.fixture
+def sales(site):
+    """The feed that was drafted from two days of sales, and has loaded them."""
     header = f"Report\n\nOrderID;Région;ZIP;Net €;Shipped;Paid?;xmin;{'Long name ' * 9}"
     first = site.write(f"{header}\n1;NA;01067;1.200,5;25.10.2026;yes;n/a;a\nTRAILER;1\n", name="Sales_20261001.csv")
     second = site.write(f"{header};New\n2;BE;10115;7;;no;4;b;066\nTRAILER;1\n", name="Sales_20261002.csv")
-    feed, _ = drafted(site, first, second)
-    assert (feed.name, feed.source.file, feed.target.key) == ("sales", "Sales_{date:%Y%m%d}.csv", ("order_id",))
-    assert "<rows>" in feed.format.footer and list(feed.columns)[:6] == [
-        "order_id",
-        "region",
-        "zip",
-        "net",
-        "shipped",
-        "paid",
-    ]
+    return drafted(site, first, second)
+
+
+def test_the_name_and_the_pattern_come_from_the_names_of_the_samples(sales):
+    assert (sales.name, sales.source.file) == ("sales", "Sales_{date:%Y%m%d}.csv")
+
+
+def test_a_unique_id_becomes_the_key(sales):
+    assert sales.target.key == ("order_id",)
+
+
+def test_a_trailer_that_counts_the_rows_is_checked(sales):
+    assert "<rows>" in sales.format.footer
+
+
+def test_headers_become_plain_column_names(sales):
+    assert list(sales.columns)[:6] == ["order_id", "region", "zip", "net", "shipped", "paid"]
+
+
+def test_a_draft_loads_its_samples_and_keeps_codes_as_text(site, sales):
     assert site.rows("table sales") == [
         ("1", "NA", "01067", "1200.5", "2026-10-25", "t", None, "a", None),
         ("2", "BE", "10115", "7", None, "f", "4", "b", "066"),
@@ -35,11 +47,11 @@ def test_a_draft_loads_its_samples_and_keeps_codes_as_text(site):
 
 
 def test_the_whole_sample_decides_a_type(site):
-    feed, _ = drafted(site, site.write("id,n,code\n" + numbered(1, 200_000, "{},1,1\n") + "0,1.5,01\n"))
+    feed = drafted(site, site.write("id,n,code\n" + numbered(1, 200_000, "{},1,1\n") + "0,1.5,01\n"))
     assert [column.type for column in feed.columns.values()] == ["bigint", "numeric", "text"]
 
 
-@pytest.mark.parametrize(
+each_open_choice = pytest.mark.parametrize(
     ("value", "choice", "stored"),
     [
         ("02/10/2026", "date_order: mdy", "2026-02-10"),
@@ -47,20 +59,29 @@ def test_the_whole_sample_decides_a_type(site):
         ("2026-10-02 08:00", "timezone", None),
     ],
 )
+
+
+@each_open_choice
 def test_what_it_cannot_know_is_marked_and_not_guessed(site, value, choice, stored):
-    file = site.write(f"id;v\n1;{value}\n")
-    assert f"\n  # {choice}" in draft_feed([file]) and "TODO" in draft_feed([file])
-    drafted(site, file, edit=lambda text: text.replace(f"# {choice}", choice))
+    text = draft_feed([site.write(f"id;v\n1;{value}\n")])
+    assert f"\n  # {choice}" in text
+    assert "TODO" in text
+
+
+@each_open_choice
+def test_a_draft_loads_once_a_marked_choice_is_taken(site, value, choice, stored):
+    drafted(site, site.write(f"id;v\n1;{value}\n"), edit=lambda text: text.replace(f"# {choice}", choice))
     assert site.rows() == [("1", stored or f"{value}:00")]
 
 
 def test_things_reported_daily_get_the_date_in_their_key(site):
     files = [site.write(f"at,place,n\n2026-10-0{day},a,1\n2026-10-0{day},b,1\n", day) for day in (1, 2)]
-    assert drafted(site, *files)[0].target.key == ("at", "place") and len(site.rows()) == 4
+    assert drafted(site, *files).target.key == ("at", "place")
+    assert len(site.rows()) == 4
 
 
 def test_rows_with_no_key_and_no_header_are_appended(site):
-    feed, _ = drafted(site, site.write("1,a\n1,a\n"))
+    feed = drafted(site, site.write("1,a\n1,a\n"))
     assert (feed.target.mode, feed.format.header, len(site.rows())) == ("append", False, 2)
 
 
@@ -112,8 +133,13 @@ def test_the_name_pattern(names, patterns):
     assert naming_of([f"/drop/{name}" for name in names]).patterns == patterns
 
 
-def test_the_command_asks_for_an_encoding(site):
+@pytest.mark.parametrize("content", ["id,prénom\n1,a\n".encode("cp1252"), "id,v\n1,a\n".encode("utf-16-le")])
+def test_the_command_asks_for_an_encoding(site, content):
+    refused = csv_ingest("init", site.write(content))
+    assert refused.returncode == 65
+    assert "Set --encoding" in refused.stderr
+
+
+def test_the_encoding_goes_into_the_draft(site):
     file = site.write("id,prénom\n1,a\n".encode("cp1252"))
-    refused = csv_ingest("init", file)
-    assert refused.returncode == 65 and "--encoding" in refused.stderr
     assert "encoding: cp1252" in csv_ingest("init", file, "--encoding", "cp1252").stdout

@@ -33,7 +33,7 @@ def zipped(data, comment=b""):
     return file.getvalue()
 
 
-def unpacked(data, suffix):
+def contents(data, suffix):
     return b"".join(decompressed(io.BytesIO(data), f"t.csv.{suffix}"))
 
 
@@ -50,7 +50,7 @@ def test_all_streams_load_whatever_their_padding(site, suffix, padding):
 def test_streams_longer_than_a_block(monkeypatch, suffix):
     monkeypatch.setattr(compression, "BLOCK_BYTES", 1000)
     parts = [numbered(1, 100_000).encode(), b"x" * 3000, numbered(1, 9).encode()]
-    assert unpacked(b"".join(map(COMPRESS[suffix], parts)), suffix) == b"".join(parts)
+    assert contents(b"".join(map(COMPRESS[suffix], parts)), suffix) == b"".join(parts)
 
 
 @pytest.mark.parametrize("suffix", COMPRESS)
@@ -59,13 +59,13 @@ def test_a_second_stream_that_is_cut_or_damaged_is_refused(site, suffix):
     cut = [second[:size] for size in range(1, len(second))]
     for rest in [*cut, b"X" + second[1:], b"\0" + second[1:], SECOND, bytes(8) + b"X"]:
         with pytest.raises(ValidationError, match="cut short, damaged"):
-            unpacked(first + rest, suffix)
+            contents(first + rest, suffix)
     assert "damaged" in site.define(ID_AND_V).refusal(first + b"X" + second[1:], name=f"t-2026-10-01.csv.{suffix}")
 
 
 def test_xz_padding_comes_in_fours():
     with pytest.raises(ValidationError, match="multiple of 4"):
-        unpacked(lzma.compress(FIRST) + bytes(3) + lzma.compress(SECOND), "xz")
+        contents(lzma.compress(FIRST) + bytes(3) + lzma.compress(SECOND), "xz")
 
 
 @pytest.mark.parametrize("rest", [zipped(SECOND), zipped(SECOND)[:-30], SECOND], ids=["zip", "cut zip", "rows"])
@@ -74,7 +74,7 @@ def test_a_zip_with_more_joined_to_it_is_refused(site, rest):
 
 
 def test_a_zip_may_have_a_comment_and_padding():
-    assert unpacked(zipped(FIRST, comment=b"from the vendor") + bytes(500), "zip") == FIRST
+    assert contents(zipped(FIRST, comment=b"from the vendor") + bytes(500), "zip") == FIRST
 
 
 @pytest.mark.parametrize(
@@ -88,9 +88,18 @@ def test_a_zip_that_cannot_be_read_names_the_cause(site, flags, method, cause):
     assert cause in message and "damaged" not in message
 
 
-@pytest.mark.parametrize("ratio", [None, 2000])
-def test_the_limit_on_compression_has_its_own_key(site, monkeypatch, ratio):
+@pytest.fixture
+def highly_compressed(monkeypatch):
     monkeypatch.setattr(content, "RATIO_COUNTS_FROM", 1000)
-    data, name = gzip.compress(FIRST + b"\n" * 1_000_000), "t-2026-10-01.csv.gz"
-    assert "max_compression_ratio" in site.define(ID_AND_V, source={"max_size": "1GB"}).refusal(data, name=name)
-    assert site.define(source={"max_compression_ratio": ratio}).load(data, name=name).inserted == 1
+    return gzip.compress(FIRST + b"\n" * 1_000_000)
+
+
+def test_max_size_does_not_lift_the_limit_on_compression(site, highly_compressed):
+    site.define(ID_AND_V, source={"max_size": "1GB"})
+    assert "max_compression_ratio" in site.refusal(highly_compressed, name="t-2026-10-01.csv.gz")
+
+
+@pytest.mark.parametrize("ratio", [None, 2000])
+def test_max_compression_ratio_lifts_the_limit(site, highly_compressed, ratio):
+    site.define(ID_AND_V, source={"max_compression_ratio": ratio})
+    assert site.load(highly_compressed, name="t-2026-10-01.csv.gz").inserted == 1

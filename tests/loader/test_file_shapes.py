@@ -97,21 +97,32 @@ def test_refused_with_the_cause(site, content, words):
     assert all(word in message for word in words), message
 
 
-def test_a_last_row_that_sums_the_others_needs_a_word_from_the_feed(site):
-    content = "id,n\n1,1.10\n2,2.20\n3,3.30\n4,4.40\n5,5.50\n99,16.50\n"
-    assert "line 7" in site.define("id int primary key, n numeric").refusal(content)
-    assert site.define(format={"footer": False}).load(content).inserted == 6
+ENDS_IN_A_SUM = "id,n\n1,1.10\n2,2.20\n3,3.30\n4,4.40\n5,5.50\n99,16.50\n"
+
+
+def test_a_last_row_that_sums_the_others_is_refused(site):
+    assert "line 7" in site.define("id int primary key, n numeric").refusal(ENDS_IN_A_SUM)
+
+
+def test_footer_false_says_that_a_last_row_of_sums_is_data(site):
+    site.define("id int primary key, n numeric", format={"footer": False})
+    assert site.load(ENDS_IN_A_SUM).inserted == 6
 
 
 def test_a_name_that_begins_like_a_total_is_data(site):
     assert site.define(ID_AND_V).load("id,v\n1,Total Recall\n").inserted == 1
 
 
-def test_a_short_sum_under_a_label_that_speaks_of_a_total(site):
-    site.define("k text primary key, n int")
-    assert "line 4" in site.refusal("k,n\na,1\nb,2\nTotal for October,3\n")
-    assert site.load("k,n\na,1\nb,2\nTotal Recall,4\n").inserted == 3
-    assert site.load("k,n\nTotal,1\nd,1\nSummer dress,2\n", day=2).inserted == 3
+def test_a_short_sum_under_a_label_that_speaks_of_a_total_is_refused(site):
+    assert "line 4" in site.define("k text primary key, n int").refusal("k,n\na,1\nb,2\nTotal for October,3\n")
+
+
+def test_such_a_label_without_a_sum_is_data(site):
+    assert site.define("k text primary key, n int").load("k,n\na,1\nb,2\nTotal Recall,4\n").inserted == 3
+
+
+def test_a_short_sum_without_such_a_label_is_data(site):
+    assert site.define("k text primary key, n int").load("k,n\nTotal,1\nd,1\nSummer dress,2\n").inserted == 3
 
 
 def test_a_loose_footer_takes_no_row_with_it(site):
@@ -125,7 +136,16 @@ def test_a_loose_footer_takes_no_row_with_it(site):
 def test_an_unquoted_delimiter_does_not_push_values_into_an_empty_last_column(site):
     site.define("id int primary key, amount numeric, note text")
     assert "line 2: the row does not have 3" in site.refusal("id,amount,note\n1,1,234.50,\n2,7.25,\n3,8,x\n")
+
+
+def test_surplus_empty_fields_that_every_row_has_are_dropped(site):
+    site.define("id int primary key, amount numeric, note text")
     assert site.load("id,amount,note\n1,1,x,\n2,7.25,,\n3,8,,,\n").inserted == 3
+
+
+def test_a_surplus_empty_field_is_dropped_where_the_last_column_is_always_filled(site):
+    site.define("id int primary key, amount numeric, note text")
+    assert site.load("id,amount,note\n1,1,x,\n2,7.25,y\n3,8,z\n").inserted == 3
 
 
 def test_a_byte_order_mark_that_contradicts_the_encoding(site):
@@ -138,11 +158,21 @@ def test_a_header_in_decomposed_unicode(site):
     assert site.rows() == [("1", "2")]
 
 
-def test_footer_sums_are_exact(site):
-    site.define("id int primary key, n numeric", format={"footer": "^SUM;(?P<sum_n>.+)"})
-    assert "sums to 1000.3" in site.refusal("id;n\n1;0,1\n2;1.000,2\nSUM;1.000,31\n")
-    assert "cut short" in site.refusal("id;n\n1;0,1\n")
-    assert site.load("id;n\n1;0,1\n2;1.000,2\nSUM;1.000,30\n").inserted == 2
+@pytest.fixture
+def with_a_footer_sum(site):
+    return site.define("id int primary key, n numeric", format={"footer": "^SUM;(?P<sum_n>.+)"})
+
+
+def test_a_footer_sum_that_is_off_by_a_cent_is_refused(with_a_footer_sum):
+    assert "sums to 1000.3" in with_a_footer_sum.refusal("id;n\n1;0,1\n2;1.000,2\nSUM;1.000,31\n")
+
+
+def test_a_file_without_its_footer_is_refused(with_a_footer_sum):
+    assert "cut short" in with_a_footer_sum.refusal("id;n\n1;0,1\n")
+
+
+def test_an_exact_footer_sum_loads(with_a_footer_sum):
+    assert with_a_footer_sum.load("id;n\n1;0,1\n2;1.000,2\nSUM;1.000,30\n").inserted == 2
 
 
 def test_a_footer_sum_of_no_column_is_the_feeds_fault(site):
@@ -150,8 +180,8 @@ def test_a_footer_sum_of_no_column_is_the_feeds_fault(site):
     assert "sum_v" in site.refusal("id,v\n1,a\nSUM,1\n", kind=FeedError)
 
 
-@pytest.mark.parametrize(
-    ("suffix", "pack"),
+each_compression = pytest.mark.parametrize(
+    ("suffix", "compress"),
     [
         ("gz", gzip.compress),
         ("bz2", bz2.compress),
@@ -160,11 +190,22 @@ def test_a_footer_sum_of_no_column_is_the_feeds_fault(site):
         ("zip", lambda data: zipped({"a/t.csv": data, "readme.txt": "", "__MACOSX/t.csv": ""})),
     ],
 )
-def test_a_packed_file_is_the_same_delivery_as_the_plain_one(site, suffix, pack):
-    site.define(ID_AND_V)
-    assert "cut short" in site.refusal(pack(CLEAN)[:-6], name=f"t-2026-10-01.csv.{suffix}")
-    site.load(pack(CLEAN), name=f"t-2026-10-01.csv.{suffix}")
+
+
+@each_compression
+def test_a_compressed_file_that_is_cut_short_is_refused(site, suffix, compress):
+    assert "cut short" in site.define(ID_AND_V).refusal(compress(CLEAN)[:-6], name=f"t-2026-10-01.csv.{suffix}")
+
+
+@each_compression
+def test_a_compressed_file_gives_the_rows_of_the_plain_one(site, suffix, compress):
+    site.define(ID_AND_V).load(compress(CLEAN), name=f"t-2026-10-01.csv.{suffix}")
     assert site.rows() == FRUIT
+
+
+@each_compression
+def test_a_compressed_file_is_the_same_delivery_as_the_plain_one(site, suffix, compress):
+    site.define(ID_AND_V).load(compress(CLEAN), name=f"t-2026-10-01.csv.{suffix}")
     assert site.load(CLEAN).status == "already_loaded"
 
 
@@ -184,8 +225,17 @@ def test_names_that_differ_only_in_spelling_match_exactly(site):
     assert site.rows() == [("1", "right", "left")]
 
 
-def test_a_refusal_lists_twenty_faults_and_counts_the_rest(site):
+@pytest.fixture
+def refusal_of_35_rows(site):
     site.define("id int primary key, n int, d date")
-    message = site.refusal("id,n,d\n" + numbered(1, 30, "{},x,2026-10-01\n") + numbered(31, 35, "{},1,soon\n"))
-    assert "line 21:" in message and "line 22:" not in message
-    assert "30 × column n: is not a number" in message and "5 × column d" in message
+    return site.refusal("id,n,d\n" + numbered(1, 30, "{},x,2026-10-01\n") + numbered(31, 35, "{},1,soon\n"))
+
+
+def test_a_refusal_lists_twenty_faults(refusal_of_35_rows):
+    assert "line 21:" in refusal_of_35_rows
+    assert "line 22:" not in refusal_of_35_rows
+
+
+def test_a_refusal_counts_all_faults_by_column_and_cause(refusal_of_35_rows):
+    assert "30 × column n: is not a number" in refusal_of_35_rows
+    assert "5 × column d" in refusal_of_35_rows

@@ -15,7 +15,7 @@ def content_of(data):
     return Content.of(lambda: io.BytesIO(data), "t.csv", Source(root=".", file="*"))
 
 
-@pytest.mark.parametrize(
+each_encoding = pytest.mark.parametrize(
     ("encoding", "mark", "written_as"),
     [
         ("utf-8", b"", "utf-8"),
@@ -27,15 +27,28 @@ def content_of(data):
         ("cp500", b"", "cp500"),
     ],
 )
-@pytest.mark.parametrize(
+each_end = pytest.mark.parametrize(
     ("end", "ended"),
     [("\n", True), ("\r\n", True), ("\r", True), ("\r\n\x1a", True), ("", False), ("\x1a", False), ("\u0a0a", False)],
 )
-def test_the_last_line_and_whether_it_is_ended(monkeypatch, encoding, mark, written_as, end, ended):
+
+
+@pytest.fixture
+def four_lines(monkeypatch, mark, written_as, end):
     monkeypatch.setattr(compression, "BLOCK_BYTES", 5)
-    file = content_of(mark + f"id,n\r\n1,1\r\n\r\n2,2{end}".encode(written_as, "replace"))
-    assert file.checksums(encoding=encoding).ends_with_line_end is ended
-    assert Reader(file, None, Format(encoding=encoding), COLUMNS).last_line() == 4
+    return content_of(mark + f"id,n\r\n1,1\r\n\r\n2,2{end}".encode(written_as, "replace"))
+
+
+@each_encoding
+@each_end
+def test_whether_the_last_line_is_ended(four_lines, encoding, ended):
+    assert four_lines.checksums(encoding=encoding).ends_with_line_end is ended
+
+
+@each_encoding
+@each_end
+def test_the_number_of_the_last_line(four_lines, encoding, ended):
+    assert Reader(four_lines, None, Format(encoding=encoding), COLUMNS).last_line() == 4
 
 
 @pytest.mark.parametrize(("row", "alarms"), [("2,4", 0), ("x,4", 0), ("2,x", 1), ("2,4,4", 1)])

@@ -22,21 +22,34 @@ def ledger_text(site):
     return str([site.sql(f"select t::text from csv_ingest.{name} t") for (name,) in tables])
 
 
-@pytest.mark.parametrize(
-    ("row", "column", "raw"),
-    [
-        (f'{SECRET},2, x ,{SECRET},"{SECRET},\n","b ""c"""', "n", ',2, x ,,,"b ""c"""'),
-        (f"{SECRET},2,13,{SECRET},{SECRET},b", "n", ",2,13,,,b"),
-        (f"{SECRET},2,2,{SECRET},{SECRET},a", "v", ",2,2,,,a"),
-        (f"2,2,{SECRET},{SECRET},b", None, ""),
-        (f"Doe, {SECRET},2,2,{SECRET},{SECRET},b", None, ""),
-    ],
-)
-def test_a_field_that_is_not_loaded_is_not_kept(site, row, column, raw):
-    text = f"name,id,n,ssn,,v\r\nx,1,1,x,x,a\r\n{row}\r\n"
-    assert SECRET not in site.define(TABLE).refusal(text)
-    assert site.define(checks=LENIENT).load(text).rejected == 1
+ROWS_WITH_SECRETS = [
+    (f'{SECRET},2, x ,{SECRET},"{SECRET},\n","b ""c"""', "n", ',2, x ,,,"b ""c"""'),
+    (f"{SECRET},2,13,{SECRET},{SECRET},b", "n", ",2,13,,,b"),
+    (f"{SECRET},2,2,{SECRET},{SECRET},a", "v", ",2,2,,,a"),
+    (f"2,2,{SECRET},{SECRET},b", None, ""),
+    (f"Doe, {SECRET},2,2,{SECRET},{SECRET},b", None, ""),
+]
+
+
+def file_with(row):
+    return f"name,id,n,ssn,,v\r\nx,1,1,x,x,a\r\n{row}\r\n"
+
+
+@pytest.mark.parametrize("row", [row for row, _, _ in ROWS_WITH_SECRETS])
+def test_a_field_that_is_not_loaded_is_in_no_refusal(site, row):
+    assert SECRET not in site.define(TABLE).refusal(file_with(row))
+
+
+@pytest.mark.parametrize(("row", "column", "raw"), ROWS_WITH_SECRETS)
+def test_a_field_that_is_not_loaded_is_blank_in_the_reject(site, row, column, raw):
+    assert site.define(TABLE, checks=LENIENT).load(file_with(row)).rejected == 1
     assert rejects(site) == [(3, column, raw)]
+
+
+@pytest.mark.parametrize("row", [row for row, _, _ in ROWS_WITH_SECRETS])
+def test_a_field_that_is_not_loaded_is_nowhere_in_the_ledger(site, row):
+    site.define(TABLE).refusal(file_with(row))
+    site.define(checks=LENIENT).load(file_with(row))
     assert SECRET not in ledger_text(site)
 
 
@@ -60,12 +73,22 @@ def test_no_message_quotes_a_line_with_such_a_field(site, text, format, cause):
     assert cause in message and SECRET not in message + ledger_text(site)
 
 
-def test_the_report_counts_every_bad_cell_and_lists_the_first(site, monkeypatch):
+@pytest.fixture
+def report_of_several_batches(site, monkeypatch):
     monkeypatch.setattr(reader, "BATCH_ROWS", 64)
     site.define("id int primary key, a int, b int")
-    message = site.refusal("id,a,b\n" + numbered(1, 100, "{},x,y\n") + numbered(101, 150, "{},1,y\n"))
-    assert "150 of its 150 rows" in message and "100 × column a" in message and "150 × column b" in message
-    assert "line 11: column b: 'y'" in message and "line 12:" not in message
+    return site.refusal("id,a,b\n" + numbered(1, 100, "{},x,y\n") + numbered(101, 150, "{},1,y\n"))
+
+
+def test_the_report_counts_every_bad_row_and_cell(report_of_several_batches):
+    assert "150 of its 150 rows" in report_of_several_batches
+    assert "100 × column a" in report_of_several_batches
+    assert "150 × column b" in report_of_several_batches
+
+
+def test_the_report_lists_the_first_bad_cells(report_of_several_batches):
+    assert "line 11: column b: 'y'" in report_of_several_batches
+    assert "line 12:" not in report_of_several_batches
 
 
 PEAK_MEGABYTES = """import resource, subprocess, sys

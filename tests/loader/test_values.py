@@ -104,10 +104,14 @@ STORED = [
 
 
 @pytest.mark.parametrize(("type", "keys", "values"), STORED)
-def test_stored_as_meant_when_new_and_then_seen_as_unchanged(site, type, keys, values):
-    site.define(f"id int primary key, v {type}", **keys)
-    site.load(file_of(values))
+def test_stored_as_meant(site, type, keys, values):
+    site.define(f"id int primary key, v {type}", **keys).load(file_of(values))
     assert site.rows("select id, v from t") == sorted((str(n), value) for n, value in enumerate(values.values()))
+
+
+@pytest.mark.parametrize(("type", "keys", "values"), STORED)
+def test_seen_as_unchanged_when_sent_again(site, type, keys, values):
+    site.define(f"id int primary key, v {type}", **keys).load(file_of(values))
     assert site.load(file_of(values) + "\n", day=2).unchanged == len(values)
 
 
@@ -184,17 +188,28 @@ def test_refused_with_line_column_and_cause(site, type, keys, value, cause):
     assert "t-2026-10-01.csv" in message and "line 2" in message and "column v" in message and cause in message
 
 
-def test_a_domain_follows_its_base_type(site):
+@pytest.fixture
+def with_a_domain(site):
     site.sql("create domain price as numeric(6,2) check (value > 0); create domain net as price not null")
-    message = site.define("id int primary key, v net").refusal("id,v\n1,1.005\n2,-1\n3,\n4,5\n")
+    return site.define("id int primary key, v net")
+
+
+def test_a_domain_refuses_what_its_base_type_and_its_constraints_do(with_a_domain):
+    message = with_a_domain.refusal("id,v\n1,1.005\n2,-1\n3,\n4,5\n")
     assert all(part in message for part in ("line 2", "round", "line 3", "price_check", "line 4", "NOT NULL"))
-    assert site.load("id,v\n1,1.50\n").inserted == 1
 
 
-def test_a_point_is_doubtful_among_semicolons(site):
-    site.define("id int primary key, v numeric")
-    assert "format.decimal" in site.refusal(file_of(["1.260"], ";"))
-    assert 'format.decimal: "."' in site.load(file_of(["1.260", "2.5"], ";")).notes[0]
+def test_a_domain_takes_a_value_of_its_base_type(with_a_domain):
+    assert with_a_domain.load("id,v\n1,1.50\n").inserted == 1
+
+
+def test_a_point_is_ambiguous_among_semicolons(site):
+    assert "format.decimal" in site.define("id int primary key, v numeric").refusal(file_of(["1.260"], ";"))
+
+
+def test_a_point_that_is_proved_among_semicolons_gets_a_note(site):
+    result = site.define("id int primary key, v numeric").load(file_of(["1.260", "2.5"], ";"))
+    assert 'format.decimal: "."' in result.notes[0]
 
 
 @pytest.mark.parametrize(
