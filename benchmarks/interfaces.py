@@ -204,13 +204,13 @@ def idle_poll(bench):
         (bench.root / f"orders-{date(2020, 1, 1) + timedelta(number % 1000)}-{number}.csv").write_text("x")
     inbox = Inbox(bench.feed, Store.of(bench.feed), LedgerMemory(bench.conn, bench.feed))
     with bench.conn.cursor().copy("copy csv_ingest.files from stdin") as copy:
-        for path, state in inbox.store.list("").files.items():
+        for path, info in inbox.store.list("").files.items():
             if path != "orders-2020-01-01.csv":
-                copy.write_row([1, path, state.size, state.stamp, None, 1])
-    look = inbox.look()
-    assert len(look.files) == 100_000 and not look.new
-    del look
-    yield "An idle poll of 100,000 loaded files", milliseconds(timed(inbox.look) for _ in range(5))
+                copy.write_row([1, path, info.size, info.version, None, 1])
+    scan = inbox.scan()
+    assert len(scan.files) == 100_000 and not scan.ready
+    del scan
+    yield "An idle poll of 100,000 loaded files", milliseconds(timed(inbox.scan) for _ in range(5))
 
 
 ALL = [ten_times_the_rows, rerun, commands, round_trips, long_history, key_history, many_feeds, dag_run, watcher]

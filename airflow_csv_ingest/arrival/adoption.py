@@ -5,21 +5,23 @@ from dataclasses import replace
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from airflow_csv_ingest.arrival.inbox import Found, Inbox
+from airflow_csv_ingest.arrival.inbox import Inbox
+from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.errors import ConflictError
-from airflow_csv_ingest.orders_loader.baseline import ADOPT_ADVICE, first_safe_day
+from airflow_csv_ingest.orders_loader.baseline import ADOPT_ADVICE
 from airflow_csv_ingest.orders_loader.database import Connection
 from airflow_csv_ingest.orders_loader.options import LoadOptions
 
 
-def require_adopted(inbox: Inbox, conn: Connection, files: Callable[[], Iterable[Found]]) -> None:
+def require_adopted(inbox: Inbox, files: Callable[[], Iterable[SourceFile]]) -> None:
     """Refuse to go on if the table may already hold one of the files. They are asked for only if it may hold any."""
     feed = inbox.feed
-    safe_from = first_safe_day(conn, feed)
+    safe_from = inbox.memory.first_safe_day()
     if safe_from is None:
         return
     zone = ZoneInfo(feed.timezone)
-    if old := next((found for found in files() if found.day_sent(zone) < safe_from), None):
+    old = next((file for file in files() if file.day_sent(zone) < safe_from), None)
+    if old:
         raise ConflictError(
             f"{feed.target.table} has rows that no feed has loaded, and they may come from this file or a later one. "
             f"{ADOPT_ADVICE}",
@@ -28,14 +30,14 @@ def require_adopted(inbox: Inbox, conn: Connection, files: Callable[[], Iterable
 
 
 def adopt_undated_files(inbox: Inbox, conn: Connection, through: date) -> list[str]:
-    """Enter the files written by that day as already loaded, since their names will not tell. Gives their paths."""
+    """Enter the files written by that day as already loaded, since their names will not tell. Return their paths."""
     from airflow_csv_ingest.orders_loader import load_delivery
 
     zone = ZoneInfo(inbox.feed.timezone)
     adopted = []
-    for found in inbox.look().pending:
-        if found.day_sent(zone) <= through:
-            with inbox.delivery(found, found.day_sent(zone)) as delivery:
+    for file in inbox.scan().pending:
+        if file.day_sent(zone) <= through:
+            with inbox.delivery(file, file.day_sent(zone)) as delivery:
                 load_delivery(inbox.feed, replace(delivery, day_given=True), conn, LoadOptions(adopt=True))
-            adopted.append(found.path)
+            adopted.append(file.path)
     return adopted

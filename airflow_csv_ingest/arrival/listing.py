@@ -2,47 +2,62 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import date
 from fnmatch import translate
 
-from airflow_csv_ingest.arrival.store import Listing, Store, UnreadableFolderError, Wanted
+from airflow_csv_ingest.arrival.store import Listing, NameFilter, Store, UnreadableFolderError
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import FilePattern, NameMatch, Source
 from airflow_csv_ingest.feed.pattern import FIELD
 
 TEMPORARY_NAMES = ("*.part", "*.tmp", "*.filepart", "*.crdownload", "~$*", ".*")
+_NOTHING = "(?!)"
+_ANY_DEPTH = "\0"  # stands for `**`, which two wildcards side by side must not be taken for
 _WILDCARD = re.compile(r"[*?\[{]")
 
 
 class Exclusions:
+    """The paths that a scan leaves out: temporary names, `source.exclude`, and the folders `archive` and `failed`."""
+
     def __init__(self, source: Source) -> None:
-        self._temporary = re.compile("|".join(map(translate, TEMPORARY_NAMES)), re.IGNORECASE)
-        self._given = re.compile("|".join(translate(glob.rstrip("/")) for glob in source.exclude) or "(?!)")
-        shelves = [posixpath.normpath(FIELD.sub("*", place)) for place in (source.archive, source.failed) if place]
-        tops = [re.sub(r"/\*.*", "", shelf) for shelf in shelves]  # all of `archive`, for archive/{date:%Y/%m}
-        self._put_away = re.compile("|".join(map(translate, tops)) or "(?!)")
+        self._temporary = _any_glob(TEMPORARY_NAMES, re.IGNORECASE)
+        self._excluded = _any_glob(glob.rstrip("/") for glob in source.exclude)
+        self._archives = _any_glob(_top_folder(folder) for folder in (source.archive, source.failed) if folder)
 
     def covers(self, path: str) -> bool:
         """Tell whether a file is excluded, given that its folder is not."""
         name = path.rpartition("/")[2]
-        return bool(self._temporary.match(name) or self._given.match(name) or self._given.match(path))
+        return bool(self._temporary.match(name) or self._excluded.match(name) or self._excluded.match(path))
 
     def covers_folder(self, path: str) -> bool:
-        return self.covers(path) or bool(self._put_away.match(path))
+        return self.covers(path) or bool(self._archives.match(path))
 
     def covers_any_part(self, path: str) -> bool:
+        """Tell whether a file, or any folder above it, is excluded."""
         parts = path.split("/")
-        return self.covers(path) or any(self.covers_folder("/".join(parts[:count])) for count in range(1, len(parts)))
+        folders = ["/".join(parts[:count]) for count in range(1, len(parts))]
+        return self.covers(path) or any(self.covers_folder(folder) for folder in folders)
 
 
-def listings(
+def _any_glob(globs: Iterable[str], flags: int = 0) -> re.Pattern[str]:
+    """Compile a regular expression that matches what any of the globs does."""
+    return re.compile("|".join(map(translate, globs)) or _NOTHING, flags)
+
+
+def _top_folder(template: str) -> str:
+    """Return the glob for all that a template can fill: `archive` for `archive/{date:%Y/%m}`."""
+    glob = posixpath.normpath(FIELD.sub("*", template))
+    return glob.partition("/*")[0]
+
+
+def list_folders(
     store: Store,
     base: str,
     pattern: str,
     days: Collection[date] | None,
     exclusions: Exclusions | None,
-    wanted: Wanted | None = None,
+    wanted: NameFilter | None = None,
 ) -> Iterator[tuple[str, Listing]]:
     """List each folder under `base` that may hold a match, and give it with its path from there.
 
@@ -79,7 +94,8 @@ def listings(
                 if fits.match(name) and not (exclusions and exclusions.covers_folder(inner)):
                     yield from walk(inner, steps if steps[0] == "**" else steps[1:])
 
-    for steps in sorted({_folder_steps(pattern, day) for day in days} if days else [_folder_steps(pattern, None)]):
+    routes = {_folder_steps(pattern, day) for day in days} if days else {_folder_steps(pattern, None)}
+    for steps in sorted(routes):
         for folder in walk("", list(steps)):
             if folder not in given:
                 given.add(folder)
@@ -87,30 +103,40 @@ def listings(
 
 
 def _folder_steps(pattern: str, day: date | None) -> tuple[str, ...]:
-    """The pattern's folders as globs, with as much of the date as the day settles. All from a `**` on is one step."""
-
-    def spelled(field: re.Match[str]) -> str:
-        if field[1] != "date":
-            return "?*"
-        parts = (field[2] or "%Y-%m-%d").split("/")
-        return "/".join(
-            day.strftime(it) if day and not re.search("%[HMSbB]", it) else re.sub("%.", "?*", it) for it in parts
-        )
-
-    *folders, name = FIELD.sub(spelled, re.sub(r"\*\*+", "\0", pattern)).split("/")
-    deep = next((index for index, step in enumerate([*folders, name]) if "\0" in step), None)
-    steps = [re.sub(r"\*+", "*", step) for step in folders[:deep]]
-    return tuple(steps) if deep is None else (*steps, "**")
+    """Turn the pattern's folders into globs, one for each level. All from a `**` on is one step."""
+    marked = re.sub(r"\*\*+", _ANY_DEPTH, pattern)
+    levels = FIELD.sub(lambda field: _field_as_glob(field, day), marked).split("/")
+    steps: list[str] = []
+    for level in levels:
+        if _ANY_DEPTH in level:
+            return (*steps, "**")
+        steps.append(re.sub(r"\*+", "*", level))
+    return tuple(steps[:-1])  # the last is the file's name
 
 
-def require_own(source: Source, path: str) -> NameMatch:
-    """A path that comes from outside must lie under the root, and be one that a look would take."""
-    plain = usable(path) and all(part not in ("", ".", "..") for part in path.split("/"))
-    if plain and not Exclusions(source).covers_any_part(path) and (match := source.pattern.match(path)):
-        return match
+def _field_as_glob(field: re.Match[str], day: date | None) -> str:
+    """Spell out as much of a `{field}` as the day settles. It settles neither a time nor the case of a month's name."""
+    if field[1] != "date":
+        return "?*"
+    levels = []
+    for level in (field[2] or "%Y-%m-%d").split("/"):
+        if day and not re.search("%[HMSbB]", level):
+            levels.append(day.strftime(level))
+        else:
+            levels.append(re.sub("%.", "?*", level))
+    return "/".join(levels)
+
+
+def require_feed_path(source: Source, path: str) -> NameMatch:
+    """Match a path that comes from outside. Refuse it unless it lies under the root, and a scan would take it."""
+    is_under_root = is_valid_text(path) and all(part not in ("", ".", "..") for part in path.split("/"))
+    if is_under_root and not Exclusions(source).covers_any_part(path):
+        match = source.pattern.match(path)
+        if match:
+            return match
     raise ValidationError(f"{path!r:.200} is not a path under the feed's root that matches {source.file}")
 
 
-def usable(path: str) -> bool:
-    """A name that is not valid text could not be entered in the ledger."""
+def is_valid_text(path: str) -> bool:
+    """Tell whether a path is valid Unicode. Any other could not be entered in the ledger."""
     return "\0" not in path and (path.isascii() or not re.search("[\ud800-\udfff]", path))

@@ -1,4 +1,4 @@
-"""What is remembered between looks: which files are settled, and since when the others have been as they are."""
+"""What is remembered between scans: which files are settled, and since when the others have been as they are."""
 
 import time
 from collections.abc import Collection, Mapping
@@ -6,22 +6,27 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.orders_loader.baseline import first_safe_day
 from airflow_csv_ingest.orders_loader.database import Connection, translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
 from airflow_csv_ingest.orders_loader.ledger.files import (
     Move,
+    Outcome,
     Verdict,
     claim_move,
     forget_move,
+    latest_day,
     note_sightings,
     read_moves,
+    read_outcome,
     read_verdicts,
+    versions_on,
 )
 from airflow_csv_ingest.orders_loader.transaction import registered_ledger
 
 
 @dataclass(frozen=True)
-class Known:
+class LedgerState:
     """What the ledger knows of some paths, and of the rows that the table had before the feed."""
 
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)
@@ -36,58 +41,97 @@ class Memory:
     def __init__(self) -> None:
         self._since: dict[str, tuple[str, float]] = {}
 
-    def known(self, paths: Collection[str]) -> Known:
-        return Known()
+    def state(self, paths: Collection[str]) -> LedgerState:
+        return LedgerState()
 
-    def ages(self, stamps: Mapping[str, str]) -> dict[str, float]:
-        """For how many seconds each path has been seen with this stamp."""
-        now, known = time.monotonic(), self._since
-        for path, stamp in stamps.items():
-            if path not in known or known[path][0] != stamp:
-                known[path] = stamp, now
-        return {path: now - known[path][1] for path in stamps}
+    def ages(self, versions: Mapping[str, str]) -> dict[str, float]:
+        """Note each path's version, and return for how many seconds it has been seen."""
+        now = time.monotonic()
+        ages = {}
+        for path, version in versions.items():
+            if path not in self._since or self._since[path][0] != version:
+                self._since[path] = (version, now)
+            ages[path] = now - self._since[path][1]
+        return ages
 
     def moves(self, path: str | None = None) -> list[Move]:
-        """The unfinished moves: all of them, or that of one path."""
+        """Return the unfinished moves: all of them, or that of one path."""
         return []
 
     def claim_move(self, move: Move, in_place_of: Move | None) -> str:
+        """Record a move and return its target, which is another if a second process has been first."""
         return move.moved_to
 
     def forget_move(self, move: Move) -> None:
         pass
 
+    def outcome(self, load_id: int) -> Outcome | None:
+        """Return how a load ended."""
+        return None
+
+    def latest_day(self, name: str) -> date | None:
+        """Return the latest day for which a file of this name has loaded."""
+        return None
+
+    def files_tried_on(self, day: date) -> set[tuple[str, int, str | None]]:
+        """Return the name, size and SHA-256 of each file that was tried for a day."""
+        return set()
+
+    def first_safe_day(self) -> date | None:
+        """Return the first day that rows from before the feed cannot be of. None if no such rows are in the way."""
+        return None
+
 
 class LedgerMemory(Memory):
-    """Shared by all who look: a rescheduled sensor, the runs of a backfill, a watcher started by cron."""
+    """Shared by all who scan: a rescheduled sensor, the runs of a backfill, a watcher started by cron."""
 
     def __init__(self, conn: Connection, feed: Feed, read_only: bool = False) -> None:
         super().__init__()
-        self.conn, self._feed, self._read_only = conn, feed, read_only
+        self._conn = conn
+        self._feed = feed
+        self._read_only = read_only
 
-    def known(self, paths: Collection[str]) -> Known:
+    def state(self, paths: Collection[str]) -> LedgerState:
         with translated():
-            ledger = Ledger.find_table(self.conn, self._feed) if paths else None
+            ledger = Ledger.find_table(self._conn, self._feed) if paths else None
             if ledger is None:
-                return Known()
+                return LedgerState()
             baseline = ledger.baseline if ledger.knows_feed else None  # a new feed is refused, so that a person decides
-            return Known(read_verdicts(ledger, self._feed, paths), baseline, ledger.adopted_through)
+            return LedgerState(read_verdicts(ledger, self._feed, paths), baseline, ledger.adopted_through)
 
-    def ages(self, stamps: Mapping[str, str]) -> dict[str, float]:
+    def ages(self, versions: Mapping[str, str]) -> dict[str, float]:
         if self._read_only:
-            return super().ages(stamps)
+            return super().ages(versions)
         with translated():
-            return note_sightings(registered_ledger(self.conn, self._feed), stamps) if stamps else {}
+            return note_sightings(registered_ledger(self._conn, self._feed), versions) if versions else {}
 
     def moves(self, path: str | None = None) -> list[Move]:
         with translated():
-            ledger = None if self._read_only else Ledger.find(self.conn, self._feed)
+            ledger = None if self._read_only else Ledger.find(self._conn, self._feed)
             return read_moves(ledger, path) if ledger else []
 
     def claim_move(self, move: Move, in_place_of: Move | None) -> str:
         with translated():
-            return claim_move(registered_ledger(self.conn, self._feed), move, in_place_of)
+            return claim_move(registered_ledger(self._conn, self._feed), move, in_place_of)
 
     def forget_move(self, move: Move) -> None:
         with translated():
-            forget_move(registered_ledger(self.conn, self._feed), move)
+            forget_move(registered_ledger(self._conn, self._feed), move)
+
+    def outcome(self, load_id: int) -> Outcome | None:
+        with translated():
+            ledger = Ledger.find(self._conn, self._feed)
+            return read_outcome(ledger, load_id) if ledger else None
+
+    def latest_day(self, name: str) -> date | None:
+        with translated():
+            ledger = Ledger.find(self._conn, self._feed)
+            return latest_day(ledger, name) if ledger else None
+
+    def files_tried_on(self, day: date) -> set[tuple[str, int, str | None]]:
+        with translated():
+            ledger = Ledger.find(self._conn, self._feed)
+            return versions_on(ledger, day) if ledger else set()
+
+    def first_safe_day(self) -> date | None:
+        return first_safe_day(self._conn, self._feed)

@@ -1,98 +1,107 @@
-"""Whether a file is finished, by the feed's `ready` rule."""
+"""Whether a file is finished, by the feed's `ready` rule.
+
+Each check returns what the file waits for, or None if it is finished.
+"""
 
 import time
-from dataclasses import dataclass
-from typing import Self
 
-from airflow_csv_ingest.arrival.store import State, Store
+from airflow_csv_ingest.arrival.memory import Memory
+from airflow_csv_ingest.arrival.sidecars import judged_versions, read_manifest, sidecar_path
+from airflow_csv_ingest.arrival.source_file import SourceFile, Waiting
+from airflow_csv_ingest.arrival.store import FileInfo, Store
 from airflow_csv_ingest.errors import ValidationError
-from airflow_csv_ingest.feed import Source, without_compression
-from airflow_csv_ingest.orders_loader import Manifest
-from airflow_csv_ingest.orders_loader.delivery import MAX_MANIFEST_BYTES, companion_path
-from airflow_csv_ingest.orders_loader.ledger.files import Verdict
+from airflow_csv_ingest.feed import Source
 
-STAMP_JOINT = " with "
+_AGE_UNKNOWN = Waiting("has no time that tells how long it has been unchanged")
 
 
-@dataclass(frozen=True)
-class Waiting:
-    reason: str
-    seconds: float | None = None
-    """Set where time alone will finish it."""
+def unfinished_files(source: Source, store: Store, memory: Memory, files: list[SourceFile]) -> dict[str, Waiting]:
+    """Return what each unfinished file waits for, by path.
 
-    @classmethod
-    def for_stability(cls, window: float, age: float, size: int) -> Self | None:
-        reason = f"is new or still growing: {size:,} bytes, unchanged for {age:.0f} s of the {window:g} s in stable_for"
-        return cls(reason, window - age) if age < window else None
-
-
-NEEDS_STABILITY = Waiting("")
-
-
-def companion_template(source: Source) -> str:
-    """The name of a file's marker, or else of its manifest, which counts even where the feed does not wait for one."""
-    return source.marker if source.ready == "marker" else source.manifest
+    Where the store's times do not tell how long a file has been unchanged, `memory` does, for all of them at once.
+    """
+    rules = _Rules(source, store)
+    results = {file.path: rules.check(file) for file in files}
+    of_unknown_age = [file for file in files if results[file.path] is _AGE_UNKNOWN]
+    ages = memory.ages({file.path: file.version for file in of_unknown_age})
+    for file in of_unknown_age:
+        results[file.path] = rules.check_age(file.info, ages[file.path])
+    return {path: waiting for path, waiting in results.items() if waiting}
 
 
-def companion_of(source: Source, path: str) -> str:
-    return companion_path(companion_template(source), path)
+class _Rules:
+    def __init__(self, source: Source, store: Store) -> None:
+        self._source = source
+        self._store = store
+
+    def check(self, file: SourceFile) -> Waiting | None:
+        rule = self._source.ready
+        if rule == "rename":
+            return None
+        if rule == "stable":
+            return self._check_stable(file.info)
+        if file.sidecar is None:
+            return Waiting(f"has no {rule} {sidecar_path(self._source, file.path)}")
+        used_version = _used_sidecar_version(file)
+        if used_version and self._store.is_same_upload(used_version, file.sidecar.version):
+            # An old sidecar vouches for no new upload. But a chmod of the whole folder changes both, and brings none.
+            both_changed = used_version != file.sidecar.version
+            return None if both_changed and file.was_seen_before(self._store) else self._stale_sidecar(file)
+        if rule == "marker":
+            return self._check_written_last(file, file.sidecar)
+        return self._check_manifest(file, file.sidecar)
+
+    def check_age(self, info: FileInfo, age: float) -> Waiting | None:
+        """Check that a file which has been unchanged for `age` seconds has been so for `stable_for`."""
+        window = self._source.stable_for.total_seconds()
+        if age >= window:
+            return None
+        progress = f"{info.size:,} bytes, unchanged for {age:.0f} s of the {window:g} s in stable_for"
+        return Waiting(f"is new or still growing: {progress}", window - age)
+
+    def _check_stable(self, info: FileInfo) -> Waiting | None:
+        """Check that a file has stopped changing, as far as the store's own times tell."""
+        if self._store.uploads_are_atomic or not self._source.stable_for:
+            return None
+        if self._store.clock_slack is None:
+            return _AGE_UNKNOWN
+        age = time.time() - info.changed - self._store.clock_slack
+        return self.check_age(info, age) if age >= 0 else _AGE_UNKNOWN
+
+    def _check_written_last(self, file: SourceFile, sidecar: FileInfo) -> Waiting | None:
+        """Check that the sidecar was written after its file."""
+        if sidecar.changed >= file.info.changed:
+            return None
+        if file.info.modified and sidecar.modified and sidecar.modified >= file.info.modified:
+            # The file was renamed or given other permissions since, or else an upload sets its time back.
+            return self._check_stable(file.info)
+        return self._stale_sidecar(file)
+
+    def _check_manifest(self, file: SourceFile, sidecar: FileInfo) -> Waiting | None:
+        """Check that the manifest came after its file, or else that it can prove the file to be whole."""
+        came_last = sidecar.changed >= file.info.changed
+        try:
+            manifest = read_manifest(self._store, sidecar_path(self._source, file.path))
+        except (ValidationError, FileNotFoundError):  # half written, or else the load will say what is wrong with it
+            return self._check_stable(sidecar) if came_last else self._stale_sidecar(file)
+        if came_last:
+            return None
+        is_compressed = file.name != file.path
+        if manifest.bytes is not None and file.info.size < manifest.bytes and not is_compressed:
+            return Waiting(f"has {file.info.size:,} of the {manifest.bytes:,} bytes that its manifest promises")
+        is_first_version = file.earlier_verdict is None or file.earlier_verdict.lapsed
+        if manifest.sha256 or manifest.md5 or (manifest.bytes is not None and is_first_version):
+            return self._check_stable(file.info)
+        return self._check_written_last(file, sidecar)
+
+    def _stale_sidecar(self, file: SourceFile) -> Waiting:
+        sidecar = sidecar_path(self._source, file.path)
+        return Waiting(f"is newer than its {self._source.ready} {sidecar}, which may be that of an earlier version")
 
 
-def read_manifest(store: Store, path: str) -> Manifest:
-    with store.fetched(path, MAX_MANIFEST_BYTES) as open_manifest, open_manifest() as file:
-        return Manifest.read(file, path)
-
-
-def settles(verdict: Verdict, file: State, companion: State | None) -> bool:
-    """Whether the verdict is on this version. A new manifest earns a refused file another try."""
-    file_stamp, _, companion_stamp = verdict.stamp.partition(STAMP_JOINT)
-    return file_stamp == file.stamp and (
-        not verdict.refused or companion_stamp == (companion.stamp if companion else "")
-    )
-
-
-def only_touched(verdict: Verdict | None, store: Store, file: State) -> bool:
-    """Whether the verdict is on a file that differs from this one in its change time at most."""
-    return bool(verdict and store.of_content(verdict.stamp.partition(STAMP_JOINT)[0]) == store.of_content(file.stamp))
-
-
-def judge(
-    source: Source, store: Store, path: str, file: State, companion: State | None, earlier: Verdict | None
-) -> Waiting | None:
-    """None if it is finished, and NEEDS_STABILITY if that depends on how long it has been as it is."""
-    if source.ready in ("rename", "stable"):
-        return None if source.ready == "rename" else _unless_long_there(source, store, file)
-    beside = companion_of(source, path)
-    if companion is None:
-        return Waiting(f"has no {source.ready} {beside}")
-    stale = Waiting(f"is newer than its {source.ready} {beside}, which may be that of an earlier version")
-    used = earlier.stamp.partition(STAMP_JOINT)[2] if earlier and not earlier.refused else ""
-    if used and store.of_content(used) == store.of_content(companion.stamp):
-        both_only_touched = used != companion.stamp and only_touched(earlier, store, file)
-        return None if both_only_touched else stale
-    written_last = companion.changed >= file.changed
-    if not written_last and file.modified and companion.modified and companion.modified >= file.modified:
-        stale_or_touched = _unless_long_there(source, store, file)  # a chmod or a move may have come after both
-    else:
-        stale_or_touched = stale
-    if source.ready == "marker":
-        return None if written_last else stale_or_touched
-    try:
-        manifest = read_manifest(store, beside)
-    except (ValidationError, FileNotFoundError):  # half written, or else the load will say what is wrong with it
-        return _unless_long_there(source, store, companion) if written_last else stale
-    if written_last:
+def _used_sidecar_version(file: SourceFile) -> str | None:
+    """Return the version of the sidecar with which an earlier version of the file has loaded."""
+    if file.earlier_verdict is None or file.earlier_verdict.refused:
         return None
-    if manifest.bytes is not None and file.size < manifest.bytes and without_compression(path) == path:
-        return Waiting(f"has {file.size:,} of the {manifest.bytes:,} bytes that its manifest promises")
-    proves_its_file = manifest.sha256 or manifest.md5 or (manifest.bytes is not None and not earlier)
-    return _unless_long_there(source, store, file) if proves_its_file else stale_or_touched
-
-
-def _unless_long_there(source: Source, store: Store, file: State) -> Waiting | None:
-    if store.objects or not source.stable_for:
-        return None
-    if store.clock_slack is None:
-        return NEEDS_STABILITY
-    window, age = source.stable_for.total_seconds(), time.time() - file.changed - store.clock_slack
-    return Waiting.for_stability(window, age, file.size) if age >= 0 else NEEDS_STABILITY
+    _, sidecar_version = judged_versions(file.earlier_verdict)
+    return sidecar_version

@@ -29,11 +29,13 @@ def describe(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """A refused file does not stop the others. The exit code is the highest of theirs."""
+    """Load each file, and return the highest exit code. A refused file does not stop the others."""
     from airflow_csv_ingest import Feed, LoadResult, load_file
 
     flags = {name: getattr(args, name) for name in ("day", "reload", "accept", "force", "dry_run")}
-    exit_code, feed, conn = 0, None, None
+    exit_code = 0
+    feed = None
+    conn = None
     with ExitStack() as stack:
         for file in args.files:
             try:
@@ -58,7 +60,8 @@ def _report(result: "LoadResult", args: argparse.Namespace) -> None:
         print(result.summary() + (" (dry run: nothing was kept)" if args.dry_run else ""), flush=True)
     if result.error:
         print(f"{result.status}: {result.error}", file=sys.stderr)
-    for note in [] if args.json else result.notes:
-        print(f"  note: {note}")
+    if not args.json:
+        for note in result.notes:
+            print(f"  note: {note}")
     for alarm in result.alarms:
         print(f"alarm: {result.file}: {alarm}", file=sys.stderr)

@@ -24,7 +24,9 @@ def day(text: str) -> date:
 
 
 def open_database(feed: "Feed", dsn: str | None) -> "Connection":
-    if dsn := dsn or os.environ.get("CSV_INGEST_DSN"):
+    """Connect by `--dsn`, else by CSV_INGEST_DSN, else by the feed's Airflow Connection."""
+    dsn = dsn or os.environ.get("CSV_INGEST_DSN")
+    if dsn:
         from airflow_csv_ingest.orders_loader.database import connect
 
         return connect(dsn)

@@ -20,23 +20,24 @@ def run(args: argparse.Namespace) -> int:
     import threading
     from contextlib import ExitStack, closing
 
-    from airflow_csv_ingest.arrival.watching import Loading, Watcher
+    from airflow_csv_ingest.arrival.watch import FileLoader, Watcher
 
     output = logging.StreamHandler()
     output.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     log = logging.getLogger("csv_ingest")
-    log.handlers, log.propagate = [output], False
+    log.handlers = [output]
+    log.propagate = False
     log.setLevel(logging.INFO)
     with ExitStack() as stack:
         if args.airflow:
-            from airflow_csv_ingest.arrival.agent import AirflowApi, Starting
+            from airflow_csv_ingest.arrival.watch.agent import AirflowApi, RunStarter
 
-            starting = Starting(AirflowApi(args.airflow), wait_out_the_window=args.once)
-            watcher = Watcher(args.feeds, starting, options.open_store)
+            starter = RunStarter(AirflowApi(args.airflow), wait_until_stable=args.once)
+            watcher = Watcher(args.feeds, starter, options.open_store)
         else:
-            loading = Loading(lambda feed: options.open_database(feed, args.dsn), options.open_store)
-            stack.enter_context(closing(loading))
-            watcher = Watcher(args.feeds, loading, loading.open_store)
+            loader = FileLoader(lambda feed: options.open_database(feed, args.dsn), options.open_store)
+            stack.enter_context(closing(loader))
+            watcher = Watcher(args.feeds, loader, loader.open_store)
         for number in (signal.SIGTERM, signal.SIGINT):  # from a thread, as the handler may interrupt an Event's lock
             signal.signal(number, lambda *_: threading.Thread(target=watcher.stop).start())
         return watcher.once() if args.once else watcher.run()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from math import ceil
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -20,6 +21,11 @@ class Period:
     def containing(cls, day: date, length: Length = "day") -> Self:
         return cls(day.replace(day=1) if length == "month" else day, length)
 
+    @classmethod
+    def of_run(cls, run_day: date, day_offset: int, length: Length = "day") -> Self:
+        """Return the period whose file a run on `run_day` loads."""
+        return cls.containing(run_day + timedelta(days=day_offset), length)
+
     def __str__(self) -> str:
         return str(self.start)
 
@@ -30,9 +36,29 @@ class Period:
         year, month = divmod(12 * self.start.year + self.start.month - 1 + count, 12)
         return type(self)(date(year, month + 1, 1), self.length)
 
+    def through(self, last: Self) -> list[Self]:
+        """Return this period and those after it, up to and with `last`."""
+        periods = [self]
+        while periods[-1] < last:
+            periods.append(periods[-1].shifted(1))
+        return periods
+
+    def looking_back(self, span: timedelta) -> list[Self]:
+        """Return the periods from `span` before its start up to itself. A part of a day counts as a day."""
+        days = ceil(span / timedelta(days=1))
+        return self.containing(self.start - timedelta(days=days), self.length).through(self)
+
+    def first_run_day(self, day_offset: int) -> "Period":
+        """Return the first day on which a run loads this period's file."""
+        return Period(self.start - timedelta(days=day_offset))
+
     def starts_at(self, timezone: str) -> datetime:
         """Return its first midnight in a time zone."""
         return datetime.combine(self.start, time(), ZoneInfo(timezone))
+
+    def last_moment(self, timezone: str) -> datetime:
+        """Return the last microsecond before it ends in a time zone."""
+        return self.shifted(1).starts_at(timezone) - timedelta(microseconds=1)
 
     def is_due(self, today: date, day_offset: int) -> bool:
         """Tell whether its file may load now. Tomorrow's may, since the sender can be in a zone further east."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 TAG = "csv-ingest"
+BROKEN_TAG = "broken"
 
 
 def get_provider_info() -> dict[str, Any]:

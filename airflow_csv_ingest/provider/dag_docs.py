@@ -1,22 +1,16 @@
-"""A DAG's docs show its feed. The board reads it back from there, as the API server may not have the feed files."""
+"""The Markdown that Airflow shows as a DAG's docs."""
 
 import re
-from pathlib import Path
-
-from airflow_csv_ingest.feed import Feed
-
-_HEADING = "### Feed"
 
 
 def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    """Make a code block, with a fence longer than any run of backticks in the text."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}{language}\n{text.rstrip()}\n{fence}\n"
 
 
-def docs_of(feed: Feed, own_docs: str | None) -> str:
-    return "\n\n".join(filter(None, [own_docs, _HEADING, fenced(feed.shown_yaml(), "yaml")]))
-
-
-def feed_in(docs: str | None) -> Feed | None:
-    found = re.search(rf"(?s).*{_HEADING}\n\n(`{{3,}})yaml\n(.*)\n\1\n$", docs or "")
-    return Feed.from_text(found[2], Path("feed.yaml")) if found else None
+def docs_of(feed_yaml: str, own_docs: str | None) -> str:
+    """Put a feed's keys under the docs that the user has given the DAG."""
+    feed_docs = "### Feed\n\n" + fenced(feed_yaml, "yaml")
+    return f"{own_docs}\n\n{feed_docs}" if own_docs else feed_docs

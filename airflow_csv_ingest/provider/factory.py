@@ -24,11 +24,11 @@ from airflow_csv_ingest.feed.callbacks import with_imported_callbacks
 from airflow_csv_ingest.feed.document import merged
 from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.feed.units import duration
-from airflow_csv_ingest.provider import TAG
+from airflow_csv_ingest.provider import BROKEN_TAG, TAG
 from airflow_csv_ingest.provider.dag_docs import docs_of, fenced
 from airflow_csv_ingest.provider.operators import CheckLoadsOperator, LoadFilesOperator
 from airflow_csv_ingest.provider.sensor import FindFileSensor
-from airflow_csv_ingest.provider.triggers import ArrivalTrigger, portable
+from airflow_csv_ingest.provider.triggers import ArrivalTrigger, serialize_feed
 
 BROKEN_PREFIX = "broken_feed_"
 DEFAULT_RETRIES = 2
@@ -40,19 +40,22 @@ def build_dags(feeds: str | os.PathLike[str], **dag_options: Any) -> list[DAG]:
 
     `dag_options` go to every DAG, under each feed's `airflow` keys: callbacks, notifiers, `default_args` and so on.
     """
-    only = get_parsing_context().dag_id
-    good, errors = read_feeds(feeds, mentioning=only if only and not only.startswith(BROKEN_PREFIX) else None)
+    task_dag_id = get_parsing_context().dag_id  # set in a task, which needs only its own DAG
+    # Any feed may turn out to be broken, so the task of a broken feed's DAG tries them all.
+    only = None if task_dag_id is None or task_dag_id.startswith(BROKEN_PREFIX) else task_dag_id
+    valid_feeds, errors = read_feeds(feeds, mentioning=only)
     dags = []
-    for feed in good:
-        if only in (None, feed.dag_id) or (only or "").startswith(BROKEN_PREFIX):
-            try:
-                dags.append(feed_dag(feed, **dag_options))
-            except FeedError as error:
-                errors[feed.path or Path()] = error
-            except Exception as error:  # Airflow raises many kinds, and one feed's must not lose the other DAGs
-                errors[feed.path or Path()] = feed.problem(("airflow",), redacted(f"Airflow refuses it: {error}"))
+    for feed in valid_feeds:
+        if only not in (None, feed.dag_id):
+            continue
+        try:
+            dags.append(feed_dag(feed, **dag_options))
+        except FeedError as error:
+            errors[feed.path or Path()] = error
+        except Exception as error:  # Airflow raises many kinds, and one feed's must not lose the other DAGs
+            errors[feed.path or Path()] = feed.problem(("airflow",), redacted(f"Airflow refuses it: {error}"))
     dags += [_broken_dag(path, error, dag_options) for path, error in errors.items()]
-    dags = [dag for dag in dags if only in (None, dag.dag_id)]
+    dags = [dag for dag in dags if task_dag_id in (None, dag.dag_id)]
     for dag in dags:
         with dag:  # leaving the block registers it
             pass
@@ -60,23 +63,37 @@ def build_dags(feeds: str | os.PathLike[str], **dag_options: Any) -> list[DAG]:
 
 
 def feed_dag(feed: Feed, **dag_options: Any) -> DAG:
-    if taken := [key for key in _SET_BY_THE_FEED if key in feed.airflow]:
-        raise ValueError(f"{taken[0]} belongs at the top of the feed file")
-    own: dict[str, Any] = {"max_active_runs": 1, "default_args": {"retries": DEFAULT_RETRIES}}
-    own["description"] = f"{feed.source.file} into {feed.target.table} ({feed.target.mode})"
-    options = merged(merged(own, dag_options), _with_durations(with_imported_callbacks(feed)))
-    if feed.retries != "auto":
-        options["default_args"]["retries"] = feed.retries
-    options["tags"] = {TAG, *dag_options.get("tags", ()), *feed.airflow.get("tags", ())}
-    options["doc_md"] = docs_of(feed, options.get("doc_md"))
+    """Build one feed's DAG: `find_file`, `load` and `check`."""
+    feed_yaml = feed.shown_yaml()
+    options = _dag_options(feed, dag_options)
+    options["doc_md"] = docs_of(feed_yaml, options.get("doc_md"))
     start = pendulum.instance(datetime.combine(feed.start_date, time()), feed.timezone) if feed.start_date else None
     dag = DAG(feed.dag_id, schedule=_schedule(feed), start_date=start, catchup=feed.catchup, **options)
     find_file = FindFileSensor(task_id="find_file", feed=feed, dag=dag)
-    load = LoadFilesOperator(task_id="load", feed=feed, files=find_file.output, dag=dag)
+    # Airflow serialises `doc_yaml` as it is. The board reads the feed from there.
+    load = LoadFilesOperator(task_id="load", feed=feed, files=find_file.output, doc_yaml=feed_yaml, dag=dag)
     CheckLoadsOperator(task_id="check", feed=feed, loads=load.output, dag=dag)
     # Added last, as Airflow would check each constant schema and copy it for each task, which doubles the parsing.
     dag.params.update({name: param for name, param in _params().items() if name not in dag.params})
     return dag
+
+
+def _dag_options(feed: Feed, for_all_dags: dict[str, Any]) -> dict[str, Any]:
+    """Merge our defaults, the options for all DAGs and the feed's `airflow` keys. The later ones win."""
+    for key in _SET_BY_THE_FEED:
+        if key in feed.airflow:
+            raise ValueError(f"{key} belongs at the top of the feed file")
+    defaults = {
+        "max_active_runs": 1,
+        "default_args": {"retries": DEFAULT_RETRIES},
+        "description": f"{feed.source.file} into {feed.target.table} ({feed.target.mode})",
+    }
+    of_the_feed = _with_durations(with_imported_callbacks(feed))
+    options: dict[str, Any] = merged(merged(defaults, for_all_dags), of_the_feed)
+    if feed.retries != "auto":
+        options["default_args"]["retries"] = feed.retries
+    options["tags"] = {TAG, *for_all_dags.get("tags", ()), *feed.airflow.get("tags", ())}
+    return options
 
 
 def _params() -> dict[str, Param]:
@@ -92,18 +109,20 @@ def _schedule(feed: Feed) -> Any:
     if feed.schedule == "on_request":
         return None
     if feed.schedule == "on_arrival":
-        watcher = AssetWatcher(name=f"{feed.name}_arrivals", trigger=ArrivalTrigger(portable(feed)))
+        watcher = AssetWatcher(name=f"{feed.name}_arrivals", trigger=ArrivalTrigger(serialize_feed(feed)))
         return [Asset(f"csv_ingest/arrivals/{feed.dag_id}", watchers=[watcher])]
     return CronTriggerTimetable(feed.schedule, timezone=feed.timezone)  # so that no site setting shifts the day
 
 
 def _with_durations(options: dict[str, Any]) -> dict[str, Any]:
-    """YAML has no timedelta, so `retry_delay: 5m` or a number of seconds stands for one."""
+    """Turn `retry_delay: 5m`, or a number of seconds, into the timedelta that YAML cannot spell."""
     converted = {}
     for key, value in options.items():
         if key.endswith(("_delay", "_timeout")) and value is not None:
             value = duration(value if isinstance(value, str) else f"{value}s")
-        converted[key] = _with_durations(value) if key == "default_args" and isinstance(value, dict) else value
+        elif key == "default_args" and isinstance(value, dict):
+            value = _with_durations(value)
+        converted[key] = value
     return converted
 
 
@@ -117,7 +136,7 @@ class BrokenFeedOperator(BaseOperator):
 
 
 def _broken_dag(path: Path, error: FeedError, dag_options: dict[str, Any]) -> DAG:
-    """An import error would switch off every DAG of the file. This one fails daily, through the usual callbacks."""
+    """Build a DAG that fails daily with a feed file's error. An import error would switch off all the other DAGs."""
     message = redacted(str(error))
     own: dict[str, Any] = {
         "schedule": "@daily",
@@ -125,7 +144,7 @@ def _broken_dag(path: Path, error: FeedError, dag_options: dict[str, Any]) -> DA
         "is_paused_upon_creation": False,
         "description": message[:1000],
         "doc_md": f"This feed file is broken, so its feed is not running.\n\n{fenced(message)}",
-        "tags": {TAG, "broken"},
+        "tags": {TAG, BROKEN_TAG},
     }
     dag = DAG(BROKEN_PREFIX + re.sub(r"[^\w-]", "_", path.name.removesuffix(".yaml")), **dag_options | own)
     BrokenFeedOperator(task_id="report", message=message, dag=dag)

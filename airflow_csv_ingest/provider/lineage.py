@@ -6,7 +6,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from airflow_csv_ingest.arrival import Inbox
-from airflow_csv_ingest.arrival.intake import Taken
+from airflow_csv_ingest.arrival.loading import FileOutcome
 from airflow_csv_ingest.orders_loader.ledger import Ledger
 
 
@@ -18,17 +18,13 @@ class Lineage:
     table: tuple[str, str]
 
     @classmethod
-    def of(cls, inbox: Inbox, ledger: Ledger, taken: Sequence[Taken]) -> Self:
-        url, info = urlsplit(inbox.feed.root), ledger.conn.info
-        namespace = f"{url.scheme}://{url.netloc.rpartition('@')[2]}" if url.netloc else url.scheme or "file"
-        root = (
-            url.path.strip("/") if inbox.store.has_buckets else url.path.rstrip("/") if url.scheme else inbox.store.root
-        )
-        paths = [it.found.path for it in taken if it.result.status == "loaded"]
-        return cls(
-            [(namespace, f"{root}/{path}" if root else path) for path in paths],
-            (f"postgres://{info.host}:{info.port}", f"{info.dbname}.{ledger.table_schema}.{ledger.table_name}"),
-        )
+    def of(cls, inbox: Inbox, ledger: Ledger, outcomes: Sequence[FileOutcome]) -> Self:
+        namespace, root = _namespace_and_root(inbox)
+        paths = [outcome.file.path for outcome in outcomes if outcome.result.status == "loaded"]
+        files = [(namespace, f"{root}/{path}" if root else path) for path in paths]
+        server = ledger.conn.info
+        table = f"{server.dbname}.{ledger.table_schema}.{ledger.table_name}"
+        return cls(files, (f"postgres://{server.host}:{server.port}", table))
 
     def for_openlineage(self) -> Any:
         from airflow.providers.openlineage.extractors import OperatorLineage
@@ -36,3 +32,14 @@ class Lineage:
 
         tables = [Dataset(*self.table)] if self.files else []
         return OperatorLineage(inputs=[Dataset(*file) for file in self.files], outputs=tables)
+
+
+def _namespace_and_root(inbox: Inbox) -> tuple[str, str]:
+    """Split a feed's root into its server, without any login, and its folder there."""
+    url = urlsplit(inbox.feed.root)
+    if not url.scheme:
+        return "file", inbox.store.root
+    host = url.netloc.rpartition("@")[2]
+    namespace = f"{url.scheme}://{host}" if host else url.scheme
+    folder = url.path.strip("/") if inbox.store.has_buckets else url.path.rstrip("/")
+    return namespace, folder

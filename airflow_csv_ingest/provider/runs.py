@@ -12,24 +12,27 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.feed.period import Period
 from airflow_csv_ingest.orders_loader.options import LoadOptions
 
 if TYPE_CHECKING:
-    from airflow_csv_ingest.arrival.selection import Occasion
+    from airflow_csv_ingest.arrival.selection import RunCause
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     day: date
     due: datetime
     """When the file was to be there."""
     started: datetime
     kind: str
+    """Airflow's run type, such as `scheduled` or `backfill`."""
     files: list[str] | None
     """Named by an event or by the run's conf, and not to be trusted yet."""
     options: LoadOptions
 
-    def occasion(self, feed: Feed) -> "Occasion":
+    def cause(self, feed: Feed) -> "RunCause":
+        """Tell what started the run."""
         if self.files is not None:
             return "event"
         if self.kind == "scheduled":
@@ -38,58 +41,88 @@ class Request:
         return "catch-up" if self.kind == "backfill" else "person"
 
 
-def request_of(feed: Feed, context: Any) -> Request:
-    run, params = context["dag_run"], context.get("params") or {}
-    asked = dict(params) | (run.conf or {})
-    kind, zone = str(getattr(run.run_type, "value", run.run_type)), ZoneInfo(feed.timezone)
-    due = context.get("logical_date") or run.run_after
-    offset = timedelta(days=feed.source.day_offset)
-    if asked.get("day"):
-        try:
-            day = date.fromisoformat(str(asked["day"]))
-        except ValueError:
-            raise ValidationError(f"the param day is {asked['day']!r:.80}, not a date such as 2026-10-02") from None
-        due = min(run.run_after, datetime.combine(day - offset, time.max, zone))
+def request_of(feed: Feed, context: Any) -> RunRequest:
+    """Read what a run asks for from a task's context."""
+    run = context["dag_run"]
+    params = dict(context.get("params") or {}) | (run.conf or {})
+    kind = str(getattr(run.run_type, "value", run.run_type))
+    source = feed.source
+    if params.get("day"):
+        day = _parse_day(params["day"])
+        period = source.pattern.period_of(day)
+        due = min(run.run_after, Period(day).first_run_day(source.day_offset).last_moment(feed.timezone))
+        files = None
     else:
-        as_typed = due.astimezone(_site_zone())
-        bare_date = kind == "manual" and context.get("logical_date") and as_typed.time() == time()
-        day = (as_typed if bare_date else due.astimezone(zone)).date() + offset
-    return Request(
-        day=feed.source.pattern.period_of(day).start,
+        due = context.get("logical_date") or run.run_after
+        is_typed = kind == "manual" and bool(context.get("logical_date"))
+        period = Period.of_run(_day_of_run(feed, due, is_typed), source.day_offset, source.pattern.period_length)
+        files = _named_files(context, params)
+    return RunRequest(
+        day=period.start,
         due=due,
         started=run.start_date or datetime.now(UTC),
         kind=kind,
-        files=None if asked.get("day") else _named_files(context, asked),
-        options=LoadOptions(**{name: asked.get(name) is True for name in ("reload", "accept", "force")}),
+        files=files,
+        options=LoadOptions(**{name: params.get(name) is True for name in ("reload", "accept", "force")}),
     )
 
 
+def _parse_day(param: object) -> date:
+    try:
+        return date.fromisoformat(str(param))
+    except ValueError:
+        raise ValidationError(f"the param day is {param!r:.80}, not a date such as 2026-10-02") from None
+
+
+def _day_of_run(feed: Feed, moment: datetime, is_typed: bool) -> date:
+    """Return a run's day in the feed's zone. A bare date that a person has typed means that date in any zone."""
+    as_typed = moment.astimezone(_site_zone())
+    if is_typed and as_typed.time() == time():
+        return as_typed.date()
+    return moment.astimezone(ZoneInfo(feed.timezone)).date()
+
+
 def missing_day_key(feed: Feed) -> str:
-    """The XCom by which `find_file` has the run fail only after the late files of earlier days have loaded."""
+    """Name the XCom by which `find_file` has the run fail only after the late files of earlier days have loaded."""
     return f"missing_day_of_{feed.name}"
 
 
 def _site_zone() -> ZoneInfo | None:
-    """The zone in which Airflow reads a bare date. None is the system's."""
+    """Return the zone in which Airflow reads a bare date. None is the system's."""
     name = conf.get("core", "default_timezone")
-    return None if name == "system" else ZoneInfo("UTC" if name.lower() == "utc" else name)
+    if name == "system":
+        return None
+    return ZoneInfo("UTC" if name.lower() == "utc" else name)
 
 
-def _named_files(context: Any, asked: dict[str, Any]) -> list[str] | None:
-    events = [event for events in (context.get("triggering_asset_events") or {}).values() for event in events]
-    payloads = [(event.extra or {}).get("payload") for event in events]
-    lists = [it["files"] for it in (asked, *payloads) if isinstance(it, dict) and it.get("files") is not None]
-    if not all(isinstance(files, list) and all(isinstance(path, str) for path in files) for files in lists):
-        raise ValidationError("`files` must be a list of paths under the feed's root")
-    problems = [str(it["problem"]) for it in payloads if isinstance(it, dict) and it.get("problem")]
-    if problems and not any(lists):  # the trigger cannot look at the root
+def _named_files(context: Any, params: dict[str, Any]) -> list[str] | None:
+    """Collect the paths in the run's params and in the events that started it. Return None if none has `files`."""
+    payloads = _event_payloads(context)
+    lists = [message["files"] for message in (params, *payloads) if message.get("files") is not None]
+    paths: list[str] = []
+    for files in lists:
+        if not isinstance(files, list) or not all(isinstance(path, str) for path in files):
+            raise ValidationError("`files` must be a list of paths under the feed's root")
+        paths += files
+    problems = [str(payload["problem"]) for payload in payloads if payload.get("problem")]
+    if problems and not paths:  # the trigger cannot read the root
         raise FeedError(problems[0])
-    return list(dict.fromkeys(path for files in lists for path in files)) if lists else None
+    return list(dict.fromkeys(paths)) if lists else None
+
+
+def _event_payloads(context: Any) -> list[dict[str, Any]]:
+    payloads = []
+    for events in (context.get("triggering_asset_events") or {}).values():
+        for event in events:
+            payload = (event.extra or {}).get("payload")
+            if isinstance(payload, dict):
+                payloads.append(payload)
+    return payloads
 
 
 @contextmanager
-def failing_for_good() -> Iterator[None]:
-    """What a person must look at is not retried."""
+def no_retry_if_permanent() -> Iterator[None]:
+    """Fail the task without a retry on an error that only a person can mend."""
     try:
         yield
     except (ValidationError, FeedError) as error:

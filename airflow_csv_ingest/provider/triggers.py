@@ -1,4 +1,4 @@
-"""What runs in the triggerer. Listing and the database block, so each look goes to a thread."""
+"""What runs in the triggerer. Listing and the database block, so each scan goes to a thread."""
 
 import asyncio
 import contextvars
@@ -16,8 +16,8 @@ from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.provider.waiting import Wait
 
-MAX_LOOKS = 8
-MAX_LOOKS_AT_A_SERVER = 3
+MAX_SCANS = 8
+MAX_SCANS_AT_A_SERVER = 3
 
 # Seconds.
 ANNOUNCE_AGAIN_AFTER = 3600
@@ -30,13 +30,13 @@ PAUSE_FOR_A_PERSON = 600
 T = TypeVar("T")
 
 
-def portable(feed: Feed) -> dict[str, Any]:
-    """The triggerer may not have the feed file. Its keys travel instead, unless the root holds a secret."""
+def serialize_feed(feed: Feed) -> dict[str, Any]:
+    """Pack a feed's keys for the triggerer, which may not have its file. If the root has a secret, send the path."""
     secret = redacted(feed.source.root) != feed.source.root
     return {"path": feed.path and str(feed.path), "keys": None if secret else feed.shown_yaml()}
 
 
-def _restored(feed: dict[str, Any]) -> Feed:
+def _deserialize_feed(feed: dict[str, Any]) -> Feed:
     path = Path(feed["path"] or "feed.yaml")
     return Feed.from_text(feed["keys"], path) if feed["keys"] else Feed.from_yaml(path)
 
@@ -46,17 +46,22 @@ class DayTrigger(BaseTrigger):
 
     def __init__(self, feed: dict[str, Any], wait: dict[str, Any]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.feed, self.wait = feed, wait
+        self.feed = feed
+        self.wait = wait
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         return f"{__name__}.DayTrigger", {"feed": self.feed, "wait": self.wait}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        feed, wait = _restored(self.feed), Wait(**self.wait)
+        feed = _deserialize_feed(self.feed)
+        wait = Wait(**self.wait)
         poll = feed.source.poll.total_seconds()
         try:
-            while not (answer := await _in_thread(feed, partial(wait.look, feed))).over:
-                await asyncio.sleep(min(poll, answer.pause or poll))
+            while True:
+                result = await _in_thread(feed, partial(wait.poll, feed))
+                if result.done:
+                    break
+                await asyncio.sleep(min(poll, result.pause or poll))
         except IngestError as error:  # the sensor will meet it too, and fail or retry as its kind says
             self.log.warning("%s", error)
             await asyncio.sleep(poll)
@@ -77,13 +82,13 @@ class ArrivalTrigger(BaseEventTrigger):
         return f"{__name__}.ArrivalTrigger", {"feed": self.feed}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        feed = _restored(self.feed)
+        feed = _deserialize_feed(self.feed)
         poll = feed.source.poll.total_seconds()
         announced: dict[str, float] = {}
         outage = _Outage()
         while True:
             try:
-                runs, next_due = await _in_thread(feed, partial(_look, feed, announced))
+                runs, next_due = await _in_thread(feed, partial(_find_unannounced, feed, announced))
             except IngestError as error:
                 self.log.error("%s: %s", feed.name, error)
                 if outage.is_time_to_report(error):
@@ -97,7 +102,7 @@ class ArrivalTrigger(BaseEventTrigger):
 
 
 class _Outage:
-    """The looks that have failed since the last good one."""
+    """The scans that have failed since the last good one."""
 
     def __init__(self) -> None:
         self._began: float | None = None
@@ -118,39 +123,42 @@ class _Outage:
         return is_time
 
 
-async def _in_thread(feed: Feed, look: Callable[[], T]) -> T:
-    """Run a look in one of our own threads. A hung store must not use up those that all triggers share."""
+async def _in_thread(feed: Feed, scan: Callable[[], T]) -> T:
+    """Run a scan in one of our own threads. A hung store must not use up those that all triggers share."""
     from airflow_csv_ingest.arrival.store.opening import server_of
 
     loop = asyncio.get_running_loop()
-    async with _turns_at(server_of(feed), loop):
-        return await loop.run_in_executor(_threads(), contextvars.copy_context().run, look)
+    async with _limit_for(server_of(feed), loop):
+        return await loop.run_in_executor(_threads(), contextvars.copy_context().run, scan)
 
 
 @cache
 def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_LOOKS, thread_name_prefix="csv-ingest")
+    return ThreadPoolExecutor(MAX_SCANS, thread_name_prefix="csv-ingest")
 
 
 @cache
-def _turns_at(server: str, loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
-    return asyncio.Semaphore(MAX_LOOKS_AT_A_SERVER)
+def _limit_for(server: str, loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+    return asyncio.Semaphore(MAX_SCANS_AT_A_SERVER)
 
 
-def _look(feed: Feed, announced: dict[str, float]) -> tuple[list[list[str]], float | None]:
+def _find_unannounced(feed: Feed, announced: dict[str, float]) -> tuple[list[list[str]], float | None]:
     """Return the paths for each run to start, and the seconds until time alone may finish another file."""
-    from airflow_csv_ingest.arrival.announcing import batches, version_of
+    from airflow_csv_ingest.arrival.announcing import announcement_id, batches
     from airflow_csv_ingest.provider.connections import open_inbox
 
     with open_inbox(feed) as (inbox, _):
-        look = inbox.look()
-        if not look.files and not look.others:
+        scan = inbox.scan()
+        if not scan.files and not scan.others:
             inbox.store.require_root()
     now = time.monotonic()
-    new = {version_of(feed, found): found for found in look.new}
-    for version, when in list(announced.items()):
-        if version not in new or now - when > ANNOUNCE_AGAIN_AFTER:
-            del announced[version]
-    fresh = [found for version, found in new.items() if version not in announced]
-    announced.update(dict.fromkeys(new.keys() - announced.keys(), now))
-    return [[found.path for found in batch] for batch in batches(fresh)], look.next_due
+    ready = {announcement_id(feed, file): file for file in scan.ready}
+    for key, when in list(announced.items()):
+        if key not in ready or now - when > ANNOUNCE_AGAIN_AFTER:
+            del announced[key]
+    unannounced = []
+    for key, file in ready.items():
+        if key not in announced:
+            announced[key] = now
+            unannounced.append(file)
+    return [[file.path for file in batch] for batch in batches(unannounced)], scan.next_due

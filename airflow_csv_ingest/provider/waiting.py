@@ -1,4 +1,4 @@
-"""One look for a run's files, shared by the sensor and the trigger that it defers to."""
+"""Waiting for a run's files, shared by the sensor and the trigger that it defers to."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -8,41 +8,50 @@ from airflow_csv_ingest.feed import Feed
 
 
 @dataclass(frozen=True)
-class Answer:
-    over: bool
+class PollResult:
+    done: bool
     """Whether to stop waiting, with or without files."""
-    account: str
+    explanation: str
     files: list[str] = field(default_factory=list)
     seen_a_file: bool = False
     """Of the run's own day, finished or not."""
     pause: float | None = None
+    """Seconds until time alone may finish a file."""
 
 
 @dataclass(frozen=True)
 class Wait:
     day: date
     deadline: datetime
-    last_call: datetime
+    extended_deadline: datetime
     """Past the deadline, a file that only has to stay unchanged is waited for until then."""
     look_back: bool
-    again: bool
+    retry_failed: bool
 
-    def look(self, feed: Feed) -> Answer:
+    def poll(self, feed: Feed) -> PollResult:
+        """Search once for the day's files, and decide whether to go on waiting."""
         from airflow_csv_ingest.arrival.search import search_day
         from airflow_csv_ingest.provider.connections import open_inbox
 
         now = datetime.now(UTC)
         try:
-            with open_inbox(feed) as (inbox, conn):
-                search = search_day(inbox, conn, self.day, self.look_back, self.again)
+            with open_inbox(feed) as (inbox, _):
+                search = search_day(inbox, self.day, self.look_back, self.retry_failed)
         except TemporaryError as error:
             if now >= self.deadline:
                 raise
-            return Answer(False, str(error))
-        settling = [it.waiting.seconds for it in search.unfinished if it.waiting and it.waiting.seconds]
-        complete = bool(search.finished) and not search.unfinished
-        if not complete and now < (self.last_call if settling else self.deadline):
-            return Answer(False, search.account, pause=min(settling, default=None))
-        ready = search.brought_along + search.finished
-        files = ready + search.unfinished if ready else []  # `load` takes what it can, and fails for the rest
-        return Answer(True, search.account, [it.path for it in files], bool(search.finished or search.unfinished))
+            return PollResult(done=False, explanation=str(error))
+        seconds_left = [file.waiting.seconds for file in search.unfinished if file.waiting and file.waiting.seconds]
+        deadline = self.extended_deadline if seconds_left else self.deadline
+        is_complete = bool(search.finished) and not search.unfinished
+        if not is_complete and now < deadline:
+            return PollResult(done=False, explanation=search.explanation, pause=min(seconds_left, default=None))
+        files = search.late_files + search.finished
+        if files:
+            files += search.unfinished  # `load` takes what it can, and fails for the rest
+        return PollResult(
+            done=True,
+            explanation=search.explanation,
+            files=[file.path for file in files],
+            seen_a_file=bool(search.finished or search.unfinished),
+        )

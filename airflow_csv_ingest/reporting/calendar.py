@@ -1,40 +1,63 @@
 """On which days a feed expects a file, and by when."""
 
 from collections.abc import Collection
-from datetime import date, datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from datetime import date, datetime, timedelta
 
 from croniter import croniter
 
 from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.feed.period import Period
 
-WEEKS_TO_LEARN_FROM = 4
+DAYS_TO_LEARN_FROM = 28
 
 
-def due_times(feed: Feed, days: list[date], delivered: Collection[date]) -> dict[date, datetime]:
-    """`delivered` are the feed's latest days with a file, which show the habits of a feed that has no schedule."""
-    zone, source = ZoneInfo(feed.timezone), feed.source
-    cron = source.expected or (None if feed.schedule.startswith("on_") else feed.schedule)
-    offset = timedelta(days=source.day_offset)
+def last_days(count: int, until: date) -> list[date]:
+    """Return `count` days in a row, of which `until` is the last."""
+    last = Period(until)
+    return [period.start for period in last.shifted(1 - count).through(last)]
+
+
+def due_times(feed: Feed, days: list[date], loaded_days: Collection[date]) -> dict[date, datetime]:
+    """Return when each day's file is due. Days that expect none are left out.
+
+    A feed without a schedule is due when its period ends, on the weekdays that its `loaded_days` show to be usual.
+    """
+    cron = _expected_cron(feed)
+    weekdays = _usual_weekdays(loaded_days)
     due = {}
     for day in days:
-        midnight = datetime.combine(day - offset, time(), zone)
+        period = feed.source.pattern.period_of(day)
+        if period.start != day:
+            continue
         if cron:
-            tick = croniter(cron, midnight - timedelta(seconds=1)).get_next(datetime)
-            if source.pattern.period_of(tick.date() + offset).start == day:
+            tick = _first_tick(feed, cron, period)
+            if Period.of_run(tick.date(), feed.source.day_offset, period.length) == period:
                 due[day] = tick
-        elif source.pattern.period_of(day).start == day and (
-            day.weekday() in _weekdays(delivered) or _monthly(feed, day)
-        ):
-            due[day] = midnight + timedelta(days=31 if _monthly(feed, day) else 1)
+        elif period.length == "month" or day.weekday() in weekdays:
+            due[day] = period.shifted(1).first_run_day(feed.source.day_offset).starts_at(feed.timezone)
     return due
 
 
-def _monthly(feed: Feed, day: date) -> bool:
-    return feed.source.pattern.period_of(day + timedelta(1)).start == day
+def _expected_cron(feed: Feed) -> str | None:
+    if feed.source.expected:
+        return feed.source.expected
+    return None if feed.schedule in ("on_arrival", "on_request") else feed.schedule
 
 
-def _weekdays(delivered: Collection[date]) -> set[int]:
-    lately = [day for day in delivered if max(delivered) - day < timedelta(weeks=WEEKS_TO_LEARN_FROM)]
-    too_new_to_tell = not lately or max(lately) - min(lately) < timedelta(days=6)
-    return set(range(7)) if too_new_to_tell else {day.weekday() for day in lately}
+def _first_tick(feed: Feed, cron: str, period: Period) -> datetime:
+    """Return the first time of a schedule at which a run could load this period."""
+    midnight = period.first_run_day(feed.source.day_offset).starts_at(feed.timezone)
+    tick: datetime = croniter(cron, midnight - timedelta(seconds=1)).get_next(datetime)
+    return tick
+
+
+def _usual_weekdays(loaded_days: Collection[date]) -> set[int]:
+    """Return the weekdays on which files have come lately, or all of them before there is a week to go by."""
+    every_weekday = set(range(7))
+    if not loaded_days:
+        return every_weekday
+    latest = max(loaded_days)
+    recent = set(loaded_days) & set(last_days(DAYS_TO_LEARN_FROM, latest))
+    if min(recent) > Period(latest).shifted(-6).start:
+        return every_weekday
+    return {day.weekday() for day in recent}

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_csv_ingest.arrival import Inbox, LedgerMemory, Store
-from airflow_csv_ingest.arrival.watching import Loading
+from airflow_csv_ingest.arrival.watch import FileLoader
 from devtools.stores import ftp_server, s3_client, s3_server, sftp_server
 
 
@@ -17,7 +17,7 @@ def poll(site):
     def poll():
         ledger = "select file, status from csv_ingest.loads order by id"
         before = site.sql(ledger) if site.value("select to_regclass('csv_ingest.loads')") else []
-        loading = Loading(lambda feed: site.conn)
+        loading = FileLoader(lambda feed: site.conn)
         with closing(loading.open_store(site.feed)) as store:
             loading(site.feed, store, threading.Event())
         return site.sql(ledger)[len(before) :] if site.value("select to_regclass('csv_ingest.loads')") else []

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from airflow_csv_ingest.arrival.intake import take_in
+from airflow_csv_ingest.arrival.loading import load_files
 from tests.site import ID_AND_V, numbered
 
 NAME, WINDOW = "t-2026-10-01.csv", 1.0
@@ -86,11 +86,11 @@ def test_an_overwrite_during_the_load_commits_nothing_and_moves_nothing(site, in
                $$ begin perform pg_sleep(0.6); return null; end $$;
            create trigger slow after insert on t execute function slow()"""
     )
-    found = inbox().look().new
+    found = inbox().scan().ready
     (overwrite := threading.Timer(0.4, site.write, ["id,v\n1,partial\n"])).start()
-    [taken] = take_in(inbox(), found, site.conn)
+    [outcome] = load_files(inbox(), found, site.conn)
     overwrite.join()
-    assert "changed" in taken.result.error and site.rows() == [] and (site.root / NAME).exists()
+    assert "changed" in outcome.result.error and site.rows() == [] and (site.root / NAME).exists()
 
 
 def test_a_marker_with_a_fixed_name_vouches_for_what_was_there_before_it(site, poll):
@@ -137,16 +137,36 @@ def test_an_idle_poll_opens_no_file(site, poll, monkeypatch):
     assert poll() == []
 
 
-def test_a_chmod_neither_renews_a_marker_nor_spoils_one(site, poll):
+@pytest.fixture
+def marked(site):
+    """A finished file and its marker."""
     site.define(ID_AND_V, source={"ready": "marker", "stable_for": "0s"})
-    file, marker = site.write("id,v\n1,a\n2,a\n"), site.write("", name="t-2026-10-01.done")
+    file = site.write("id,v\n1,a\n2,a\n")
+    marker = site.write("", name="t-2026-10-01.done")
     time.sleep(TICK)
+    return file, marker
+
+
+def test_a_chmod_of_a_file_does_not_spoil_its_marker(marked, poll):
+    file, _ = marked
     file.chmod(0o640)
     assert poll() == LOADED
+
+
+def test_a_chmod_does_not_renew_a_marker(site, marked, poll):
+    _, marker = marked
+    poll()
     site.write("id,v\n1,b\n")
     time.sleep(TICK)
     marker.chmod(0o640)
     assert poll() == []
+
+
+def test_a_chmod_of_a_loaded_file_and_its_marker_leaves_it_finished(marked, poll, inbox):
+    poll()
+    for path in marked:
+        path.chmod(0o640)
+    assert [file.waiting for file in inbox().scan().files] == [None]
 
 
 def test_a_chmod_does_not_make_a_stale_packed_copy_a_correction(site, poll):

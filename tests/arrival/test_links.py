@@ -41,7 +41,7 @@ def test_a_link_out_of_the_root_is_not_followed(site, poll, source, outside, cap
     assert poll() == []
     assert f"{link!r} is passed over: it is a link that leads out of the root" in caplog.text
     store = Store.of(site.feed)
-    assert store.state(path) is None
+    assert store.info(path) is None
     with store.fetched(path, 1000) as open_file, pytest.raises((FileNotFoundError, TemporaryError)):
         open_file()
 
@@ -70,7 +70,7 @@ def test_nothing_is_written_through_a_link(site, source, outside):
     (site.root / "done").symlink_to("../outside")
     (site.root / "reason.txt").symlink_to(f"../outside/{NAME}")
     with pytest.raises(FeedError, match=r"source\.archive"):
-        store.move("a.csv", "done/2026/a.csv", store.state("a.csv").stamp)
+        store.move("a.csv", "done/2026/a.csv", store.info("a.csv").version)
     store.write("reason.txt", "refused")
     assert {path.name: path.read_text() for path in outside.iterdir()} == {NAME: ROWS}
 

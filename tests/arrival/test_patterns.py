@@ -4,7 +4,7 @@ import pytest
 
 from airflow_csv_ingest import ValidationError
 from airflow_csv_ingest.arrival import Inbox, Memory, Store
-from airflow_csv_ingest.arrival.listing import require_own
+from airflow_csv_ingest.arrival.listing import require_feed_path
 from airflow_csv_ingest.feed import FilePattern
 
 DAY = date(2026, 10, 2)
@@ -62,7 +62,7 @@ def test_temporary_excluded_and_put_away_files_are_passed_over(site, inbox):
     ]:
         site.write("", name=name)
     (site.root / "x" / "loop").symlink_to(site.root)
-    assert sorted(found.path for found in inbox().look().files) == ["a.csv", "x/y/b.csv"]
+    assert sorted(file.path for file in inbox().scan().files) == ["a.csv", "x/y/b.csv"]
 
 
 def test_only_folders_that_can_match_are_listed(site):
@@ -72,9 +72,9 @@ def test_only_folders_that_can_match_are_listed(site):
     store, listed = Store.of(site.feed), []
     store.list = lambda folder, wanted, list=store.list: listed.append(folder) or list(folder, wanted)
     inbox = Inbox(site.feed, store, Memory())
-    assert [found.path for found in inbox.look([DAY]).files] == ["north/2026/10/02/a.csv"]
+    assert [file.path for file in inbox.scan([DAY]).files] == ["north/2026/10/02/a.csv"]
     assert listed == ["", "north/2026/10/02"]
-    assert len(inbox.look().files) == 3
+    assert len(inbox.scan().files) == 3
 
 
 @pytest.mark.parametrize(
@@ -82,6 +82,6 @@ def test_only_folders_that_can_match_are_listed(site):
 )
 def test_a_path_from_outside_must_be_the_feeds_own(site, path):
     source = site.define(source={"file": "**/*.csv", "archive": "done"}).feed.source
-    assert require_own(source, "x/a.csv")
+    assert require_feed_path(source, "x/a.csv")
     with pytest.raises(ValidationError):
-        require_own(source, path)
+        require_feed_path(source, path)

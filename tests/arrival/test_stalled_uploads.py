@@ -102,8 +102,8 @@ def test_archiving_a_fixed_name_does_not_look_at_each_earlier_version(site, poll
         site.write("", name=f"done/{name}")
     site.write("id,v\n1,a\n", name="t.csv")
     store_type, looks = type(Store.of(site.feed)), []
-    state = store_type.state
-    monkeypatch.setattr(store_type, "state", lambda store, path: looks.append(path) or state(store, path))
+    state = store_type.info
+    monkeypatch.setattr(store_type, "info", lambda store, path: looks.append(path) or state(store, path))
     poll()
     assert (site.root / "done/t~300.csv").read_text() == "id,v\n1,a\n"
     assert len(looks) < 20

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
-from airflow_csv_ingest import TemporaryError
+from airflow_csv_ingest import FeedError, TemporaryError
 from airflow_csv_ingest.arrival import Store
 from airflow_csv_ingest.arrival.store.opening import open_store
 
@@ -47,7 +47,7 @@ def test_files_that_are_not_wanted_are_only_named(store):
     store.write("a.csv", "a")
     store.write("b.txt", "b")
     listing = store.list("", wanted=lambda name: name.endswith(".csv"))
-    assert listing.files == {"a.csv": store.state("a.csv")}
+    assert listing.files == {"a.csv": store.info("a.csv")}
     assert listing.others == ["b.txt"]
 
 
@@ -69,27 +69,27 @@ def test_feeds_share_the_reading_of_a_local_folder_and_still_see_each_change(sit
 def test_a_copy_takes_only_a_free_name(store):
     store.write("a.csv", "first")
     store.write("b.csv", "second")
-    assert store.copy("a.csv", "x/y/a.csv", store.state("a.csv").stamp)
-    assert not store.copy("b.csv", "x/y/a.csv", store.state("b.csv").stamp)
+    assert store.copy("a.csv", "x/y/a.csv", store.info("a.csv").version)
+    assert not store.copy("b.csv", "x/y/a.csv", store.info("b.csv").version)
     assert text(store, "a.csv") == text(store, "x/y/a.csv") == "first"
     assert list(store.list("x/y").files) == ["a.csv"]
 
 
 def test_another_version_is_neither_copied_nor_removed(store):
     store.write("a.csv", "old")
-    old = store.state("a.csv").stamp
+    old = store.info("a.csv").version
     store.write("a.csv", "newer")
     assert not store.copy("a.csv", "x/a.csv", old)
     assert not store.list("x").files
     store.remove("a.csv", old)
     assert text(store, "a.csv") == "newer"
-    store.remove("a.csv", store.state("a.csv").stamp)
-    assert store.state("a.csv") is None
+    store.remove("a.csv", store.info("a.csv").version)
+    assert store.info("a.csv") is None
 
 
 def test_a_move_leaves_only_the_moved_file(store):
     store.write("a b.csv", "first")
-    assert store.move("a b.csv", "x/y/a b.csv", store.state("a b.csv").stamp)
+    assert store.move("a b.csv", "x/y/a b.csv", store.info("a b.csv").version)
     assert store.list("") == ({}, ["x"], [])
     assert text(store, "x/y/a b.csv") == "first"
 
@@ -97,14 +97,14 @@ def test_a_move_leaves_only_the_moved_file(store):
 def test_an_upload_during_a_copy_leaves_no_copy(store, monkeypatch):
     store.write("a.csv", "old")
     upload_before(monkeypatch, store, "_request_copy" if store.has_buckets else "_copy_bytes", store)
-    assert not store.copy("a.csv", "x/a.csv", store.state("a.csv").stamp)
+    assert not store.copy("a.csv", "x/a.csv", store.info("a.csv").version)
     assert not any(store.list("x"))
 
 
 def test_an_upload_after_the_last_check_is_not_removed(store, monkeypatch):
     store.write("a.csv", "old")
     upload_before(monkeypatch, store, last_step_of_a_delete(store), store)
-    store.remove("a.csv", store.state("a.csv").stamp)
+    store.remove("a.csv", store.info("a.csv").version)
     assert list(store.list("").files) == ["a.csv"]
     assert text(store, "a.csv") == "newer"
 
@@ -112,7 +112,7 @@ def test_an_upload_after_the_last_check_is_not_removed(store, monkeypatch):
 def test_an_upload_after_the_last_check_is_not_moved(store, monkeypatch):
     store.write("a.csv", "old")
     upload_before(monkeypatch, store, last_step_of_a_delete(store), store)
-    assert not store.move("a.csv", "x/a.csv", store.state("a.csv").stamp)
+    assert not store.move("a.csv", "x/a.csv", store.info("a.csv").version)
     assert text(store, "a.csv") == "newer"
     assert not any(store.list("x"))
 
@@ -121,9 +121,9 @@ def test_a_move_to_another_filesystem_keeps_the_modification_time(site):
     store = Store.of(site.feed)
     os.utime(site.write("first", name="a.csv"), (1e9, 1e9))
     with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
-        assert store.move("a.csv", f"{elsewhere}/x/a.csv", store.state("a.csv").stamp)
+        assert store.move("a.csv", f"{elsewhere}/x/a.csv", store.info("a.csv").version)
         assert os.listdir(f"{elsewhere}/x") == ["a.csv"]
-        assert store.state(f"{elsewhere}/x/a.csv").modified == 1e9
+        assert store.info(f"{elsewhere}/x/a.csv").modified == 1e9
     assert not any(store.list(""))
 
 
@@ -135,7 +135,7 @@ def test_a_copy_that_breaks_off_leaves_nothing(site, monkeypatch):
     store.write("a.csv", "first")
     monkeypatch.setattr(os, "fsync", fill_the_disk)
     with pytest.raises(TemporaryError, match="No space"):
-        store.copy("a.csv", "x/a.csv", store.state("a.csv").stamp)
+        store.copy("a.csv", "x/a.csv", store.info("a.csv").version)
     assert not any(store.list("x"))
 
 
@@ -153,16 +153,31 @@ def store_that_copies_in_the_background(site, protocol):
     return store
 
 
+@pytest.mark.parametrize(
+    ("error", "kind"), [(OSError("no access"), FeedError), (OSError(errno.EIO, "Forbidden: a.csv"), TemporaryError)]
+)
+def test_a_refusal_by_google_is_told_by_its_type_and_not_by_its_words(site, error, kind):
+    class Files(MemoryFileSystem):
+        protocol = "gs"
+
+        def ls(self, path, **options):
+            raise error
+
+    store = open_store(site.define(source={"root": "memory://drop"}).feed, filesystem=Files)
+    with pytest.raises(kind):
+        store.list("")
+
+
 def test_the_original_stays_if_its_copy_is_not_complete(site):
     store = store_that_copies_in_the_background(site, "oss")
     with pytest.raises(TemporaryError, match="not complete"):
-        store.move("a.csv", "x/a.csv", store.state("a.csv").stamp)
+        store.move("a.csv", "x/a.csv", store.info("a.csv").version)
     assert text(store, "a.csv") == "first"
-    assert store.state("x/a.csv") is None
+    assert store.info("x/a.csv") is None
 
 
 def test_azure_is_trusted_neither_to_show_only_finished_files_nor_to_copy(site):
     store = store_that_copies_in_the_background(site, ("abfs", "az", "abfss"))
-    assert not store.objects
-    assert store.copy("a.csv", "x/a.csv", store.state("a.csv").stamp)
+    assert not store.uploads_are_atomic
+    assert store.copy("a.csv", "x/a.csv", store.info("a.csv").version)
     assert text(store, "x/a.csv") == "first"

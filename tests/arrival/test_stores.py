@@ -41,7 +41,7 @@ def test_objects_in_dated_folders_are_put_away_and_found_again(site, poll, inbox
         *(f"archive/2026/10/t-2026-10-01.{end}" for end in ("csv", "manifest.json")),
         *(f"failed/2026/10/t-2026-10-02.{end}" for end in ("csv", "csv.reason.txt", "manifest.json")),
     ]
-    assert [found.place for found in search_day(inbox(), site.conn, date(2026, 10, 1)).finished] == [
+    assert [file.current_path for file in search_day(inbox(), date(2026, 10, 1)).finished] == [
         f"archive/2026/10/{NAME}"
     ]
 
@@ -63,9 +63,9 @@ def test_the_first_run_of_a_backfill_starts_the_window_for_all(site, inbox, sftp
     site.define(ID_AND_V, source={"root": sftp.root, "stable_for": "500ms"})
     site.write("id,v\n1,a\n", day=1)
     site.write("id,v\n1,a\n", day=20)
-    assert search_day(inbox(), site.conn, date(2026, 10, 1)).unfinished
+    assert search_day(inbox(), date(2026, 10, 1)).unfinished
     time.sleep(0.5)
-    assert search_day(inbox(), site.conn, date(2026, 10, 20)).finished
+    assert search_day(inbox(), date(2026, 10, 20)).finished
 
 
 def test_any_fsspec_url_will_do(site, poll):
@@ -122,7 +122,7 @@ def test_over_ftp_a_correction_of_the_same_size_in_the_same_minute_loads(site, p
         os.utime(site.write(f"id,v\n1,{value}\n"), (1.7e9 + second, 1.7e9 + second))
         assert poll() == [(NAME, "loaded")] and poll() == []
         assert site.rows() == [("1", value)]
-    assert Store.of(site.feed).state(NAME).changed == 1.7e9 + 2
+    assert Store.of(site.feed).info(NAME).changed == 1.7e9 + 2
 
 
 def test_an_ftp_server_without_exact_times_is_refused(site, poll):

@@ -94,8 +94,8 @@ def test_a_scheduled_run_brings_no_earlier_day_into_a_filled_table(site, inbox):
     site.define(ID_AND_V, source=RENAME).sql("insert into t values (1, 'shipped')")
     for day in (4, 5):
         site.write("id,v\n1,a\n", day)
-    search = search_day(inbox(), site.conn, date(2026, 10, 5), look_back=True)
-    assert (len(search.finished), search.brought_along) == (1, [])
+    search = search_day(inbox(), date(2026, 10, 5), look_back=True)
+    assert (len(search.finished), search.late_files) == (1, [])
 
 
 def test_adopted_days_are_not_missing(site):
@@ -146,8 +146,8 @@ def test_a_run_for_an_undated_file_first_takes_those_that_came_before(site, inbo
     site.define(ID_AND_V, source=RENAME | {"file": "*.csv"})
     for name in ("1.csv", "2.csv", "3.csv"):
         site.write("id,v\n1,a\n", name=name)
-    files = select_files(inbox(), site.conn, inbox().inspect(["2.csv"]), "event", LoadOptions())
-    assert [found.path for found in files] == ["1.csv", "2.csv"]
+    files = select_files(inbox(), inbox().inspect(["2.csv"]), "event", LoadOptions())
+    assert [file.path for file in files] == ["1.csv", "2.csv"]
 
 
 @pytest.mark.parametrize("ready", ["rename", "manifest"])
@@ -168,20 +168,20 @@ def states(site, *days):
     return [day.state for day in overview(site.conn, site.feed, [date(2026, 10, day) for day in days]).days]
 
 
-@pytest.mark.parametrize("occasion", ["event", "catch-up"])
-def test_a_run_makes_no_first_load_of_a_filled_table_while_an_old_file_is_there(site, inbox, occasion):
+@pytest.mark.parametrize("cause", ["event", "catch-up"])
+def test_a_run_makes_no_first_load_of_a_filled_table_while_an_old_file_is_there(site, inbox, cause):
     site.define(ID_AND_V, source=RENAME).sql("insert into t values (1, 'shipped')")
     site.write("id,v\n1,old\n")
     site.write("id,v\n2,new\n", name=named(site, 0))
     with pytest.raises(ValidationError, match="adopt"):
-        select_files(inbox(), site.conn, inbox().inspect([named(site, 0)]), occasion, LoadOptions(accept=True))
+        select_files(inbox(), inbox().inspect([named(site, 0)]), cause, LoadOptions(accept=True))
 
 
 def test_a_scheduled_run_does_not_take_old_undated_files_for_its_own(site, inbox):
     site.define(ID_AND_V, source=RENAME | {"file": "*.csv"}).sql("insert into t values (1, 'shipped')")
     os.utime(site.write("id,v\n1,old\n", name="a.csv"), (1e9, 1e9))
     with pytest.raises(ValidationError, match="adopt"):
-        select_files(inbox(), site.conn, inbox().look().new, "schedule", LoadOptions())
+        select_files(inbox(), inbox().scan().ready, "schedule", LoadOptions())
 
 
 def test_each_feed_of_a_filled_table_is_adopted_by_itself(site, poll):
@@ -244,8 +244,9 @@ def test_a_refusal_of_an_undated_file_shows_on_an_adopted_day(site):
     assert overview(site.conn, site.feed, [site.feed.today()]).days[0].state == "refused"
 
 
-def test_a_day_loses_its_tick_with_its_rows(site):
-    site.define(ID_AND_V).load("id,v\n1,a\n")
+@pytest.mark.parametrize("mode", ["upsert", "snapshot"])
+def test_a_day_loses_its_tick_with_its_rows(site, mode):
+    site.define(ID_AND_V, target={"mode": mode}).load("id,v\n1,a\n")
     site.sql("truncate t")
     site.load("id,v\n2,a\n", day=2, accept=True)
     assert states(site, 1, 2) == ["none", "loaded"]

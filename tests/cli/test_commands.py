@@ -8,7 +8,8 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from airflow_csv_ingest.reporting.overview import last_days, overview
+from airflow_csv_ingest.reporting.calendar import last_days
+from airflow_csv_ingest.reporting.overview import overview
 from devtools.processes import free_port
 from tests.site import CSV_INGEST, ID_AND_V, csv_ingest, numbered
 
@@ -30,20 +31,23 @@ def test_load_prints_a_summary_and_sends_alarms_to_standard_error(site):
     assert done.returncode == 0 and "1 inserted" in done.stdout and done.stderr.startswith("alarm: ")
 
 
-def test_exit_codes(site):
-    def code(*arguments):
-        done = csv_ingest("load", *arguments)
-        assert "hunter2" not in done.stdout + done.stderr
-        return done.returncode
-
-    feed, file = site.feed_file, site.write("id,v\n1,a\n")
-    assert code(feed, file, "--day", "yesterday") == 2
-    assert code(feed, file, "--dsn", f"postgresql://u:hunter2@127.0.0.1:{free_port()}/db") == 75
-    assert code(feed, site.root / "absent.csv", "--dsn", site.dsn) == 75
-    assert code(feed, file, "--dsn", site.dsn) == 78
-    assert code(feed, file, "--dsn", "postgres//u:hunter2@nowhere") == 78
-    assert code(feed, file) == 78
-    assert code(site.folder / "absent.yaml", file, "--dsn", site.dsn) == 78
+@pytest.mark.parametrize(
+    ("arguments", "exit_code"),
+    [
+        pytest.param(["{feed}", "{file}", "--day", "yesterday"], 2, id="a bad option"),
+        pytest.param(["{feed}", "{file}", "--dsn", "postgresql://u:hunter2@127.0.0.1:{port}/db"], 75, id="no server"),
+        pytest.param(["{feed}", "{file}.absent", "--dsn", "{dsn}"], 75, id="no file"),
+        pytest.param(["{feed}", "{file}", "--dsn", "{dsn}"], 78, id="no table"),
+        pytest.param(["{feed}", "{file}", "--dsn", "postgres//u:hunter2@nowhere"], 78, id="a bad DSN"),
+        pytest.param(["{feed}", "{file}"], 78, id="no DSN"),
+        pytest.param(["{feed}.absent.yaml", "{file}", "--dsn", "{dsn}"], 78, id="no feed file"),
+    ],
+)
+def test_a_failure_has_its_exit_code_and_shows_no_password(site, arguments, exit_code):
+    values = {"feed": site.feed_file, "file": site.write("id,v\n1,a\n"), "dsn": site.dsn, "port": free_port()}
+    done = csv_ingest("load", *(argument.format(**values) for argument in arguments))
+    assert done.returncode == exit_code
+    assert "hunter2" not in done.stdout + done.stderr
 
 
 def test_a_terminal_gets_a_progress_bar(site):
@@ -63,22 +67,49 @@ def test_rejects_are_safe_in_a_spreadsheet(site):
     assert rows == [("3", "'=cmd|x", "2,=cmd|x"), ("4", "'@3", "'@3,\"a;'+1\"")]
 
 
-def test_status_shows_each_state_and_why(site):
+@pytest.fixture
+def status(site):
+    """Runs `status` on five days: loaded, corrected, with an alarm, refused, and without a marker."""
     site.define(ID_AND_V, source={"ready": "marker"}).load("id,v\n1,a\n", day=1)
     site.load("id,v\n1,b\n", day=2)
     site.load("id,v\n1,c\n", day=2)
     site.load("id,v\n1,c\n", day=3)
     site.refusal("id,v\nx,a\n", day=4)
     site.write("id,v\n1,d\n", day=5)
-    status = ["status", site.feed_file, "--dsn", site.dsn, "--until"]
-    done = csv_ingest(*status, "2026-10-05", "--days", 6, "--json")
-    days = json.loads(done.stdout)["days"]
+    return lambda until, *more: csv_ingest("status", site.feed_file, "--dsn", site.dsn, "--until", until, *more)
+
+
+def test_status_shows_each_state_and_why(status):
+    days = json.loads(status("2026-10-05", "--days", 6, "--json").stdout)["days"]
     assert [day["state"] for day in days] == ["none", "loaded", "corrected", "alarm", "refused", "missing"]
-    assert done.returncode == 1 and "line 2" in days[4]["why"] and "has no marker" in days[5]["why"]
-    assert "2026-10-04 refused" in csv_ingest(*status, "2026-10-05").stdout
-    assert csv_ingest(*status, "2026-10-02").returncode == 0
+    assert "line 2" in days[4]["why"] and "has no marker" in days[5]["why"]
+
+
+def test_status_lists_the_troubled_days_under_its_table(status):
+    assert "2026-10-04 refused" in status("2026-10-05").stdout
+
+
+@pytest.mark.parametrize(("until", "exit_code"), [("2026-10-02", 0), ("2026-10-05", 1)])
+def test_status_exits_1_only_when_a_day_needs_a_person(status, until, exit_code):
+    assert status(until).returncode == exit_code
+
+
+def test_status_says_that_the_table_was_emptied(site, status):
     site.sql("truncate t")
-    assert "is empty" in csv_ingest(*status, "2026-10-02").stdout
+    assert "is empty" in status("2026-10-02").stdout
+
+
+def test_status_says_when_it_cannot_see_the_files(site):
+    site.define(ID_AND_V, source={"root": f"ftp://127.0.0.1:{free_port()}/in"}, start_date="2026-10-01")
+    done = csv_ingest("status", site.feed_file, "--dsn", site.dsn, "--until", "2026-10-01")
+    assert "2026-10-01 missing" in done.stdout and "cannot be seen from here" in done.stdout
+
+
+@pytest.mark.parametrize(("now", "state"), [("2026-02-28T23:00Z", "none"), ("2026-03-01T01:00Z", "late")])
+def test_a_monthly_file_without_a_schedule_is_due_when_its_month_ends(site, now, state):
+    site.define(ID_AND_V, source={"file": "{date:%Y-%m}.csv"}, schedule="on_arrival", start_date="2026-02-01")
+    [day] = overview(site.conn, site.feed, [date(2026, 2, 1)], now=datetime.fromisoformat(now)).days
+    assert day.state == state
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from airflow_csv_ingest.arrival.watching import MAX_IDLE_STORES, MAX_VISITS, STORE_PATIENCE_ON_STOP
+from airflow_csv_ingest.arrival.watch.visit import MAX_VISITS
+from airflow_csv_ingest.arrival.watch.watcher import MAX_IDLE_STORES, STORE_PATIENCE_ON_STOP
 from devtools.postgres import Cluster, fresh_database
 from devtools.processes import free_port, running, wait_for
 from devtools.stores import sftp_server
@@ -89,6 +90,9 @@ def test_once_exits_with_what_happened(site):
     drop(site, "id,v\n2,a\n", 2)
     assert [csv_ingest("watch", site.feed_file, "--dsn", site.dsn, "--once").returncode for _ in range(2)] == [65, 0]
     assert site.rows() == [("2", "a")]
+
+
+def test_once_exits_75_without_a_database(site):
     assert csv_ingest("watch", site.feed_file, "--dsn", f"host=127.0.0.1 port={free_port()}", "--once").returncode == 75
 
 

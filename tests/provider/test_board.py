@@ -42,20 +42,35 @@ def get(airflow, path, user=None):
     )
 
 
-def test_every_page_needs_a_login_and_the_right_to_read_its_dag(airflow):
-    assert [get(airflow, page).status_code for page in PAGES] == [401] * 3
-    assert [get(airflow, page, "admin").status_code for page in PAGES] == [200] * 3
-    assert [get(airflow, page, "viewer").status_code for page in PAGES] == [200, 403, 403]
+@pytest.fixture(scope="module")
+def board(airflow):
+    return get(airflow, PAGES[0], "admin").text
+
+
+@pytest.mark.parametrize(("user", "codes"), [(None, [401] * 3), ("admin", [200] * 3), ("viewer", [200, 403, 403])])
+def test_every_page_needs_a_login_and_the_right_to_read_its_dag(airflow, user, codes):
+    assert [get(airflow, page, user).status_code for page in PAGES] == codes
+
+
+def test_the_board_shows_only_the_feeds_that_a_user_may_read(airflow):
     board = get(airflow, PAGES[0], "viewer").text
     assert "load_orders" in board and "payments" not in board
 
 
-def test_one_unreachable_database_costs_only_its_own_row(airflow):
-    board = get(airflow, PAGES[0], "admin").text
-    assert all(
-        f'cell {state}" role' in board for state in ("loaded", "corrected", "late", "missing", "refused", "alarm")
-    )
-    assert "connection failed" in board and "hunter2pw" not in board and "unknown key" in board
+@pytest.mark.parametrize("state", ["loaded", "corrected", "late", "missing", "refused", "alarm"])
+def test_the_board_shows_each_state_although_one_database_is_down(board, state):
+    assert f'cell {state}" role' in board
+
+
+def test_an_unreachable_database_is_named_without_its_password(board):
+    assert "connection failed" in board and "hunter2pw" not in board
+
+
+def test_a_broken_feed_shows_its_error(board):
+    assert "unknown key" in board
+
+
+def test_a_feeds_page_says_that_its_database_is_unreachable(airflow):
     assert "connection failed" in get(airflow, "/csv-ingest/dags/load_depot", "admin").text
 
 

@@ -156,7 +156,7 @@ def test_looks_at_s3_keep_no_filesystem(site, connections, s3):
     before = filesystems()
     for _ in range(5):
         with connections.open_inbox(site.feed) as (inbox, _):
-            assert inbox.look().files == []
+            assert inbox.scan().files == []
     assert filesystems() <= before + 1
 
 
@@ -165,7 +165,7 @@ class EnoughPausesError(Exception):
 
 
 def events_and_pauses(triggers, feed, monkeypatch):
-    """Let an `on_arrival` trigger look three times, without really pausing."""
+    """Let an `on_arrival` trigger scan three times, without really pausing."""
     events = []
     pauses = []
 
@@ -179,7 +179,7 @@ def events_and_pauses(triggers, feed, monkeypatch):
                 raise EnoughPausesError
 
     async def listen():
-        async for event in triggers.ArrivalTrigger(triggers.portable(feed)).run():
+        async for event in triggers.ArrivalTrigger(triggers.serialize_feed(feed)).run():
             events.append(event.payload)
 
     monkeypatch.setattr(triggers, "asyncio", Asyncio())

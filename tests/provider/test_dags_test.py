@@ -3,6 +3,8 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -38,29 +40,52 @@ def test_the_provider_is_listed(deployment):
     assert "airflow-csv-ingest" in deployment.airflow.run("providers", "list", "-o", "plain").stdout
 
 
-def test_a_day_loads_and_is_published_once_and_reports_metrics(deployment):
+@pytest.fixture(scope="module")
+def first_run(deployment):
+    """One day of the feed `york`. Gives the states of the tasks, and the metrics that they sent."""
     deployment.feed("york", "timezone: America/New_York", "ready: rename, archive: done")
     deployment.drop("york", "2026-10-02.csv", "1,secret-value\n")
+    metrics = b""
     with socket.socket(type=socket.SOCK_DGRAM) as statsd:
         statsd.bind(("127.0.0.1", 0))
-        metrics = {"STATSD_ON": "True", "STATSD_HOST": "127.0.0.1", "STATSD_PORT": str(statsd.getsockname()[1])}
-        env = {f"AIRFLOW__METRICS__{key}": value for key, value in metrics.items()}
-        assert dags_test(deployment, "york", "2026-10-02", **env)[1] == ["success 1"] * 3
-        statsd.settimeout(1)
-        while b"csv_ingest.inserted:1|c" not in statsd.recv(4096):
-            pass
+        settings = {"STATSD_ON": "True", "STATSD_HOST": "127.0.0.1", "STATSD_PORT": str(statsd.getsockname()[1])}
+        env = {f"AIRFLOW__METRICS__{key}": value for key, value in settings.items()}
+        _, tasks = dags_test(deployment, "york", "2026-10-02", **env)
+        statsd.setblocking(False)
+        with suppress(BlockingIOError):
+            while True:
+                metrics += statsd.recv(4096)
+    return SimpleNamespace(tasks=tasks, metrics=metrics)
+
+
+def test_a_day_loads(first_run):
+    assert first_run.tasks == ["success 1"] * 3
+
+
+def test_a_load_reports_metrics(first_run):
+    assert b"csv_ingest.inserted:1|c" in first_run.metrics
+
+
+def test_no_value_of_a_file_gets_into_an_xcom(deployment, first_run):
     assert "secret-value" not in str(metadata(deployment, "select value from xcom_v2"))
+
+
+def test_a_day_is_published_once(deployment, first_run):
     assert dags_test(deployment, "york", "2026-10-02")[1] == ["success 1", "success 1", "skipped 1"]
     [event] = published(deployment, "york")
     assert (event["days"], event["inserted"]) == (["2026-10-02"], 1)
 
 
-def test_a_bad_file_fails_on_its_first_try_and_a_missing_one_at_once(deployment):
+def test_a_bad_file_fails_on_its_first_try(deployment):
     deployment.feed("bad")
     deployment.drop("bad", "2026-10-02.csv", "x,a\n")
     output, tasks = dags_test(deployment, "bad", "2026-10-02")
     assert tasks[1] == "failed 1" and "line 2: column id" in output
-    output, tasks = dags_test(deployment, "bad", "2026-10-03")
+
+
+def test_a_missing_file_of_a_past_day_fails_at_once(deployment):
+    deployment.feed("absent")
+    output, tasks = dags_test(deployment, "absent", "2026-10-03")
     assert tasks[0] == "failed 1" and "Looked for 2026-10-03.csv" in output
 
 
@@ -84,7 +109,7 @@ def test_an_alarm_fails_check_until_it_is_accepted(deployment):
 
 
 @pytest.mark.parametrize("deferred", [False, True])
-def test_find_file_waits_for_a_file_and_keeps_its_own_deadline(deployment, deferred):
+def test_find_file_waits_for_a_file(deployment, deferred):
     name, env = f"wait_{deferred}".lower(), {"AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE": str(deferred)}
     deployment.feed(name, source="stable_for: 3s", file="stock.csv")
     # `dags test` runs a trigger in line, so a deferral shows only in the method that the task will resume with.
@@ -100,9 +125,11 @@ def test_find_file_waits_for_a_file_and_keeps_its_own_deadline(deployment, defer
         output, tasks = dags_test(deployment, name, **env)
     assert waiting.result() == [(deferred,)]
     assert tasks == ["success 1"] * 3 and "still growing" in output
-    if deferred:
-        deployment.feed(name, source="optional: true, wait: 12s", file="never.csv")
-        assert dags_test(deployment, name, **env)[1][0] == "skipped 1"
+
+
+def test_a_deferred_sensor_keeps_its_own_deadline(deployment):
+    deployment.feed("never", source="optional: true, wait: 12s", file="never.csv")
+    assert dags_test(deployment, "never", AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE="True")[1][0] == "skipped 1"
 
 
 def test_connections_stored_in_airflow_serve_the_dag_and_the_command(deployment):

@@ -11,14 +11,16 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_csv_ingest.orders_loader.options import LoadOptions
-from airflow_csv_ingest.provider.runs import Request
+from airflow_csv_ingest.provider.runs import RunRequest
 
 os.environ["AIRFLOW_HOME"] = (_home := tempfile.TemporaryDirectory()).name
 
 from airflow.sdk import CronTriggerTimetable
 from airflow.sdk.exceptions import AirflowFailException
+from airflow.serialization.serialized_objects import DagSerialization
 
 from airflow_csv_ingest import Feed, build_dags
+from airflow_csv_ingest.provider.board.feeds import feed_of
 from airflow_csv_ingest.provider.runs import request_of
 from airflow_csv_ingest.provider.sensor import FindFileSensor
 
@@ -29,37 +31,74 @@ def write(folder, name, more="", root="."):
     (folder / f"{name}.yaml").write_text(FEED.format(name, root) + more)
 
 
-def test_each_feed_gets_three_tasks_and_a_broken_one_costs_only_itself(tmp_path):
+@pytest.fixture
+def dags(tmp_path):
+    """The DAGs of a good feed and two broken ones, by id."""
     write(
         tmp_path, "good", "timezone: Asia/Tokyo\nretries: 4\nairflow: {tags: [sales], default_args: {retry_delay: 90s}}"
     )
     write(tmp_path, "typo", "scedule: x")
     write(tmp_path, "refused", "airflow: {no_such_option: 1}")
-    dags = {dag.dag_id: dag for dag in build_dags(tmp_path, on_failure_callback=print, default_args={"owner": "data"})}
-    good = dags.pop("load_good")
-    assert [(task.task_id, *task.downstream_task_ids) for task in good.tasks] == [
-        ("find_file", "load"),
-        ("load", "check"),
-        ("check",),
-    ]
-    assert (good.max_active_runs, good.tags, list(good.params)) == (
-        1,
-        {"csv-ingest", "sales"},
-        ["day", "reload", "accept", "force"],
-    )
+    return {dag.dag_id: dag for dag in build_dags(tmp_path, on_failure_callback=print, default_args={"owner": "data"})}
+
+
+def test_a_feed_gets_three_tasks_in_a_row(dags):
+    edges = [(task.task_id, *task.downstream_task_ids) for task in dags["load_good"].tasks]
+    assert edges == [("find_file", "load"), ("load", "check"), ("check",)]
+
+
+def test_a_feed_has_one_run_at_a_time_at_the_ticks_of_its_cron(dags):
+    assert dags["load_good"].max_active_runs == 1
+    assert isinstance(dags["load_good"].timetable, CronTriggerTimetable)
+
+
+def test_a_dag_has_the_params_for_a_run_by_hand(dags):
+    assert list(dags["load_good"].params) == ["day", "reload", "accept", "force"]
+
+
+def test_the_feeds_options_are_merged_with_those_for_all_dags(dags):
+    good = dags["load_good"]
+    assert good.tags == {"csv-ingest", "sales"}
     assert {(task.retries, task.retry_delay, task.owner) for task in good.tasks} == {(4, timedelta(seconds=90), "data")}
-    assert isinstance(good.timetable, CronTriggerTimetable) and good.on_failure_callback is print
+    assert good.on_failure_callback is print
+
+
+def test_a_broken_feed_shows_its_error_in_a_dag_of_its_own(dags):
     assert "typo.yaml, line 4: scedule: unknown key; the nearest is 'schedule'" in dags["broken_feed_typo"].doc_md
+
+
+def test_an_option_that_airflow_refuses_fails_a_dag_of_its_own(dags):
     with pytest.raises(AirflowFailException, match=r"refused\.yaml, line 4.*no_such_option"):
         dags["broken_feed_refused"].tasks[0].execute({})
 
 
-def test_a_dag_shows_its_feed_and_no_secret(tmp_path):
+@pytest.fixture
+def dag_with_secrets(tmp_path):
     write(tmp_path, "a", "schedule: on_arrival\nairflow: {params: {token: hunter2}}", root="sftp://me:hunter2@host/in")
     [dag] = build_dags(tmp_path)
-    [asset] = dag.timetable.asset_condition.objects
-    assert "sftp://me:***@host/in" in dag.doc_md
-    assert "hunter2" not in dag.doc_md + json.dumps(asset.watchers[0].trigger.serialize())
+    return dag
+
+
+def test_a_dag_shows_its_feed_and_no_secret(dag_with_secrets):
+    assert "sftp://me:***@host/in" in dag_with_secrets.doc_md
+    assert "hunter2" not in dag_with_secrets.doc_md
+
+
+def test_the_triggerer_is_sent_no_secret(dag_with_secrets):
+    [asset] = dag_with_secrets.timetable.asset_condition.objects
+    assert "hunter2" not in json.dumps(asset.watchers[0].trigger.serialize())
+
+
+def test_the_board_is_sent_the_feed_without_its_secrets(dag_with_secrets):
+    sent = dag_with_secrets.get_task("load").doc_yaml
+    assert "sftp://me:***@host/in" in sent and "hunter2" not in sent
+
+
+def test_the_board_finds_the_feed_whatever_the_dags_docs_say(tmp_path):
+    write(tmp_path, "a")
+    [dag] = build_dags(tmp_path, default_args={"doc_yaml": "other: text"})
+    dag.doc_md = "Rewritten by a cluster policy"
+    assert feed_of(DagSerialization.to_dict(dag)).name == "a"
 
 
 def test_a_task_builds_only_its_own_dag_and_parsing_imports_no_data_library(tmp_path):
@@ -131,10 +170,10 @@ def test_a_run_that_asks_for_the_impossible_fails_for_good(feed, context, cause)
 
 
 @pytest.mark.parametrize(
-    ("kind", "catchup", "days_late", "occasion"),
+    ("kind", "catchup", "days_late", "cause"),
     [("scheduled", True, 5, "catch-up"), ("scheduled", True, 0, "schedule"), ("scheduled", False, 5, "schedule")],
 )
-def test_only_an_overdue_run_of_a_feed_with_catchup_is_a_catch_up(site, kind, catchup, days_late, occasion):
+def test_only_an_overdue_run_of_a_feed_with_catchup_is_a_catch_up(site, kind, catchup, days_late, cause):
     feed, now = site.define(catchup=catchup, start_date="2026-10-01").feed, datetime.now(UTC)
-    request = Request(now.date(), now - timedelta(days_late), now, kind, None, LoadOptions())
-    assert request.occasion(feed) == occasion
+    request = RunRequest(now.date(), now - timedelta(days_late), now, kind, None, LoadOptions())
+    assert request.cause(feed) == cause

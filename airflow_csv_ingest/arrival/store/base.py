@@ -21,10 +21,10 @@ log = logging.getLogger("csv_ingest")
 NOT_THERE = (FileNotFoundError, NotADirectoryError)
 
 
-class State(NamedTuple):
+class FileInfo(NamedTuple):
     size: int
-    stamp: str
-    """Tells this version of the file from any other."""
+    version: str
+    """Tells this version of the file from any other. The ledger stores it, so its spelling must not change."""
     changed: float
     """When it last changed, by the store's clock."""
     modified: float | None = None
@@ -32,22 +32,22 @@ class State(NamedTuple):
 
 
 class Listing(NamedTuple):
-    files: dict[str, State]
+    files: dict[str, FileInfo]
     folders: list[str]
     others: list[str]
     """The names of the files that were not wanted, and of the entries that were passed over."""
 
 
-Wanted = Callable[[str], object]
-"""Tells by a file's name whether its state is needed."""
+NameFilter = Callable[[str], object]
+"""Tells by a file's name whether its info is needed."""
 
 
 class Store(ABC):
     """A folder of files. It serves one thread at a time."""
 
     clock_slack: float | None = None
-    """How far `State.changed` may lag behind our clock. None where an uploader can set it, so it proves nothing."""
-    objects = False
+    """How far `FileInfo.changed` may lag behind our clock. None where an uploader can set it, so it proves nothing."""
+    uploads_are_atomic = False
     """Whether a file is whole as soon as it appears."""
     has_buckets = False
     """Whether a path is a key in a bucket, so that there are no real folders."""
@@ -72,19 +72,21 @@ class Store(ABC):
         """Close the connection, if there is one, without waiting for the server."""
 
     def full(self, path: str) -> str:
+        """Join a path to the root."""
         joined = posixpath.join(self.root, path).rstrip("/") or "/"
         return joined if "://" in joined else posixpath.normpath(joined)
 
-    def of_content(self, stamp: str) -> str:
-        """The part of a stamp that a rename or a chmod leaves as it is."""
-        return stamp
+    def is_same_upload(self, version: str, other: str) -> bool:
+        """Tell whether two versions are one upload, which may have been renamed or given other permissions."""
+        return version == other
 
     def require_root(self) -> None:
+        """Raise MissingRootError if the root is not there."""
         with self._calling():
             if not self._has_root():
                 raise MissingRootError(f"source.root {self.shown} is not there")
 
-    def list(self, folder: str, wanted: Wanted | None = None) -> Listing:
+    def list(self, folder: str, wanted: NameFilter | None = None) -> Listing:
         """List a folder by name. One that is not there is empty."""
         with self._calling(), suppress(*NOT_THERE):
             try:
@@ -95,10 +97,10 @@ class Store(ABC):
                 raise UnreadableFolderError(f"{self.shown}: no permission to read the folder {folder or '.'}") from None
         return Listing({}, [], [])
 
-    def state(self, path: str) -> State | None:
-        """The size and version of a file. None if no file is there."""
+    def info(self, path: str) -> FileInfo | None:
+        """Return the size and version of a file, or None if no file is there."""
         with self._calling(), suppress(*NOT_THERE):
-            return self._state(path)
+            return self._info(path)
         return None
 
     @contextmanager
@@ -109,8 +111,8 @@ class Store(ABC):
 
             def open_download() -> BinaryIO:
                 if not download.exists():
-                    state = self.state(path)
-                    if state and state.size > max_size:
+                    info = self.info(path)
+                    if info and info.size > max_size:
                         raise ValidationError(f"is larger than the limit of {max_size:,} bytes (source.max_size)")
                     with self._calling():
                         self._download(path, download.with_suffix(".part"))
@@ -120,54 +122,55 @@ class Store(ABC):
             yield open_download
 
     def write(self, path: str, text: str) -> None:
+        """Create or replace a small text file."""
         with self._calling():
             self._write(path, text.encode())
 
-    def copy(self, path: str, to: str, stamp: str) -> bool:
+    def copy(self, path: str, to: str, version: str) -> bool:
         """Copy that version of a file to a free name. False, and no copy, if another version or none is there."""
-        state = self._version(path, stamp)
-        if state is None or self.state(to):
+        info = self._info_of_version(path, version)
+        if info is None or self.info(to):
             return False
         with self._calling(), suppress(FileNotFoundError):
-            return self._copy(path, to, state)
+            return self._copy(path, to, info)
         return False
 
-    def move(self, path: str, to: str, stamp: str) -> bool:
+    def move(self, path: str, to: str, version: str) -> bool:
         """Move that version of a file to a free name. False if another version or none is there."""
-        state = self._version(path, stamp)
-        if state is None or self.state(to):
+        info = self._info_of_version(path, version)
+        if info is None or self.info(to):
             return False
         with self._calling(), suppress(FileNotFoundError):
-            return self._move(path, to, state)
+            return self._move(path, to, info)
         return False
 
-    def remove(self, path: str, stamp: str | None = None) -> None:
-        """Remove a file if it is there. With `stamp`, remove only that version."""
+    def remove(self, path: str, version: str | None = None) -> None:
+        """Remove a file if it is there. With `version`, remove only that version."""
         with self._calling(), suppress(*NOT_THERE):
-            if stamp is None:
+            if version is None:
                 self._delete(path)
-            elif self._version(path, stamp):
-                self._delete_version(path, stamp)
+            elif self._info_of_version(path, version):
+                self._delete_version(path, version)
 
     def pass_over(self, path: str, reason: str) -> None:
         """Note and log that a file or folder is left out."""
         self.passed_over[path] = reason
         _warn_once(f"{self.shown}: {path!r} is passed over: {reason}", hour=time.monotonic() // 3600)
 
-    def _version(self, path: str, stamp: str) -> State | None:
-        """The state of the file, if it is still that version."""
-        state = self.state(path)
-        return state if state and state.stamp == stamp else None
+    def _info_of_version(self, path: str, version: str) -> FileInfo | None:
+        """Return the file's info if it is still that version, and else None."""
+        info = self.info(path)
+        return info if info and info.version == version else None
 
-    def _copy(self, path: str, to: str, state: State) -> bool:
+    def _copy(self, path: str, to: str, info: FileInfo) -> bool:
         """Copy to a hidden name, and give the copy its real name once it is known to be right."""
         self._make_folder(posixpath.dirname(to))
         draft = _hidden_name_beside(to)
         done = False
         try:
             self._copy_bytes(path, draft)
-            if self._version(path, state.stamp) and not self.state(to):
-                self._require_whole(draft, state)
+            if self._info_of_version(path, info.version) and not self.info(to):
+                self._require_whole(draft, info)
                 self._rename_entry(draft, to)
                 done = True
         finally:
@@ -176,54 +179,54 @@ class Store(ABC):
                     self._delete(draft)
         return done
 
-    def _require_whole(self, copy: str, original: State) -> None:
-        found = self.state(copy)
+    def _require_whole(self, copy: str, original: FileInfo) -> None:
+        found = self.info(copy)
         if found is None or found.size != original.size:
             raise TemporaryError(f"{self.shown}: the copy {copy} is not complete")
 
-    def _move(self, path: str, to: str, state: State) -> bool:
+    def _move(self, path: str, to: str, info: FileInfo) -> bool:
         self._make_folder(posixpath.dirname(to))
         try:
-            return self._rename(path, to, state.stamp)
+            return self._rename(path, to, info.version)
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
-        return self._copy_then_delete(path, to, state)
+        return self._copy_then_delete(path, to, info)
 
-    def _copy_then_delete(self, path: str, to: str, state: State) -> bool:
-        return self._copy(path, to, state) and self._delete_original(path, to, state.stamp)
+    def _copy_then_delete(self, path: str, to: str, info: FileInfo) -> bool:
+        return self._copy(path, to, info) and self._delete_original(path, to, info.version)
 
-    def _delete_original(self, path: str, copy: str, stamp: str) -> bool:
+    def _delete_original(self, path: str, copy: str, version: str) -> bool:
         """Finish a move. If a new upload has come since the copy, delete the copy instead and return False."""
         try:
-            deleted = self._delete_version(path, stamp)
+            deleted = self._delete_version(path, version)
         except FileNotFoundError:  # another mover has taken it, so this copy may be the only one
             return True
         if not deleted:
             self._delete(copy)
         return deleted
 
-    def _rename(self, path: str, to: str, stamp: str) -> bool:
+    def _rename(self, path: str, to: str, version: str) -> bool:
         """Rename that version. An upload can land just before the rename, so the renamed file is checked."""
         self._rename_entry(path, to)
-        state = self.state(to)
-        if state and self.of_content(state.stamp) == self.of_content(stamp):
+        info = self.info(to)
+        if info and self.is_same_upload(info.version, version):
             return True
-        self._rename_entry(to, f"{to}.overtaken" if self.state(path) else path)
+        self._rename_entry(to, f"{to}.overtaken" if self.info(path) else path)
         return False
 
-    def _delete_version(self, path: str, stamp: str) -> bool:
+    def _delete_version(self, path: str, version: str) -> bool:
         """Delete that version, and return False if another is there. A rename takes it out of an upload's way."""
         hidden = _hidden_name_beside(path)
-        if not self._rename(path, hidden, stamp):
+        if not self._rename(path, hidden, version):
             return False
         self._delete(hidden)
         return True
 
-    def _check_then_delete(self, path: str, stamp: str) -> bool:
+    def _check_then_delete(self, path: str, version: str) -> bool:
         """Do as `_delete_version` does, where a rename is not to be had."""
-        state = self._state(path)
-        if state is None or state.stamp != stamp:
+        info = self._info(path)
+        if info is None or info.version != version:
             return False
         self._delete(path)
         return True
@@ -259,10 +262,10 @@ class Store(ABC):
     def _has_root(self) -> bool: ...
 
     @abstractmethod
-    def _list(self, folder: str, wanted: Wanted) -> Listing: ...
+    def _list(self, folder: str, wanted: NameFilter) -> Listing: ...
 
     @abstractmethod
-    def _state(self, path: str) -> State | None: ...
+    def _info(self, path: str) -> FileInfo | None: ...
 
     @abstractmethod
     def _download(self, path: str, to: Path) -> None: ...

@@ -4,55 +4,55 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
-from airflow_csv_ingest.arrival.store.base import State
+from airflow_csv_ingest.arrival.store.base import FileInfo
 from airflow_csv_ingest.arrival.store.failures import http_status
-from airflow_csv_ingest.arrival.store.filesystem import FsspecStore, state_of
+from airflow_csv_ingest.arrival.store.filesystem import FsspecStore, info_of
 from airflow_csv_ingest.errors import TemporaryError
 
 
 class BucketStore(FsspecStore):
-    objects = True
+    uploads_are_atomic = True
     has_buckets = True
 
     def _has_root(self) -> bool:
         """A prefix without objects does not exist, so only the bucket can be missing."""
         return super()._has_root() or bool(self._call("exists", self.root.partition("/")[0]))
 
-    def _copy(self, path: str, to: str, state: State) -> bool:
-        if not self._copy_object(path, to, state):
+    def _copy(self, path: str, to: str, info: FileInfo) -> bool:
+        if not self._copy_object(path, to, info):
             return False
-        if self._version(path, state.stamp):
+        if self._info_of_version(path, info.version):
             return True
         self._delete(to)
         return False
 
-    def _move(self, path: str, to: str, state: State) -> bool:
-        return self._copy_object(path, to, state) and self._delete_original(path, to, state.stamp)
+    def _move(self, path: str, to: str, info: FileInfo) -> bool:
+        return self._copy_object(path, to, info) and self._delete_original(path, to, info.version)
 
-    def _copy_object(self, path: str, to: str, state: State) -> bool:
+    def _copy_object(self, path: str, to: str, info: FileInfo) -> bool:
         """Copy an object and check the copy. False if the original turns out to have changed."""
-        if not self._request_copy(path, to, state.stamp):
+        if not self._request_copy(path, to, info.version):
             return False
         try:
-            self._require_whole(to, state)
+            self._require_whole(to, info)
         except TemporaryError:
             self.remove(to)
-            if self._version(path, state.stamp):
+            if self._info_of_version(path, info.version):
                 raise
             return False
         return True
 
-    def _request_copy(self, path: str, to: str, stamp: str) -> bool:
+    def _request_copy(self, path: str, to: str, version: str) -> bool:
         """Have the store copy an object. False if it tells that the version is another, or that the name is taken."""
         self._fs.cp_file(self.full(path), self.full(to))
         return True
 
-    def _delete_version(self, path: str, stamp: str) -> bool:
-        info = self._info(path)
-        return state_of(info).stamp == stamp and self._delete_if_unchanged(path, info)
+    def _delete_version(self, path: str, version: str) -> bool:
+        details = self._details(path)
+        return info_of(details).version == version and self._delete_if_unchanged(path, details)
 
-    def _delete_if_unchanged(self, path: str, info: dict[str, Any]) -> bool:
-        """Delete an object, on the condition that it is the one in `info` if the store takes conditions."""
+    def _delete_if_unchanged(self, path: str, details: dict[str, Any]) -> bool:
+        """Delete an object. A store that takes conditions deletes only the one in `details`."""
         self._delete(path)
         return True
 
@@ -77,25 +77,25 @@ class S3Store(BucketStore):
             return False
         return True
 
-    def _request_copy(self, path: str, to: str, stamp: str) -> bool:
-        etag = stamp.rpartition(":")[2]
+    def _request_copy(self, path: str, to: str, version: str) -> bool:
+        etag = version.rpartition(":")[2]
 
         def request() -> None:
             self._fs.cp_file(self.full(path), self.full(to), CopySourceIfMatch=f'"{etag}"', IfNoneMatch="*")
 
         def conditions_hold() -> bool:
-            return bool(self._version(path, stamp)) and not self.state(to)
+            return bool(self._info_of_version(path, version)) and not self.info(to)
 
         return _conditionally(request, conditions_hold, lambda: self._fs.cp_file(self.full(path), self.full(to)))
 
-    def _delete_if_unchanged(self, path: str, info: dict[str, Any]) -> bool:
+    def _delete_if_unchanged(self, path: str, details: dict[str, Any]) -> bool:
         bucket, key, _ = self._fs.split_path(self.full(path))
 
         def request() -> None:
-            self._fs.call_s3("delete_object", Bucket=bucket, Key=key, IfMatch=info["ETag"])
+            self._fs.call_s3("delete_object", Bucket=bucket, Key=key, IfMatch=details["ETag"])
 
         def condition_holds() -> bool:
-            return state_of(self._info(path)).stamp == state_of(info).stamp
+            return info_of(self._details(path)).version == info_of(details).version
 
         return _conditionally(request, condition_holds, lambda: self._delete(path))
 
@@ -118,30 +118,36 @@ def _conditionally(request: Callable[[], None], holds: Callable[[], bool], plain
 
 
 class GoogleStore(BucketStore):
-    def _delete_if_unchanged(self, path: str, info: dict[str, Any]) -> bool:
+    def _means_a_wrong_login(self, error: Exception) -> bool:
+        is_forbidden = type(error) is OSError and error.errno is None  # gcsfs raises a bare OSError for a 403
+        return is_forbidden or super()._means_a_wrong_login(error)
+
+    def _delete_if_unchanged(self, path: str, details: dict[str, Any]) -> bool:
         bucket, key, _ = self._fs.split_path(self.full(path))
         try:
-            self._call("call", "DELETE", "b/{}/o/{}", bucket, key, ifGenerationMatch=info["generation"])
+            self._call("call", "DELETE", "b/{}/o/{}", bucket, key, ifGenerationMatch=details["generation"])
         except FileExistsError:  # what gcsfs makes of a failed condition
             return False
         return True
 
 
 class AzureStore(BucketStore):
-    objects = False  # Data Lake shows a file from its creation on, and a URL does not tell it from plain blobs
+    uploads_are_atomic = (
+        False  # Data Lake shows a file from its creation on, and a URL does not tell it from plain blobs
+    )
 
-    def _request_copy(self, path: str, to: str, stamp: str) -> bool:
+    def _request_copy(self, path: str, to: str, version: str) -> bool:
         """Download and upload. Azure's own copy goes on in the background, and shows an empty blob meanwhile."""
         self._copy_bytes(path, to)
         return True
 
-    def _delete_if_unchanged(self, path: str, info: dict[str, Any]) -> bool:
+    def _delete_if_unchanged(self, path: str, details: dict[str, Any]) -> bool:
         from fsspec.asyn import sync
 
         container, blob, _ = self._fs.split_path(self.full(path))
         client = self._fs.service_client.get_blob_client(container, blob)
         try:
-            sync(self._fs.loop, lambda: client.delete_blob(headers={"If-Match": info["etag"]}))
+            sync(self._fs.loop, lambda: client.delete_blob(headers={"If-Match": details["etag"]}))
         except Exception as error:
             if http_status(error) == HTTPStatus.PRECONDITION_FAILED:
                 return False

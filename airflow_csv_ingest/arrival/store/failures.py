@@ -51,8 +51,6 @@ def refuses_credentials(error: BaseException | None) -> bool:
         return True
     if http_status(error) in (401, 403) or _s3_code(error) in _CREDENTIAL_CODES:
         return True
-    if type(error) is OSError and str(error).startswith("Forbidden:"):  # gcsfs keeps nothing else of a 403
-        return True
     return refuses_credentials(error.__cause__)
 
 

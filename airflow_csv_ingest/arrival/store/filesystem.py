@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_csv_ingest.arrival.store import timeouts
-from airflow_csv_ingest.arrival.store.base import Listing, State, Store, Wanted
+from airflow_csv_ingest.arrival.store.base import FileInfo, Listing, NameFilter, Store
 from airflow_csv_ingest.arrival.store.failures import refuses_credentials
 
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "modify", "created")
@@ -26,28 +26,28 @@ class FsspecStore(Store):
             return False
         return True
 
-    def _list(self, folder: str, wanted: Wanted) -> Listing:
+    def _list(self, folder: str, wanted: NameFilter) -> Listing:
         listing = Listing({}, [], [])
         here = self.full(folder)
         self._fs.invalidate_cache()
-        for info in self._call("ls", here, detail=True):
-            place = info["name"].rstrip("/")
+        for details in self._call("ls", here, detail=True):
+            place = details["name"].rstrip("/")
             name = posixpath.basename(place)
             if name in (".", "..") or place == here:
                 continue
-            if info["type"] == "directory":
+            if details["type"] == "directory":
                 listing.folders.append(name)
             elif wanted(name):
-                listing.files[name] = state_of(info)
+                listing.files[name] = info_of(details)
             else:
                 listing.others.append(name)
         return listing
 
-    def _state(self, path: str) -> State | None:
-        info = self._info(path)
-        return None if info["type"] == "directory" else state_of(info)
+    def _info(self, path: str) -> FileInfo | None:
+        details = self._details(path)
+        return None if details["type"] == "directory" else info_of(details)
 
-    def _info(self, path: str) -> dict[str, Any]:
+    def _details(self, path: str) -> dict[str, Any]:
         self._fs.invalidate_cache()
         return dict(self._call("info", self.full(path)))
 
@@ -72,8 +72,8 @@ class FsspecStore(Store):
     def _delete(self, path: str) -> None:
         self._call("rm_file", self.full(path))
 
-    def _delete_version(self, path: str, stamp: str) -> bool:
-        return self._check_then_delete(path, stamp)  # fsspec's `mv` may be a copy
+    def _delete_version(self, path: str, version: str) -> bool:
+        return self._check_then_delete(path, version)  # fsspec's `mv` may be a copy
 
     def _means_a_wrong_login(self, error: Exception) -> bool:
         return refuses_credentials(error)
@@ -86,12 +86,12 @@ class FsspecStore(Store):
         return timeouts.wait_for(call, self._fs.loop, timeouts.CALL_TIMEOUT, progress)
 
 
-def state_of(info: dict[str, Any]) -> State:
-    """Read a file's state from what fsspec tells of it. Each filesystem has its own keys."""
-    when = next((info[key] for key in _TIME_KEYS if info.get(key) is not None), 0)
+def info_of(details: dict[str, Any]) -> FileInfo:
+    """Read a file's info from what fsspec tells of it. Each filesystem has its own keys."""
+    when = next((details[key] for key in _TIME_KEYS if details.get(key) is not None), 0)
     if isinstance(when, str):
         when = float(when) if when.replace(".", "").isdigit() else datetime.fromisoformat(when)
     changed = when.timestamp() if isinstance(when, datetime) else float(when)
-    tag = str(info.get("ETag") or info.get("etag") or "").strip('"')
+    tag = str(details.get("ETag") or details.get("etag") or "").strip('"')
     # A listing and a single look can give one time to different precisions.
-    return State(info["size"] or 0, f"{info['size']}:{int(changed) if tag else changed}:{tag}", changed)
+    return FileInfo(details["size"] or 0, f"{details['size']}:{int(changed) if tag else changed}:{tag}", changed)

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from airflow_csv_ingest.arrival.store.base import Listing, State, Store, Wanted
+from airflow_csv_ingest.arrival.store.base import FileInfo, Listing, NameFilter, Store
 from airflow_csv_ingest.errors import FeedError, IngestError
 
 _UNKNOWN_COMMAND = ("500", "501", "502", "504")
@@ -61,7 +61,7 @@ class FtpStore(Store):
             return False
         return True
 
-    def _list(self, folder: str, wanted: Wanted) -> Listing:
+    def _list(self, folder: str, wanted: NameFilter) -> Listing:
         listing = Listing({}, [], [])
         for entry in self._entries(self.full(folder)):
             if entry.kind == "folder":
@@ -71,15 +71,15 @@ class FtpStore(Store):
             elif entry.kind == "link":
                 self.pass_over(posixpath.join(folder, entry.name), "it is a link, and FTP cannot check where it leads")
                 listing.others.append(entry.name)
-            elif state := self._state_of(entry):
-                listing.files[entry.name] = state
+            elif info := self._info_of(entry):
+                listing.files[entry.name] = info
         return listing
 
-    def _state(self, path: str) -> State | None:
+    def _info(self, path: str) -> FileInfo | None:
         """Read it from a listing. Other commands may give the time to another precision, and they follow links."""
         folder, name = posixpath.split(self.full(path))
         entry = next((it for it in self._entries(folder) if it.name == name and it.kind == "file"), None)
-        return self._state_of(entry) if entry else None
+        return self._info_of(entry) if entry else None
 
     def _enter(self, place: str) -> None:
         """Make a folder the current one. FTP has one answer for a missing and a forbidden folder; its parent tells."""
@@ -98,7 +98,7 @@ class FtpStore(Store):
         try:
             entries = tuple(self._entries_here())
         except ftplib.error_perm as error:
-            if str(error).startswith(_NO_SUCH_FILE):
+            if _reply_code(error) == _NO_SUCH_FILE:
                 raise PermissionError(errno.EACCES, str(error), place) from None
             raise
         return tuple(entry for entry in entries if entry.name not in (".", ".."))
@@ -109,7 +109,7 @@ class FtpStore(Store):
                 yield from filter(None, map(_read_facts, self._lines("MLSD")))
                 return
             except ftplib.error_perm as error:
-                if not str(error).startswith(_UNKNOWN_COMMAND):
+                if _reply_code(error) not in _UNKNOWN_COMMAND:
                     raise
                 self._has_mlsd = False
         for line in self._lines("LIST"):
@@ -124,8 +124,8 @@ class FtpStore(Store):
         self._ftp.retrbinary(command, data.extend)
         return tuple(line.decode(self._ftp.encoding, "surrogateescape") for line in data.splitlines() if line.strip())
 
-    def _state_of(self, entry: _Entry) -> State | None:
-        """Give the state of a file in the current folder. LIST has only minutes or days, so MDTM is asked."""
+    def _info_of(self, entry: _Entry) -> FileInfo | None:
+        """Give the info of a file in the current folder. LIST has only minutes or days, so MDTM is asked."""
         try:
             with _as_file_errors():
                 modified = entry.modified or self._ftp.voidcmd(f"MDTM {entry.name}").split()[1]
@@ -138,7 +138,7 @@ class FtpStore(Store):
                 "be missed. Ask its owner to allow MLSD, or MDTM and SIZE"
             ) from None
         changed = datetime.strptime(modified[:14], "%Y%m%d%H%M%S").replace(tzinfo=UTC).timestamp()
-        return State(size, f"{size}:{float(modified)}:", changed)
+        return FileInfo(size, f"{size}:{float(modified)}:", changed)
 
     def _download(self, path: str, to: Path) -> None:
         with _as_file_errors(), to.open("wb") as file:
@@ -173,7 +173,7 @@ class FtpStore(Store):
 
     def _require_file(self, path: str) -> None:
         """Tell a missing file from a forbidden one, for which FTP has the same answer."""
-        if self._state(path) is None:
+        if self._info(path) is None:
             raise FileNotFoundError(errno.ENOENT, "No such file", path)
 
 
@@ -182,12 +182,17 @@ def refuses_login(error: Exception) -> bool:
     return isinstance(error, ftplib.error_perm)
 
 
+def _reply_code(error: ftplib.error_perm) -> str:
+    """Return the three digits with which every FTP reply starts."""
+    return str(error)[:3]
+
+
 @contextmanager
 def _as_file_errors() -> Iterator[None]:
     try:
         yield
     except ftplib.error_perm as error:
-        if str(error).startswith(_NO_SUCH_FILE):
+        if _reply_code(error) == _NO_SUCH_FILE:
             raise FileNotFoundError(errno.ENOENT, str(error)) from None
         raise
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from airflow_csv_ingest.arrival.store.base import NOT_THERE, Listing, State, Store, Wanted
+from airflow_csv_ingest.arrival.store.base import NOT_THERE, FileInfo, Listing, NameFilter, Store
 from airflow_csv_ingest.errors import FeedError
 
 LEADS_OUT = "it is a link that leads out of the root"
@@ -24,7 +24,7 @@ class LinkOutOfRootError(FileNotFoundError):
 class StoreWithLinks(Store):
     """Resolves each path before it is used. A `place` is a full path on the store."""
 
-    def _list(self, folder: str, wanted: Wanted) -> Listing:
+    def _list(self, folder: str, wanted: NameFilter) -> Listing:
         vars(self).pop("_real_root", None)  # the root may be a link that has been changed since the last look
         try:
             place = self._resolve_folder(folder)
@@ -32,11 +32,11 @@ class StoreWithLinks(Store):
             self.pass_over(folder, LEADS_OUT)
             raise
         listing = Listing({}, [], [])
-        for name in self._scan(place, wanted, listing):
+        for name in self._read_entries(place, wanted, listing):
             self._add_link(listing, posixpath.join(folder, name), wanted)
         return listing
 
-    def _add_link(self, listing: Listing, path: str, wanted: Wanted) -> None:
+    def _add_link(self, listing: Listing, path: str, wanted: NameFilter) -> None:
         """Enter a link as the file or folder that it leads to, or else pass it over."""
         name = posixpath.basename(path)
         try:
@@ -44,8 +44,8 @@ class StoreWithLinks(Store):
                 if not self._leads_back(path):
                     listing.folders.append(name)
                 return
-            if wanted(name) and (state := self._state(path)):
-                listing.files[name] = state
+            if wanted(name) and (info := self._info(path)):
+                listing.files[name] = info
                 return
         except LinkOutOfRootError:
             self.pass_over(path, LEADS_OUT)
@@ -58,18 +58,18 @@ class StoreWithLinks(Store):
         target = self._resolve_folder(link)
         return any(_is_within(self._real(self.full(str(above))), target) for above in PurePosixPath(link).parents)
 
-    def _state(self, path: str) -> State | None:
+    def _info(self, path: str) -> FileInfo | None:
         return self._stat(self._resolve_file(path))
 
-    def _move(self, path: str, to: str, state: State) -> bool:
+    def _move(self, path: str, to: str, info: FileInfo) -> bool:
         if self._is_link(self._resolve_entry(path)):  # under another name, it would lead elsewhere
-            return self._copy_then_delete(path, to, state)
-        return super()._move(path, to, state)
+            return self._copy_then_delete(path, to, info)
+        return super()._move(path, to, info)
 
-    def _delete_version(self, path: str, stamp: str) -> bool:
+    def _delete_version(self, path: str, version: str) -> bool:
         if self._is_link(self._resolve_entry(path)):
-            return self._check_then_delete(path, stamp)
-        return super()._delete_version(path, stamp)
+            return self._check_then_delete(path, version)
+        return super()._delete_version(path, version)
 
     def _make_folder(self, folder: str) -> None:
         """Make the missing folders one by one, each in a folder that has been checked."""
@@ -122,7 +122,7 @@ class StoreWithLinks(Store):
         return False
 
     @abstractmethod
-    def _scan(self, place: str, wanted: Wanted, listing: Listing) -> tuple[str, ...]:
+    def _read_entries(self, place: str, wanted: NameFilter, listing: Listing) -> tuple[str, ...]:
         """Enter a folder's files and folders in the listing, and return the names of its links."""
 
     @abstractmethod
@@ -130,8 +130,8 @@ class StoreWithLinks(Store):
         """Resolve all the links in a place. A loop leads nowhere, so it is a FileNotFoundError."""
 
     @abstractmethod
-    def _stat(self, place: str) -> State | None:
-        """Give the state of a regular file, and None for anything else. No link is followed."""
+    def _stat(self, place: str) -> FileInfo | None:
+        """Give the info of a regular file, and None for anything else. No link is followed."""
 
     @abstractmethod
     def _is_link(self, place: str) -> bool: ...

@@ -11,14 +11,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from airflow_csv_ingest.arrival.store.base import Listing, State, Wanted
+from airflow_csv_ingest.arrival.store.base import FileInfo, Listing, NameFilter
 from airflow_csv_ingest.arrival.store.links import LinkOutOfRootError, StoreWithLinks
+from airflow_csv_ingest.arrival.store.mounts import network_mount_of
 from airflow_csv_ingest.orders_loader.delivery import local_stamp
 
-_SHARE_TYPES = ("nfs", "cifs", "smb", "fuse", "9p", "ceph", "gluster", "lustre", "afs", "virtiofs", "drvfs")
 # Seconds.
 _COARSEST_TIME_STEP = 2
-_SHARE_NAMES_FOR = 5
+_CACHE_NAMES_FOR = 5
+_NETWORK_CLOCK_SLACK = 86400
 
 
 class _Names(NamedTuple):
@@ -30,15 +31,15 @@ class _Names(NamedTuple):
 class LocalStore(StoreWithLinks):
     def __init__(self, root: str, shown: str) -> None:
         super().__init__(root, shown)
-        on_a_share = share_of(os.path.realpath(root)) is not None
-        self.clock_slack = 86400 if on_a_share else 0  # there, the change time comes from another machine's clock
+        self.clock_slack = _NETWORK_CLOCK_SLACK if network_mount_of(os.path.realpath(root)) else 0
 
     @contextmanager
     def fetched(self, path: str, max_size: int) -> Iterator[Callable[[], BinaryIO]]:
         yield lambda: self._open(path)
 
-    def of_content(self, stamp: str) -> str:
-        return stamp.rpartition(":")[0]
+    def is_same_upload(self, version: str, other: str) -> bool:
+        """Compare the size and the modification time. The last part, the change time, also moves on a chmod."""
+        return version.rpartition(":")[0] == other.rpartition(":")[0]
 
     def _open(self, path: str) -> BinaryIO:
         """Open a file, and then check that no link has taken the place of it or of a folder above it."""
@@ -54,7 +55,7 @@ class LocalStore(StoreWithLinks):
             raise
         return file
 
-    def _scan(self, place: str, wanted: Wanted, listing: Listing) -> tuple[str, ...]:
+    def _read_entries(self, place: str, wanted: NameFilter, listing: Listing) -> tuple[str, ...]:
         names = self._names(place)
         listing.folders.extend(names.folders)
         for name in names.files:
@@ -62,8 +63,8 @@ class LocalStore(StoreWithLinks):
                 listing.others.append(name)
                 continue
             with suppress(FileNotFoundError):  # moved since the folder was read
-                if state := self._stat(f"{place}/{name}"):
-                    listing.files[name] = state
+                if info := self._stat(f"{place}/{name}"):
+                    listing.files[name] = info
         return names.links
 
     def _names(self, place: str) -> _Names:
@@ -72,7 +73,7 @@ class LocalStore(StoreWithLinks):
         is_settled = self.clock_slack == 0 and time.time() - found.st_ctime > _COARSEST_TIME_STEP
         if not is_settled:  # a further change might get the same time
             return _read_names(place)
-        return _recent_names(place, version=(found.st_ino, found.st_ctime_ns, time.monotonic() // _SHARE_NAMES_FOR))
+        return _recent_names(place, version=(found.st_ino, found.st_ctime_ns, time.monotonic() // _CACHE_NAMES_FOR))
 
     def _real(self, place: str) -> str:
         try:
@@ -82,9 +83,9 @@ class LocalStore(StoreWithLinks):
                 raise FileNotFoundError(errno.ENOENT, error.strerror, place) from None
             raise
 
-    def _stat(self, place: str) -> State | None:
+    def _stat(self, place: str) -> FileInfo | None:
         found = os.lstat(place)
-        return _state_of(found) if stat.S_ISREG(found.st_mode) else None
+        return _info_of(found) if stat.S_ISREG(found.st_mode) else None
 
     def _is_link(self, place: str) -> bool:
         return os.path.islink(place)
@@ -121,22 +122,6 @@ class LocalStore(StoreWithLinks):
         os.remove(self._resolve_entry(path))
 
 
-def share_of(folder: str) -> str | None:
-    """Give the mount point of the network share that holds a folder, or None. The share itself is not touched."""
-    try:
-        lines = Path("/proc/mounts").read_text(errors="replace").splitlines()
-    except OSError:
-        return folder  # it may be on one
-    types = {}
-    for line in lines:
-        _, mount_point, kind, *_ = line.split()
-        types[mount_point.replace("\\040", " ")] = kind
-    for above in map(str, (folder, *Path(folder).parents)):
-        if above in types:
-            return above if types[above].startswith(_SHARE_TYPES) else None
-    return None
-
-
 def _read_names(place: str) -> _Names:
     files = []
     folders = []
@@ -157,8 +142,8 @@ def _recent_names(place: str, version: object) -> _Names:
     return _read_names(place)
 
 
-def _state_of(found: os.stat_result) -> State:
-    return State(found.st_size, local_stamp(found), found.st_ctime, found.st_mtime)
+def _info_of(found: os.stat_result) -> FileInfo:
+    return FileInfo(found.st_size, local_stamp(found), found.st_ctime, found.st_mtime)
 
 
 def _open_without_waiting(place: str, flags: int) -> int:

@@ -1,13 +1,14 @@
 """Choosing the kind of store for a feed's root, and connecting to it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from airflow_csv_ingest.arrival.store.base import Store
 from airflow_csv_ingest.arrival.store.failures import refuses_credentials, translated
-from airflow_csv_ingest.arrival.store.local import LocalStore, share_of
+from airflow_csv_ingest.arrival.store.local import LocalStore
+from airflow_csv_ingest.arrival.store.mounts import network_mount_of
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.secrets import redacted
@@ -58,7 +59,7 @@ def server_of(feed: Feed) -> str:
     try:
         root = feed.root
         if is_local(root):
-            return share_of(root.rpartition("://")[2]) or root
+            return network_mount_of(root.rpartition("://")[2]) or root
         return urlsplit(root).netloc.rpartition("@")[2]
     except (FeedError, ValueError):  # opening it will say what is wrong
         return feed.name
@@ -77,25 +78,33 @@ def _open_sftp(root: str, shown: str, login: "Callable[[], SshLogin] | None", ho
 def _open_filesystem(root: str, shown: str, secrets: tuple[str, ...], filesystem: Callable[[], Any] | None) -> Store:
     import fsspec
 
-    from airflow_csv_ingest.arrival.store import buckets
-    from airflow_csv_ingest.arrival.store.filesystem import FsspecStore
-    from airflow_csv_ingest.arrival.store.ftp import FtpStore
-
     if filesystem:
         fs = filesystem()
         fs.clear_instance_cache()  # fsspec would keep each one for ever, and providers give no way to skip that
     else:
         fs, _ = fsspec.url_to_fs(root, skip_instance_cache=True)
-    kinds: dict[str, type[FsspecStore | FtpStore]] = {
+    protocols = [fs.protocol] if isinstance(fs.protocol, str) else fs.protocol
+    store_class = _store_class(protocols)
+    return store_class(fs, fs._strip_protocol(root), shown, secrets)
+
+
+def _store_class(protocols: Iterable[str]) -> Callable[[Any, str, str, tuple[str, ...]], Store]:
+    """Choose the store for an fsspec filesystem. A new kind of store gets a line here."""
+    from airflow_csv_ingest.arrival.store import buckets
+    from airflow_csv_ingest.arrival.store.filesystem import FsspecStore
+    from airflow_csv_ingest.arrival.store.ftp import FtpStore
+
+    by_protocol: dict[str, type[FsspecStore | FtpStore]] = {
         "s3": buckets.S3Store,
         "gs": buckets.GoogleStore,
         "abfs": buckets.AzureStore,
         "oss": buckets.BucketStore,
         "ftp": FtpStore,
     }
-    protocols = [fs.protocol] if isinstance(fs.protocol, str) else fs.protocol
-    kind = next((kinds[protocol] for protocol in protocols if protocol in kinds), FsspecStore)
-    return kind(fs, fs._strip_protocol(root), shown, secrets)
+    for protocol in protocols:
+        if protocol in by_protocol:
+            return by_protocol[protocol]
+    return FsspecStore
 
 
 def _needs_a_person(error: Exception) -> bool:

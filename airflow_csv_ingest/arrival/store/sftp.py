@@ -14,7 +14,7 @@ from asyncssh.constants import FILEXFER_TYPE_DIRECTORY, FILEXFER_TYPE_REGULAR, F
 from fsspec.asyn import get_loop
 
 from airflow_csv_ingest.arrival.store import timeouts
-from airflow_csv_ingest.arrival.store.base import NOT_THERE, Listing, State, Wanted
+from airflow_csv_ingest.arrival.store.base import NOT_THERE, FileInfo, Listing, NameFilter
 from airflow_csv_ingest.arrival.store.host_keys import HostKeyCheck
 from airflow_csv_ingest.arrival.store.links import StoreWithLinks
 from airflow_csv_ingest.arrival.store.ssh_login import SshLogin
@@ -72,7 +72,7 @@ class SftpStore(StoreWithLinks):
     def _note_progress(self, *_: object) -> None:
         self._progress += 1
 
-    def _scan(self, place: str, wanted: Wanted, listing: Listing) -> tuple[str, ...]:
+    def _read_entries(self, place: str, wanted: NameFilter, listing: Listing) -> tuple[str, ...]:
         links = []
         for entry in self._run(self._read_folder(place)):
             name = str(entry.filename)
@@ -81,7 +81,7 @@ class SftpStore(StoreWithLinks):
             elif entry.attrs.type == FILEXFER_TYPE_DIRECTORY:
                 listing.folders.append(name)
             elif entry.attrs.type == FILEXFER_TYPE_REGULAR and wanted(name):
-                listing.files[name] = _state_of(entry.attrs)
+                listing.files[name] = _info_of(entry.attrs)
             else:
                 listing.others.append(name)
         return tuple(links)
@@ -100,9 +100,9 @@ class SftpStore(StoreWithLinks):
         except asyncssh.SFTPFailure as error:  # what some servers make of a loop
             raise PermissionError(errno.EACCES, error.reason) from None
 
-    def _stat(self, place: str) -> State | None:
+    def _stat(self, place: str) -> FileInfo | None:
         found = self._run(self._sftp.lstat(place))
-        return _state_of(found) if found.type == FILEXFER_TYPE_REGULAR else None
+        return _info_of(found) if found.type == FILEXFER_TYPE_REGULAR else None
 
     def _is_link(self, place: str) -> bool:
         return self._run(self._sftp.lstat(place)).type == FILEXFER_TYPE_SYMLINK
@@ -180,6 +180,6 @@ def _as_file_errors() -> Iterator[None]:
         raise PermissionError(errno.EACCES, "Permission denied") from None
 
 
-def _state_of(found: asyncssh.SFTPAttrs) -> State:
+def _info_of(found: asyncssh.SFTPAttrs) -> FileInfo:
     modified = float(found.mtime or 0)
-    return State(found.size or 0, f"{found.size}:{modified}:", modified)
+    return FileInfo(found.size or 0, f"{found.size}:{modified}:", modified)

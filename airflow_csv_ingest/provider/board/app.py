@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from importlib.resources import files
 from itertools import islice
@@ -19,10 +20,13 @@ from airflow_csv_ingest.orders_loader.database import translated
 from airflow_csv_ingest.orders_loader.ledger import Ledger
 from airflow_csv_ingest.provider.board.feeds import known_feeds, overviews
 from airflow_csv_ingest.provider.connections import connect
-from airflow_csv_ingest.reporting.overview import SYMBOLS, last_days, recent_loads
+from airflow_csv_ingest.reporting.calendar import last_days
+from airflow_csv_ingest.reporting.days import SYMBOLS
+from airflow_csv_ingest.reporting.queries import recent_loads
 from airflow_csv_ingest.reporting.rejects import read_rejects, rejects_csv
 
-LOADS_SHOWN, REJECTS_SHOWN = 100, 50
+LOADS_SHOWN = 100
+REJECTS_SHOWN = 50
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; frame-ancestors 'self'",
     "X-Content-Type-Options": "nosniff",
@@ -48,14 +52,16 @@ def feed_page(request: Request, dag_id: str, days: DayCount = 30) -> Response:
     feed = _feed(dag_id)
     shown = last_days(days, feed.today())
     [report] = overviews([feed], shown)
-    loads, rejects = [], []
+    loads = []
+    rejects = []
     try:
         with translated(), closing(connect(feed.target.conn_id)) as conn:
-            if ledger := Ledger.find(conn, feed):
+            ledger = Ledger.find(conn, feed)
+            if ledger:
                 loads = recent_loads(ledger, LOADS_SHOWN)
                 rejects = list(islice(read_rejects(ledger, page=REJECTS_SHOWN), REJECTS_SHOWN))
     except IngestError as error:
-        report.problem = str(error)
+        report = replace(report, problem=str(error))
     return _page(request, "feed.html", days=shown, report=report, loads=loads, rejects=rejects)
 
 

@@ -1,0 +1,157 @@
+"""Listing a feed's files, each with what the ledger says of it and whether it is finished."""
+
+import posixpath
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from operator import methodcaller
+
+from airflow_csv_ingest.arrival.listing import Exclusions, is_valid_text, list_folders, require_feed_path
+from airflow_csv_ingest.arrival.memory import LedgerState, Memory
+from airflow_csv_ingest.arrival.readiness import unfinished_files
+from airflow_csv_ingest.arrival.sidecars import judged_versions, sidecar_path, sidecar_template
+from airflow_csv_ingest.arrival.source_file import SourceFile, in_load_order
+from airflow_csv_ingest.arrival.store import FileInfo, NameFilter, Store
+from airflow_csv_ingest.feed import Feed, NameMatch
+from airflow_csv_ingest.orders_loader.ledger.files import Verdict
+
+_Listed = tuple[NameMatch, FileInfo, FileInfo | None]
+"""What the store tells of a path: what its name says, its info, and that of its sidecar."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    files: list[SourceFile]
+    others: list[str]
+    """Paths that were seen and did not match."""
+
+    @property
+    def pending(self) -> list[SourceFile]:
+        """The files that are still to be loaded, finished or not."""
+        return [file for file in self.files if not file.verdict and not file.passed_over]
+
+    @property
+    def ready(self) -> list[SourceFile]:
+        """The pending files that are finished, in the order of loading."""
+        return in_load_order(file for file in self.pending if not file.waiting)
+
+    @property
+    def next_due(self) -> float | None:
+        """Seconds until time alone may finish a file."""
+        return min((file.waiting.seconds for file in self.files if file.waiting and file.waiting.seconds), default=None)
+
+
+class Scanner:
+    def __init__(self, feed: Feed, store: Store, memory: Memory) -> None:
+        self._feed = feed
+        self._source = feed.source
+        self._store = store
+        self._memory = memory
+
+    def scan(self, days: Collection[date] | None) -> Scan:
+        """List the feed's files. With `days`, dated files of other days are left out."""
+        listed, others = self._list(days)
+        # Files of all days are checked, so that each run of a backfill starts `stable_for` for the others.
+        files = self._assess(listed, check_passed_over=days is not None)
+        if days is not None:
+            files = [file for file in files if file.match.day is None or file.match.day in days]
+        return Scan(files, others)
+
+    def inspect(self, paths: Iterable[str]) -> list[SourceFile]:
+        """Return the files at these paths that are there. A path that is not the feed's is refused."""
+        listed: dict[str, _Listed] = {}
+        for path in dict.fromkeys(paths):
+            match = require_feed_path(self._source, path)
+            info = self._store.info(path)
+            if info:
+                listed[path] = (match, info, self._store.info(sidecar_path(self._source, path)))
+        return self._assess(listed, check_passed_over=True)
+
+    def _list(self, days: Collection[date] | None) -> tuple[dict[str, _Listed], list[str]]:
+        """Walk the folders, and return the feed's files by path, and the paths of all other files."""
+        pattern = self._source.pattern
+        exclusions = Exclusions(self._source)
+        listed: dict[str, _Listed] = {}
+        others: list[str] = []
+        for folder, listing in list_folders(self._store, "", pattern.text, days, exclusions, self._name_filter()):
+            prefix = f"{folder}/" if folder else ""
+            others += [prefix + name for name in listing.others] if prefix else listing.others
+            sidecar_names = self._sidecar_names(listing.files)
+            for name, info in listing.files.items():
+                path = prefix + name
+                match = pattern.match(path)
+                if match and name not in sidecar_names and is_valid_text(path) and not exclusions.covers(path):
+                    sidecar = self._find_sidecar(path, listing.files) if sidecar_names else None
+                    listed[path] = (match, info, sidecar)
+                else:
+                    others.append(path)
+        return listed, others
+
+    def _name_filter(self) -> NameFilter:
+        """Make a quick test of a name's start, so that feeds which share a folder do not pay for each other's files."""
+        file_start = self._source.pattern.name_start
+        before_field, field, _ = posixpath.basename(sidecar_template(self._source)).partition("{")
+        sidecar_start = before_field + file_start if field else before_field
+        return methodcaller("startswith", (file_start, sidecar_start))
+
+    def _sidecar_names(self, names: Collection[str]) -> set[str]:
+        """Return the names that the sidecars of these files would have, or nothing if surely none is there."""
+        template = sidecar_template(self._source)
+        ending = template.rpartition("}")[2]
+        if "/" not in template and not any(name.endswith(ending) for name in names):
+            return set()
+        return {sidecar_path(self._source, name) for name in names}
+
+    def _find_sidecar(self, path: str, same_folder: Mapping[str, FileInfo]) -> FileInfo | None:
+        """Find a file's sidecar, without a further call to the store if it lies in the same folder."""
+        folder, name = posixpath.split(sidecar_path(self._source, path))
+        if folder == posixpath.dirname(path):
+            return same_folder.get(name)
+        return self._store.info(posixpath.join(folder, name))
+
+    def _assess(self, listed: Mapping[str, _Listed], check_passed_over: bool) -> list[SourceFile]:
+        """Ask the ledger about each file, and check whether those without a verdict are finished."""
+        ledger = self._memory.state(listed)
+        today = self._feed.today()
+        files = [self._with_verdict(path, entry, ledger, today) for path, entry in listed.items()]
+        to_check = [file for file in files if not file.verdict and (check_passed_over or not file.passed_over)]
+        waiting = unfinished_files(self._source, self._store, self._memory, to_check)
+        if not waiting:
+            return files
+        return [file._replace(waiting=waiting.get(file.path)) if not file.verdict else file for file in files]
+
+    def _with_verdict(self, path: str, listed: _Listed, ledger: LedgerState, today: date) -> SourceFile:
+        """Join what the store tells of a file with what the ledger does."""
+        match, info, sidecar = listed
+        verdict = ledger.verdicts.get(path)
+        if verdict is None:
+            passed_over = self._is_early(match.day, today) or self._is_before_the_feed(match.day, ledger)
+            return SourceFile(path, match, info, sidecar, passed_over=passed_over)
+        if not _is_on_this_version(verdict, info, sidecar):
+            passed_over = self._is_early(match.day, today)
+            return SourceFile(path, match, info, sidecar, earlier_verdict=verdict, passed_over=passed_over)
+        if verdict.lapsed:
+            passed_over = self._is_early(match.day, today)
+            return SourceFile(path, match, info, sidecar, expired_refusal=verdict, passed_over=passed_over)
+        return SourceFile(path, match, info, sidecar, verdict)
+
+    def _is_early(self, day: date | None, today: date) -> bool:
+        return day is not None and self._source.pattern.period_of(day).is_early(today, self._source.day_offset)
+
+    def _is_before_the_feed(self, day: date | None, ledger: LedgerState) -> bool:
+        """Tell whether a day lies before `start_date`, or among those that the table held before the feed."""
+        if day is None:
+            return False
+        if self._feed.start_date and day < self._source.pattern.period_of(self._feed.start_date).start:
+            return True
+        if ledger.adopted_through:
+            return day <= ledger.adopted_through
+        return ledger.baseline is not None and day < ledger.baseline
+
+
+def _is_on_this_version(verdict: Verdict, info: FileInfo, sidecar: FileInfo | None) -> bool:
+    """Tell whether a verdict is on this version of a file. A new sidecar earns a refused file another try."""
+    file_version, sidecar_version = judged_versions(verdict)
+    if file_version != info.version:
+        return False
+    return not verdict.refused or sidecar_version == (sidecar.version if sidecar else "")

@@ -1,0 +1,45 @@
+"""A file's sidecar: the marker or the manifest that lies beside it."""
+
+from airflow_csv_ingest.arrival.store import FileInfo, Store
+from airflow_csv_ingest.feed import Source
+from airflow_csv_ingest.orders_loader import Manifest
+from airflow_csv_ingest.orders_loader.delivery import MAX_MANIFEST_BYTES, companion_path
+from airflow_csv_ingest.orders_loader.ledger.files import Verdict
+
+_VERSION_SEPARATOR = " with "
+
+
+def sidecar_template(source: Source) -> str:
+    """Return the name of a file's marker, or else of its manifest, which counts even if it is not waited for."""
+    return source.marker if source.ready == "marker" else source.manifest
+
+
+def sidecar_path(source: Source, path: str) -> str:
+    return companion_path(sidecar_template(source), path)
+
+
+def manifest_path(source: Source, path: str) -> str:
+    return companion_path(source.manifest, path)
+
+
+def has_one_sidecar_per_folder(source: Source) -> bool:
+    """Tell whether the sidecar has a fixed name, such as `_SUCCESS`."""
+    return sidecar_path(source, "a") == sidecar_path(source, "b")
+
+
+def read_manifest(store: Store, path: str) -> Manifest:
+    with store.fetched(path, MAX_MANIFEST_BYTES) as open_manifest, open_manifest() as file:
+        return Manifest.read(file, path)
+
+
+def joint_version(file: FileInfo, sidecar: FileInfo | None) -> str:
+    """Spell the versions of a file and its sidecar as one text, which the ledger stores."""
+    if sidecar is None:
+        return file.version
+    return file.version + _VERSION_SEPARATOR + sidecar.version
+
+
+def judged_versions(verdict: Verdict) -> tuple[str, str]:
+    """Return the versions of the file and the sidecar that a verdict is on. Without a sidecar, the second is empty."""
+    file_version, _, sidecar_version = verdict.stamp.partition(_VERSION_SEPARATOR)
+    return file_version, sidecar_version
