@@ -203,10 +203,10 @@ def idle_poll(bench):
     for number in range(1, 100_000):
         (bench.root / f"orders-{date(2020, 1, 1) + timedelta(number % 1000)}-{number}.csv").write_text("x")
     inbox = Inbox(bench.feed, Store.of(bench.feed), LedgerMemory(bench.conn, bench.feed))
-    with bench.conn.cursor().copy("copy csv_ingest.files from stdin") as copy:
+    with bench.conn.cursor().copy("copy csv_ingest.files (feed_id, path, size, stamp, load_id) from stdin") as copy:
         for path, info in inbox.store.list("").files.items():
             if path != "orders-2020-01-01.csv":
-                copy.write_row([1, path, info.size, info.version, None, 1])
+                copy.write_row([1, path, info.size, info.version, 1])
     scan = inbox.scan()
     assert len(scan.files) == 100_000 and not scan.ready
     del scan
