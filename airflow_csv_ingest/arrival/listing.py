@@ -22,13 +22,16 @@ class Exclusions:
 
     def __init__(self, source: Source) -> None:
         self._temporary = _any_glob(TEMPORARY_NAMES, re.IGNORECASE)
+        self._has_excludes = bool(source.exclude)
         self._excluded = _any_glob(glob.rstrip("/") for glob in source.exclude)
         self._archives = _any_glob(_top_folder(folder) for folder in (source.archive, source.failed) if folder)
 
     def covers(self, path: str) -> bool:
         """Tell whether a file is excluded, given that its folder is not."""
         name = path.rpartition("/")[2]
-        return bool(self._temporary.match(name) or self._excluded.match(name) or self._excluded.match(path))
+        if self._temporary.match(name):
+            return True
+        return self._has_excludes and bool(self._excluded.match(name) or self._excluded.match(path))
 
     def covers_folder(self, path: str) -> bool:
         return self.covers(path) or bool(self._archives.match(path))

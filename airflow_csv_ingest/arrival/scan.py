@@ -151,6 +151,8 @@ class Scanner:
 
 def _is_on_this_version(verdict: Verdict, info: FileInfo, sidecar: FileInfo | None) -> bool:
     """Tell whether a verdict is on this version of a file. A new sidecar earns a refused file another try."""
+    if sidecar is None and verdict.stamp == info.version:  # nearly every file of an idle poll
+        return True
     file_version, sidecar_version = judged_versions(verdict)
     if file_version != info.version:
         return False
