@@ -82,7 +82,7 @@ def _load_and_archive(
         elif isinstance(error, ValidationError):
             target = archive_file(inbox, file, result.day or delivery.day, error.for_sender())
     except IngestError as move_error:
-        error = error or type(move_error)(f"{result.status}, but not put away: {move_error}", file=file.path)
+        error = error or type(move_error)(f"{result.status}, but not archived: {move_error}", file=file.path)
     return FileOutcome(file, result, error, target)
 
 

@@ -93,5 +93,5 @@ def info_of(details: dict[str, Any]) -> FileInfo:
         when = float(when) if when.replace(".", "").isdigit() else datetime.fromisoformat(when)
     changed = when.timestamp() if isinstance(when, datetime) else float(when)
     tag = str(details.get("ETag") or details.get("etag") or "").strip('"')
-    # A listing and a single look can give one time to different precisions.
+    # A listing and a request for one file can give one time to different precisions.
     return FileInfo(details["size"] or 0, f"{details['size']}:{int(changed) if tag else changed}:{tag}", changed)

@@ -25,7 +25,7 @@ class StoreWithLinks(Store):
     """Resolves each path before it is used. A `place` is a full path on the store."""
 
     def _list(self, folder: str, wanted: NameFilter) -> Listing:
-        vars(self).pop("_real_root", None)  # the root may be a link that has been changed since the last look
+        vars(self).pop("_real_root", None)  # the root may be a link that has been changed since the last scan
         try:
             place = self._resolve_folder(folder)
         except LinkOutOfRootError:
