@@ -72,7 +72,8 @@ class Quotes:
         with_pairs = np.flatnonzero(pair_counts)
         first_pairs = (self._run_starts + self._opens_field)[with_pairs]
         pair_counts = pair_counts[with_pairs]
-        return np.repeat(first_pairs, pair_counts) + 2 * ranks_within(pair_counts)
+        positions: Ints = np.repeat(first_pairs, pair_counts) + 2 * ranks_within(pair_counts)
+        return positions
 
     def quoted_fields(self, separators: Ints) -> tuple[Ints, Ints, Ints]:
         """Return which of the fields that end at `separators` are quoted, and where their contents start and end."""

@@ -64,4 +64,5 @@ class DecimalArray:
         powers = _POWERS_OF_TEN.take(_MAX_POWER - self.decimals, mode="clip")
         with np.errstate(all="ignore"):
             magnitudes = to_numpy(digits.cast(pa.float64())) * powers
-        return np.where(self.negative, -magnitudes, magnitudes)
+        signed: NDArray[np.float64] = np.where(self.negative, -magnitudes, magnitudes)
+        return signed
