@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from airflow_csv_ingest.orders_loader.ledger.schema import administrator_sql
+from airflow_csv_ingest.ledger.schema import administrator_sql
 from benchmarks.contenders import ours
 from devtools.postgres import fresh_database
 

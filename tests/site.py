@@ -11,7 +11,7 @@ import yaml
 
 from airflow_csv_ingest import Feed, ValidationError, load_file
 from airflow_csv_ingest.feed.document import merged
-from airflow_csv_ingest.orders_loader.result import COUNTS
+from airflow_csv_ingest.ledger import COUNTS
 
 CSV_INGEST = str(Path(sys.executable).with_name("csv-ingest"))
 ID_AND_V = "id int primary key, v text"

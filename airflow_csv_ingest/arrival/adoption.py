@@ -9,8 +9,8 @@ from airflow_csv_ingest.arrival.inbox import Inbox
 from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.errors import ConflictError
 from airflow_csv_ingest.orders_loader.baseline import ADOPT_ADVICE
-from airflow_csv_ingest.orders_loader.database import Connection
 from airflow_csv_ingest.orders_loader.options import LoadOptions
+from airflow_csv_ingest.postgres import Connection
 
 
 def require_adopted(inbox: Inbox, files: Callable[[], Iterable[SourceFile]]) -> None:

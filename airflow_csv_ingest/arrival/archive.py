@@ -11,7 +11,7 @@ from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.arrival.store import Store
 from airflow_csv_ingest.feed import without_compression
 from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION, fill
-from airflow_csv_ingest.orders_loader.ledger.files import Move
+from airflow_csv_ingest.ledger.file_state import Move
 
 REASON_SUFFIX = ".reason.txt"
 
@@ -73,7 +73,7 @@ def not_yet_archived(inbox: Inbox, files: Iterable[SourceFile]) -> list[SourceFi
                 due.append(file)
     if not due:
         return []
-    copies = {(move.path, move.stamp): move.moved_to for move in inbox.memory.moves()}
+    copies = {(move.path, move.version): move.moved_to for move in inbox.memory.moves()}
 
     def is_copied(file: SourceFile) -> bool:
         copy = copies.get((file.path, file.info.version))
@@ -136,7 +136,7 @@ def _begin_move(inbox: Inbox, file: SourceFile, target: str, reason: str | None,
 def _unfinished_move(inbox: Inbox, file: SourceFile) -> Move | None:
     """Find the move of this version of a file, if it has been copied and is not yet removed."""
     for move in inbox.memory.moves(file.path):
-        if move.stamp == file.info.version:
+        if move.version == file.info.version:
             return move
     return None
 

@@ -13,7 +13,7 @@ from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.arrival.store import FileInfo, Store
 from airflow_csv_ingest.errors import IngestError, ValidationError
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.orders_loader import Delivery, Manifest
+from airflow_csv_ingest.orders_loader import Delivery, DeliveryFile, Manifest
 
 log = logging.getLogger("csv_ingest")
 MAY_GROW_FOR = 3600  # seconds for which a stalled upload is given the chance to go on
@@ -40,22 +40,18 @@ class Inbox:
     def delivery(self, file: SourceFile, day: date | None = None) -> Iterator[Delivery]:
         """Open a file for the loader. `day` is for a name that gives none, and is today by default."""
         with self.store.fetched(file.current_path, self.source.max_size) as open_file:
-            yield Delivery(
-                name=file.name,
-                day=file.match.day or day or self.feed.today(),
-                dated=file.match.day is not None,
-                by_arrival=file.match.day is None,
+            delivery_file = DeliveryFile(
                 path=file.current_path,
                 size=file.info.size,
-                stamp=file.version,
+                version=file.version,
                 open=open_file,
-                unchanged=lambda: self._is_unchanged(file),
-                fields=file.match.fields,
-                manifest=lambda: self._manifest_of(file),
+                is_unchanged=lambda: self._is_unchanged(file),
+                read_manifest=lambda: self._manifest_of(file),
                 seen_before=bool(file.moved_to) or file.was_seen_before(self.store),
                 may_have_grown=self.uploads_may_stall,
-                found_by_a_look=True,
+                found_by_scan=True,
             )
+            yield Delivery.build(self.feed, file.name, file.match, delivery_file, arrival_day=day)
 
     def sha256(self, file: SourceFile) -> str | None:
         """Hash a file as the loader does. Return None for one that cannot be read; its load will say why."""
@@ -101,7 +97,7 @@ class Inbox:
             try:
                 copy = self.store.info(move.moved_to)
                 if copy and copy.size == move.size:
-                    self.store.remove(move.path, move.stamp)
+                    self.store.remove(move.path, move.version)
                 self.memory.forget_move(move)
             except IngestError as error:  # new files must load all the same
                 log.warning("%s: %s is copied, but cannot be removed: %s", self.feed.name, move.path, error)

@@ -10,8 +10,8 @@ from airflow_csv_ingest.arrival.inbox import Inbox
 from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.errors import ConflictError, FileGoneError, IngestError, ValidationError
 from airflow_csv_ingest.orders_loader import LoadResult
-from airflow_csv_ingest.orders_loader.database import Connection
 from airflow_csv_ingest.orders_loader.options import DEFAULT_OPTIONS, LoadOptions
+from airflow_csv_ingest.postgres import Connection
 
 log = logging.getLogger("csv_ingest")
 
@@ -52,7 +52,7 @@ def archive_leftovers(inbox: Inbox, files: Iterable[SourceFile]) -> None:
     """Archive the files whose verdict was committed just before a crash."""
     moved = []
     for file in not_yet_archived(inbox, files):
-        load = inbox.memory.outcome(file.verdict.load_id) if file.verdict else None
+        load = inbox.memory.past_load(file.verdict.load_id) if file.verdict else None
         if load is None:
             continue
         target = archive_file(inbox, file, file.match.day or load.day, load.error_for_sender)

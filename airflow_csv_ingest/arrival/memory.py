@@ -6,23 +6,22 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.orders_loader.baseline import first_safe_day
-from airflow_csv_ingest.orders_loader.database import Connection, translated
-from airflow_csv_ingest.orders_loader.ledger import Ledger
-from airflow_csv_ingest.orders_loader.ledger.files import (
+from airflow_csv_ingest.ledger import Ledger
+from airflow_csv_ingest.ledger.file_state import (
     Move,
-    Outcome,
+    PastLoad,
     Verdict,
     claim_move,
     forget_move,
     latest_day,
     note_sightings,
     read_moves,
-    read_outcome,
+    read_past_load,
     read_verdicts,
     versions_on,
 )
-from airflow_csv_ingest.orders_loader.transaction import registered_ledger
+from airflow_csv_ingest.orders_loader.baseline import first_safe_day
+from airflow_csv_ingest.postgres import Connection, translated
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Memory:
     def forget_move(self, move: Move) -> None:
         pass
 
-    def outcome(self, load_id: int) -> Outcome | None:
+    def past_load(self, load_id: int) -> PastLoad | None:
         """Return how a load ended."""
         return None
 
@@ -93,17 +92,18 @@ class LedgerMemory(Memory):
 
     def state(self, paths: Collection[str]) -> LedgerState:
         with translated():
-            ledger = Ledger.find_table(self._conn, self._feed) if paths else None
+            ledger = Ledger.find_any(self._conn, self._feed) if paths else None
             if ledger is None:
                 return LedgerState()
-            baseline = ledger.baseline if ledger.knows_feed else None  # a new feed is refused, so that a person decides
-            return LedgerState(read_verdicts(ledger, self._feed, paths), baseline, ledger.adopted_through)
+            state = ledger.state
+            baseline = state.baseline if state.knows_feed else None  # a new feed is refused, so that a person decides
+            return LedgerState(read_verdicts(ledger, paths), baseline, state.adopted_through)
 
     def ages(self, versions: Mapping[str, str]) -> dict[str, float]:
         if self._read_only:
             return super().ages(versions)
         with translated():
-            return note_sightings(registered_ledger(self._conn, self._feed), versions) if versions else {}
+            return note_sightings(Ledger.find_or_create(self._conn, self._feed), versions) if versions else {}
 
     def moves(self, path: str | None = None) -> list[Move]:
         with translated():
@@ -112,16 +112,16 @@ class LedgerMemory(Memory):
 
     def claim_move(self, move: Move, in_place_of: Move | None) -> str:
         with translated():
-            return claim_move(registered_ledger(self._conn, self._feed), move, in_place_of)
+            return claim_move(Ledger.find_or_create(self._conn, self._feed), move, in_place_of)
 
     def forget_move(self, move: Move) -> None:
         with translated():
-            forget_move(registered_ledger(self._conn, self._feed), move)
+            forget_move(Ledger.find_or_create(self._conn, self._feed), move)
 
-    def outcome(self, load_id: int) -> Outcome | None:
+    def past_load(self, load_id: int) -> PastLoad | None:
         with translated():
             ledger = Ledger.find(self._conn, self._feed)
-            return read_outcome(ledger, load_id) if ledger else None
+            return read_past_load(ledger, load_id) if ledger else None
 
     def latest_day(self, name: str) -> date | None:
         with translated():

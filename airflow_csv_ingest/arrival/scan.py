@@ -13,7 +13,7 @@ from airflow_csv_ingest.arrival.sidecars import judged_versions, sidecar_path, s
 from airflow_csv_ingest.arrival.source_file import SourceFile, in_load_order
 from airflow_csv_ingest.arrival.store import FileInfo, NameFilter, Store
 from airflow_csv_ingest.feed import Feed, NameMatch
-from airflow_csv_ingest.orders_loader.ledger.files import Verdict
+from airflow_csv_ingest.ledger.file_state import Verdict
 
 _Listed = tuple[NameMatch, FileInfo, FileInfo | None]
 """What the store tells of a path: what its name says, its info, and that of its sidecar."""
@@ -151,7 +151,7 @@ class Scanner:
 
 def _is_on_this_version(verdict: Verdict, info: FileInfo, sidecar: FileInfo | None) -> bool:
     """Tell whether a verdict is on this version of a file. A new sidecar earns a refused file another try."""
-    if sidecar is None and verdict.stamp == info.version:  # nearly every file of an idle poll
+    if sidecar is None and verdict.version == info.version:  # nearly every file of an idle poll
         return True
     file_version, sidecar_version = judged_versions(verdict)
     if file_version != info.version:

@@ -2,9 +2,9 @@
 
 from airflow_csv_ingest.arrival.store import FileInfo, Store
 from airflow_csv_ingest.feed import Source
+from airflow_csv_ingest.ledger.file_state import Verdict
 from airflow_csv_ingest.orders_loader import Manifest
-from airflow_csv_ingest.orders_loader.delivery import MAX_MANIFEST_BYTES, companion_path
-from airflow_csv_ingest.orders_loader.ledger.files import Verdict
+from airflow_csv_ingest.orders_loader.manifest import MAX_MANIFEST_BYTES, path_beside
 
 _VERSION_SEPARATOR = " with "
 
@@ -15,11 +15,11 @@ def sidecar_template(source: Source) -> str:
 
 
 def sidecar_path(source: Source, path: str) -> str:
-    return companion_path(sidecar_template(source), path)
+    return path_beside(sidecar_template(source), path)
 
 
 def manifest_path(source: Source, path: str) -> str:
-    return companion_path(source.manifest, path)
+    return path_beside(source.manifest, path)
 
 
 def has_one_sidecar_per_folder(source: Source) -> bool:
@@ -41,5 +41,5 @@ def joint_version(file: FileInfo, sidecar: FileInfo | None) -> str:
 
 def judged_versions(verdict: Verdict) -> tuple[str, str]:
     """Return the versions of the file and the sidecar that a verdict is on. Without a sidecar, the second is empty."""
-    file_version, _, sidecar_version = verdict.stamp.partition(_VERSION_SEPARATOR)
+    file_version, _, sidecar_version = verdict.version.partition(_VERSION_SEPARATOR)
     return file_version, sidecar_version

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from airflow_csv_ingest.arrival.sidecars import joint_version, judged_versions
 from airflow_csv_ingest.arrival.store import FileInfo, Store
 from airflow_csv_ingest.feed import NameMatch, without_compression
-from airflow_csv_ingest.orders_loader.ledger.files import Verdict
-from airflow_csv_ingest.orders_loader.position import name_rank
+from airflow_csv_ingest.ledger.file_state import Verdict
+from airflow_csv_ingest.orders_loader.delivery import natural_order
 
 
 class Waiting(NamedTuple):
@@ -62,8 +62,8 @@ class SourceFile(NamedTuple):
     def sort_key(self) -> tuple[date, str, float]:
         """Sorts dated files by day and name, and after them the undated ones by arrival."""
         if self.match.day:
-            return self.match.day, name_rank(self.name), self.info.changed
-        return date.max, f"{self.info.changed:030.6f}{name_rank(self.path)}", 0
+            return self.match.day, natural_order(self.name), self.info.changed
+        return date.max, f"{self.info.changed:030.6f}{natural_order(self.path)}", 0
 
     def day_sent(self, zone: tzinfo) -> date:
         """Return the day in its name, or else the one on which it seems to have been written."""

@@ -39,7 +39,7 @@ def _day_of_content(inbox: Inbox, file: SourceFile) -> date | None:
     """Return the day that has had these bytes under this name. A fresh upload of them is not a new version."""
     if file.last_verdict is None:
         return None
-    load = inbox.memory.outcome(file.last_verdict.load_id)
+    load = inbox.memory.past_load(file.last_verdict.load_id)
     if load is None:
         return None
     if file.verdict or file.expired_refusal:

@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
     from airflow_csv_ingest.arrival import Inbox, LedgerMemory
     from airflow_csv_ingest.arrival.adoption import adopt_undated_files
     from airflow_csv_ingest.orders_loader.baseline import adopt
-    from airflow_csv_ingest.orders_loader.database import translated
+    from airflow_csv_ingest.postgres import translated
 
     feed = Feed.from_yaml(args.feed)
     undated = []

@@ -13,7 +13,7 @@ def describe(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from airflow_csv_ingest.orders_loader.ledger.schema import administrator_sql
+    from airflow_csv_ingest.ledger.schema import administrator_sql
 
     print(administrator_sql(args.schema, args.role, args.from_format))
     return 0

@@ -18,7 +18,7 @@ EXAMPLE = "csv-ingest load feeds/orders.yaml incoming/orders-2026-10-02.csv --ds
 
 def describe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("feed", metavar="FEED.yaml", type=Path, help="the feed file")
-    parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help="finished CSV files, packed or not")
+    parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help="finished CSV files, compressed or not")
     options.add_dsn(parser)
     parser.add_argument("--day", type=options.day, help="the day of a file whose name gives none, or does not fit")
     parser.add_argument("--reload", action="store_true", help="apply a file again despite the ledger")

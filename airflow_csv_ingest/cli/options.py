@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from airflow_csv_ingest.arrival import Store
     from airflow_csv_ingest.feed import Feed
-    from airflow_csv_ingest.orders_loader.database import Connection
+    from airflow_csv_ingest.postgres import Connection
 
 
 def add_dsn(parser: "argparse._ActionsContainer") -> None:
@@ -27,7 +27,7 @@ def open_database(feed: "Feed", dsn: str | None) -> "Connection":
     """Connect by `--dsn`, else by CSV_INGEST_DSN, else by the feed's Airflow Connection."""
     dsn = dsn or os.environ.get("CSV_INGEST_DSN")
     if dsn:
-        from airflow_csv_ingest.orders_loader.database import connect
+        from airflow_csv_ingest.postgres import connect
 
         return connect(dsn)
     from airflow_csv_ingest.provider import connections

@@ -17,8 +17,8 @@ def describe(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from airflow_csv_ingest import Feed
-    from airflow_csv_ingest.orders_loader.database import translated
-    from airflow_csv_ingest.orders_loader.ledger import Ledger
+    from airflow_csv_ingest.ledger import Ledger
+    from airflow_csv_ingest.postgres import translated
     from airflow_csv_ingest.reporting.rejects import rejects_csv
 
     feed = Feed.from_yaml(args.feed)

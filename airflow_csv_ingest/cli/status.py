@@ -10,7 +10,7 @@ from airflow_csv_ingest.errors import IngestError
 
 if TYPE_CHECKING:
     from airflow_csv_ingest.feed import Feed
-    from airflow_csv_ingest.orders_loader.database import Connection
+    from airflow_csv_ingest.postgres import Connection
     from airflow_csv_ingest.reporting.overview import Overview
 
 SUMMARY = "Show feeds by days, and why a day has not loaded. Exits 1 when something needs a person."

@@ -26,6 +26,7 @@ from pydantic import (
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed.date_formats import format_pattern
 from airflow_csv_ingest.feed.document import Document, KeyPath, as_yaml, merged
+from airflow_csv_ingest.feed.mode_keys import MODE_KEYS
 from airflow_csv_ingest.feed.pattern import FIELD, FilePattern
 from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.feed.units import (
@@ -222,8 +223,8 @@ class Target(Section):
 
     @model_validator(mode="after")
     def _day_column_given(self) -> Self:
-        if self.mode == "replace_day" and not self.day_column:
-            raise KeyProblem(("mode",), "replace_day needs target.day_column")
+        if MODE_KEYS[self.mode].needs_day_column and not self.day_column:
+            raise KeyProblem(("mode",), f"{self.mode} needs target.day_column")
         return self
 
     @property
@@ -358,7 +359,7 @@ class Feed(Section):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        if self.source.several == "parts" and self.target.mode not in ("append", "upsert"):
+        if self.source.several == "parts" and not MODE_KEYS[self.target.mode].allows_parts:
             raise KeyProblem(("source", "several"), f"parts would delete each other's rows in {self.target.mode}")
         if self.catchup and not self.start_date:
             raise KeyProblem(("catchup",), "needs start_date")

@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from airflow_csv_ingest.orders_loader.delivery import Delivery, Manifest
+from airflow_csv_ingest.orders_loader.delivery import Delivery, DeliveryFile
+from airflow_csv_ingest.orders_loader.manifest import Manifest
 from airflow_csv_ingest.orders_loader.result import LoadResult
 
 if TYPE_CHECKING:
     from airflow_csv_ingest.orders_loader.load import load_delivery, load_file, load_orders
 
-__all__ = ["Delivery", "LoadResult", "Manifest", "load_delivery", "load_file", "load_orders"]
+__all__ = ["Delivery", "DeliveryFile", "LoadResult", "Manifest", "load_delivery", "load_file", "load_orders"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,71 +1,92 @@
-"""Adding a file's new columns to a table that is in use.
+"""The columns of a file that the feed does not know: refused, ignored, or added to the table.
 
-`alter table` shuts readers out until its transaction ends, and also while it waits. So the load is first rehearsed
-with the columns only pretended. If the file would load, they are added in a short transaction of their own.
+`alter table` shuts readers out until its transaction ends. So the load is first rehearsed with the columns only
+pretended. If the file would load, they are added in a short transaction of their own, and the load begins again.
 """
 
-import time
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import psycopg
-
+from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.models import MAX_COLUMNS
-from airflow_csv_ingest.orders_loader import table
-from airflow_csv_ingest.orders_loader.database import Connection, run
-from airflow_csv_ingest.orders_loader.table import Table, TableColumn
-from airflow_csv_ingest.orders_loader.transaction import Transaction
-from airflow_csv_ingest.reading import ColumnType
+from airflow_csv_ingest.feed.units import MAX_NAME_BYTES
+from airflow_csv_ingest.ledger import Ledger
+from airflow_csv_ingest.orders_loader.column_map import ColumnMap
+from airflow_csv_ingest.postgres import Connection, ddl
+from airflow_csv_ingest.postgres.catalog import Table, TableColumn, describe
+from airflow_csv_ingest.postgres.transaction import transaction
+from airflow_csv_ingest.reading import ColumnType, comparable
+from airflow_csv_ingest.reading.header import Header
 
-LONGEST_WAIT_FOR_READERS = "100ms"
-PAUSE_BETWEEN_TRIES = 0.9
 
-
-class ColumnsNeeded(Exception):
+class RehearsalPassed(Exception):
     """Ends a rehearsal that went well, which also undoes it."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
+    def __init__(self, new_columns: Sequence[str], started: float) -> None:
+        self.new_columns = new_columns
+        self.started = started
 
 
-def with_pretended_columns(found: Table, names: Sequence[str]) -> Table:
-    """Describe the table as if it had these text columns, empty. Their values are compared, but not written."""
+def columns_to_add(columns: ColumnMap, header: Header) -> list[str]:
+    """Return a name for each column that the table is to get. Refuses the file if `format.extra_columns` says so."""
+    policy = columns.feed.format.extra_columns
+    line = header.data_line - 1
+    not_in_table = {
+        position: name for position, name in header.extras.items() if not (name and columns.table.find_column(name))
+    }
+    unknown = header.extras if columns.declared else not_in_table
+    if policy == "refuse" and unknown:
+        cause = f"the header has {_listed(unknown)}, which the feed does not know (format.extra_columns is refuse)"
+        raise ValidationError(cause, line=line)
+    if policy != "add":
+        return []
+
+    headings = [name for name in not_in_table.values() if name]
+    counts = Counter(comparable(_snake_case(heading)) for heading in headings)
+    names = []
+    for heading in headings:
+        name = _snake_case(heading)
+        is_repeated = counts[comparable(name)] > 1
+        if comparable(name) != comparable(heading):  # it must match this heading again tomorrow
+            name = heading
+        if is_repeated or len(name.encode()) > MAX_NAME_BYTES or "\0" in heading:
+            cause = f"cannot add the column {heading!r}: its name is repeated, or longer than {MAX_NAME_BYTES} bytes"
+            raise ValidationError(f"{cause}. Declare it under `columns`, with `from`", line=line)
+        names.append(name)
+    return names
+
+
+def notes_on_ignored(header: Header) -> list[str]:
+    return [f"ignored {_listed(header.extras)}"] if header.extras else []
+
+
+def pretend(table: Table, names: Sequence[str]) -> Table:
+    """Describe the table as if it had these text columns, under numbers that no real column has."""
     pretended = {
-        name: TableColumn(
-            number=MAX_COLUMNS + place,
-            name=name,
-            type=ColumnType("text", "text"),
-            sql="text",
-            base_sql="text",
-            bare_sql="text",
-            not_null=False,
-            fills_itself=False,
-            always_generated=False,
-            added=True,
-            loose_collation=None,
-            pretended=True,
-        )
+        name: TableColumn(MAX_COLUMNS + place, name, ColumnType("text", "text"), "text", "text", "text", added=True)
         for place, name in enumerate(names, 1)
     }
-    return replace(found, columns={**found.columns, **pretended})
+    return replace(table, columns={**table.columns, **pretended})
 
 
-def add_columns(conn: Connection, feed: Feed, names: Sequence[str]) -> None:
-    """Add the columns at a moment when no reader is in the way, trying until `target.lock_timeout` has passed."""
-    deadline = time.monotonic() + feed.target.lock_timeout.total_seconds()
-    transaction = Transaction(conn, feed.target, keep=True)
-    with transaction.open():
-        ledger = transaction.ledger(feed)
-        found = table.describe(conn, ledger.table_schema, ledger.table_name)
-        missing = [name for name in names if found and not found.column(name)]  # another load may have added some
-        run(conn, f"set local lock_timeout = '{LONGEST_WAIT_FOR_READERS}'")
-        while found and missing:
-            try:
-                with conn.transaction():
-                    table.add_text_columns(conn, found, missing)
-                return
-            except psycopg.errors.LockNotAvailable:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(PAUSE_BETWEEN_TRIES)
+def add_to_table(conn: Connection, feed: Feed, names: Sequence[str]) -> None:
+    """Add the columns in a transaction of their own, unless another load has just done so."""
+    with transaction(conn, feed.target.lock_timeout) as own_transaction:
+        ledger, _ = Ledger.lock_and_open(own_transaction, feed)
+        table = describe(conn, ledger.table.schema, ledger.table.name)
+        missing = [name for name in names if table and not table.find_column(name)]
+        if table and missing:
+            ddl.add_columns_between_readers(conn, table, missing, patience=feed.target.lock_timeout)
+
+
+def _snake_case(heading: str) -> str:
+    return re.sub(r"\W+", "_", heading).strip("_").lower()
+
+
+def _listed(headings: Mapping[int, str]) -> str:
+    names = [repr(name) if name else f"unnamed field {position + 1}" for position, name in headings.items()]
+    noun = "the columns" if len(names) > 1 else "the column"
+    return f"{noun} {', '.join(names):.1000}"

@@ -2,13 +2,12 @@
 
 from dataclasses import asdict, dataclass, field
 from datetime import date
-from typing import Any, Literal
+from typing import Any
 
-Status = Literal["loaded", "already_loaded", "superseded", "refused", "failed"]
-COUNTS = ("rows", "inserted", "updated", "unchanged", "superseded", "duplicates", "rejected", "deleted")
+from airflow_csv_ingest.ledger.records import COUNTS, Status
 
 
-@dataclass
+@dataclass(frozen=True)
 class LoadResult:
     """`rows` is the sum of the six counts after it. For a plain rerun, `load_id` is the load that did the work."""
 
@@ -32,9 +31,11 @@ class LoadResult:
     seconds: float = 0.0
 
     def summary(self) -> str:
+        """Say in one line what became of the file."""
         text = f"{self.file}: {self.status.replace('_', ' ')} for {self.day}"
-        counts = ", ".join(f"{count:,} {name}" for name in COUNTS[1:] if (count := getattr(self, name)))
-        return f"{text}, {self.rows:,} rows ({counts}) in {self.seconds:.2f} s" if counts else text
+        counts = {name: getattr(self, name) for name in COUNTS if name != "rows"}
+        details = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+        return f"{text}, {self.rows:,} rows ({details}) in {self.seconds:.2f} s" if details else text
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self) | {"day": self.day and self.day.isoformat()}
+        return asdict(self) | {"day": self.day.isoformat() if self.day else None}

@@ -15,7 +15,7 @@ from airflow_csv_ingest.arrival import Inbox, LedgerMemory, Store
 from airflow_csv_ingest.arrival.store import opening
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.orders_loader.database import CONNECTION_DEFAULTS, Connection, translated
+from airflow_csv_ingest.postgres import CONNECTION_DEFAULTS, Connection, translated
 
 if TYPE_CHECKING:
     from airflow_csv_ingest.arrival.store.ssh_login import SshLogin

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from airflow_csv_ingest.arrival import Inbox
 from airflow_csv_ingest.arrival.loading import FileOutcome
-from airflow_csv_ingest.orders_loader.ledger import Ledger
+from airflow_csv_ingest.ledger import Ledger
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Lineage:
         paths = [outcome.file.path for outcome in outcomes if outcome.result.status == "loaded"]
         files = [(namespace, f"{root}/{path}" if root else path) for path in paths]
         server = ledger.conn.info
-        table = f"{server.dbname}.{ledger.table_schema}.{ledger.table_name}"
+        table = f"{server.dbname}.{ledger.table}"
         return cls(files, (f"postgres://{server.host}:{server.port}", table))
 
     def for_openlineage(self) -> Any:

@@ -12,7 +12,8 @@ from airflow.sdk.observability import stats
 
 from airflow_csv_ingest.errors import ConflictError, IngestError, TemporaryError
 from airflow_csv_ingest.feed import Feed, as_feed
-from airflow_csv_ingest.orders_loader.result import COUNTS, LoadResult
+from airflow_csv_ingest.ledger import COUNTS
+from airflow_csv_ingest.orders_loader import LoadResult
 from airflow_csv_ingest.provider.runs import RunRequest, missing_day_key, no_retry_if_permanent, request_of
 from airflow_csv_ingest.provider.sensor import FindFileSensor
 
@@ -55,7 +56,7 @@ class LoadFilesOperator(BaseOperator):
         from airflow_csv_ingest.arrival.loading import load_files
         from airflow_csv_ingest.arrival.search import locate
         from airflow_csv_ingest.arrival.selection import select_files
-        from airflow_csv_ingest.orders_loader.ledger import Ledger, publishing
+        from airflow_csv_ingest.ledger import Ledger, publishing
         from airflow_csv_ingest.provider.connections import open_inbox
         from airflow_csv_ingest.provider.lineage import Lineage
 
@@ -76,7 +77,7 @@ class LoadFilesOperator(BaseOperator):
                 self._lineage = Lineage.of(inbox, ledger, outcomes)
                 if errors:
                     succeeded = [result.load_id for result in results if result.load_id and not result.error]
-                    publishing.leave_over(ledger, succeeded)
+                    publishing.defer(ledger, succeeded)
             if errors:
                 raise _combined(errors)
         return [{name: result.as_json()[name] for name in XCOM_FIELDS} for result in results]
@@ -130,8 +131,8 @@ class CheckLoadsOperator(BaseOperator):
         self.on_success_callback = [_confirm_published, *self.on_success_callback]
 
     def execute(self, context: Any) -> None:
-        from airflow_csv_ingest.orders_loader.database import translated
-        from airflow_csv_ingest.orders_loader.ledger import Ledger, publishing
+        from airflow_csv_ingest.ledger import Ledger, publishing
+        from airflow_csv_ingest.postgres import translated
         from airflow_csv_ingest.provider.connections import connect
 
         load_ids = [load["load_id"] for load in self.loads]
@@ -145,7 +146,7 @@ class CheckLoadsOperator(BaseOperator):
             for day in self._missing_days(context):
                 problems.append(f"No file came for {day}; only earlier days have loaded")
             if problems:
-                publishing.leave_over(ledger, load_ids)
+                publishing.defer(ledger, load_ids)
                 raise AirflowFailException("\n".join(problems))
             loads = publishing.claim(ledger, load_ids, _run_name(context))
         if not loads:
@@ -170,7 +171,7 @@ def _run_name(context: Any) -> str:
 
 def _confirm_published(context: Any) -> None:
     """Mark the loads as published once Airflow has the event. A `check` that dies earlier publishes on its retry."""
-    from airflow_csv_ingest.orders_loader.ledger import Ledger, publishing
+    from airflow_csv_ingest.ledger import Ledger, publishing
     from airflow_csv_ingest.provider.connections import connect
 
     feed = context["task"].feed

@@ -122,7 +122,7 @@ def _event_payloads(context: Any) -> list[dict[str, Any]]:
 
 @contextmanager
 def no_retry_if_permanent() -> Iterator[None]:
-    """Fail the task without a retry on an error that only a person can mend."""
+    """Fail the task without a retry on an error that only a person can fix."""
     try:
         yield
     except (ValidationError, FeedError) as error:

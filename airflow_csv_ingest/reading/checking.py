@@ -94,7 +94,7 @@ class Checker:
         self._row_count = 0
         self._unreadable_columns: set[str] = set()
 
-    def check(self, records: Records, foreseen: pa.Table | None) -> Batch:
+    def check(self, records: Records, known_faults: pa.Table | None) -> Batch:
         """Convert a batch, and separate its good rows from its bad ones."""
         self._row_count += len(records)
         if self._totals:
@@ -105,11 +105,11 @@ class Checker:
         value_faults = []
         bad = np.zeros(len(rows), bool)
         key_unreadable = np.zeros(len(rows), bool)
-        if foreseen is not None and len(rows):
-            known_faults = _faults_among(rows, foreseen)
-            if len(known_faults):
-                bad[np.searchsorted(rows.lines, to_numpy(known_faults["line"].chunk(0)))] = True
-                value_faults.append(known_faults)
+        if known_faults is not None and len(rows):
+            faults_here = _faults_among(rows, known_faults)
+            if len(faults_here):
+                bad[np.searchsorted(rows.lines, to_numpy(faults_here["line"].chunk(0)))] = True
+                value_faults.append(faults_here)
 
         values = {}
         for column in self._columns:

@@ -34,7 +34,7 @@ def decompressed(file: BinaryIO, name: str) -> Blocks:
     suffix = name.rpartition(".")[2].lower()
     if suffix not in _FORMATS:
         if name and file.read(4).startswith(_BINARY_STARTS):
-            raise ValidationError("is a workbook or a packed file. Save it as CSV, or end its name in .zip or .gz")
+            raise ValidationError("is a workbook or a compressed file. Save it as CSV, or end its name in .zip or .gz")
         file.seek(0)
         yield from _blocks(file)
         return

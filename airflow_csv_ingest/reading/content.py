@@ -115,7 +115,7 @@ class Content:
         ratio = self.max_compression_ratio
         if ratio is not None and size > max(RATIO_COUNTS_FROM, compressed_size * ratio):
             raise ValidationError(
-                f"unpacks to over {ratio:,} times its size, the limit that stops compression bombs. "
+                f"decompresses to over {ratio:,} times its size, the limit that stops compression bombs. "
                 "If that is expected, raise source.max_compression_ratio"
             )
 

@@ -45,6 +45,7 @@ class Reader:
         columns: Sequence[ColumnSpec],
         *,
         database_encoding: str | None = None,
+        on_bytes: Callable[[int], None] = lambda count: None,
     ) -> None:
         self._content = content
         self._sha256 = sha256
@@ -60,22 +61,22 @@ class Reader:
         self.alarms: list[str] = []
         """Like `notes`, known once a full pass of `batches` has ended."""
         self.bytes_read = 0
-        self.on_bytes: Callable[[int], None] = lambda count: None
+        self._on_bytes = on_bytes
 
     def batches(
-        self, key: Sequence[str] = (), only: Collection[str] | None = None, foreseen: pa.Table | None = None
+        self, key: Sequence[str] = (), only: Collection[str] | None = None, known_faults: pa.Table | None = None
     ) -> Generator[Batch, None, None]:
         """Yield the file as typed rows and bad rows.
 
-        With `only`, it reads just those columns, and leaves out the checks of the whole file. `foreseen` are faults,
-        by line, that the reader cannot see, such as broken constraints.
+        With `only`, it reads just those columns, and leaves out the checks of the whole file. `known_faults` are
+        faults, by line, that the reader cannot see, such as broken constraints.
         """
         columns = [column for column in self.columns if only is None or column.name in only]
         checker = Checker(self.header, self._format, columns, key, self.records, self._redaction.database_encoding)
         with read_ahead(self.records(checker.footer, verified=only is None)) as ready:
             for records in ready:
                 for part in _in_equal_parts(records):
-                    yield checker.check(part, foreseen)
+                    yield checker.check(part, known_faults)
         if only is None:
             self.alarms = checker.verify_end()
             self.notes = checker.notes()
@@ -114,7 +115,7 @@ class Reader:
         with closing(self._content.blocks(self._sha256)) as blocks:
             for block in blocks:
                 self.bytes_read += len(block)
-                self.on_bytes(self.bytes_read)
+                self._on_bytes(self.bytes_read)
                 yield block
 
 

@@ -1,6 +1,5 @@
 """Bad rows: how they are held, and the report that lets one mail to the vendor fix them all."""
 
-import re
 from collections import Counter
 from typing import Any
 
@@ -15,7 +14,6 @@ from airflow_csv_ingest.reading.records import Records
 
 SHOWN_IN_FULL = 20
 _MAX_VALUE_SHOWN = 80
-_DETAILS = r"(?s) \[.*\]$"  # a reason ends with what is particular to one row, in brackets
 FAULT_FIELDS = ["line", "column_name", "value", "reason", "raw"]
 
 
@@ -25,10 +23,11 @@ def fault_table(
     values: pa.Array | None,
     reason: pa.Array | str,
     counts: Ints | None = None,
+    details: pa.Array | None = None,
 ) -> pa.Table:
     """Make a table with one row for each fault, as yet without raw text. A `str` stands for every row.
 
-    `counts` says how many bad cells each row stands for, by default one.
+    `counts` says how many bad cells each row stands for, by default one. `details` are not shown to the vendor.
     """
 
     def for_each_row(text: pa.Array | str | None) -> pa.Array:
@@ -45,6 +44,7 @@ def fault_table(
         "column_name": for_each_row(column),
         "value": for_each_row(values),
         "reason": for_each_row(reason),
+        "detail": for_each_row(details),
         "raw": for_each_row(None),
         "count": to_arrow(counts),
     }
@@ -79,7 +79,7 @@ def with_raw_text(faults: pa.Table, records: Records, ragged: bool = False) -> p
     is_first[first] = True
     columns = {name: faults[name].combine_chunks() for name in faults.column_names}
     columns["raw"] = arrays.spread(raw.take(to_arrow(np.argsort(first))), is_first)
-    for name in ("value", "reason", "raw"):
+    for name in ("value", "reason", "detail", "raw"):
         texts = pc.replace_substring(columns[name], "\0", "␀") if records.has_nul else columns[name]
         columns[name] = escaped(texts, records.redaction.database_encoding)
     return pa.Table.from_arrays(list(columns.values()), list(columns))
@@ -88,7 +88,13 @@ def with_raw_text(faults: pa.Table, records: Records, ragged: bool = False) -> p
 def first_of_each_row(faults: pa.Table) -> pa.Table:
     """Return what the ledger keeps: one fault of each row, with the columns `FAULT_FIELDS`."""
     _, first = np.unique(to_numpy(faults["line"].combine_chunks()), return_index=True)
-    return faults.select(FAULT_FIELDS).take(to_arrow(first))
+    kept = faults.take(to_arrow(first))
+    columns = {name: kept[name].combine_chunks() for name in FAULT_FIELDS}
+    details = kept["detail"].combine_chunks()
+    if details.null_count < len(details):
+        with_details = arrays.joined(columns["reason"], " [", details, "]")
+        columns["reason"] = pc.if_else(details.is_valid(), with_details, columns["reason"])
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
 class BadRowReport:
@@ -105,7 +111,7 @@ class BadRowReport:
         by_line = np.argsort(to_numpy(faults["line"].combine_chunks()), kind="stable")
         early = faults.drop_columns("raw").take(to_arrow(by_line[:SHOWN_IN_FULL])).to_pylist()
         self._first = sorted(self._first + early, key=lambda fault: fault["line"])[:SHOWN_IN_FULL]
-        causes = pc.replace_substring_regex(faults["reason"], _DETAILS, "").combine_chunks()
+        causes = faults["reason"].combine_chunks()
         kinds = arrays.joined(faults["column_name"].combine_chunks(), "\0", causes).dictionary_encode()
         counts = np.bincount(to_numpy(kinds.indices), weights=to_numpy(faults["count"].combine_chunks()))
         for text, count in zip(kinds.dictionary.to_pylist(), counts.tolist(), strict=True):
@@ -127,7 +133,9 @@ class BadRowReport:
 
 
 def _describe(fault: dict[str, Any], details: bool) -> str:
-    reason = fault["reason"] if details else re.sub(_DETAILS, "", fault["reason"])
+    reason = fault["reason"]
+    if details and fault["detail"] is not None:
+        reason += f" [{fault['detail']}]"
     prefix = _column_prefix(fault["column_name"])
     value = fault["value"]
     if value is None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal
 from airflow_csv_ingest.errors import IngestError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.period import Period
+from airflow_csv_ingest.ledger.reports import Attempt, FeedHistory
 from airflow_csv_ingest.reporting.calendar import due_times
-from airflow_csv_ingest.reporting.queries import Attempt, FeedHistory
 
 if TYPE_CHECKING:
     from airflow_csv_ingest.arrival import SourceFile

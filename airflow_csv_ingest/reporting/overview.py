@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_csv_ingest.errors import IngestError
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.orders_loader.database import Connection, translated
-from airflow_csv_ingest.orders_loader.ledger import Ledger
-from airflow_csv_ingest.reporting import queries
+from airflow_csv_ingest.ledger import Ledger, reports
+from airflow_csv_ingest.postgres import Connection, translated
 from airflow_csv_ingest.reporting.calendar import DAYS_TO_LEARN_FROM
 from airflow_csv_ingest.reporting.days import NEEDS_A_PERSON, Day, days_by_ledger, days_with_source
 
@@ -45,22 +44,22 @@ def overview(
     """
     now = now or datetime.now(UTC)
     attempts = []
-    history = queries.FeedHistory()
+    history = reports.FeedHistory()
     problem = None
     with translated():
         ledger = Ledger.find(conn, feed)
         if ledger:
-            attempts = queries.attempts_between(ledger, days[0], days[-1])
-            history = queries.feed_history(ledger, DAYS_TO_LEARN_FROM)
+            attempts = reports.attempts_between(ledger, days[0], days[-1])
+            history = reports.feed_history(ledger, DAYS_TO_LEARN_FROM)
             if history.latest_loaded_days:
-                problem = _table_problem(queries.table_state(ledger))
+                problem = _table_problem(reports.table_state(ledger))
     states = days_by_ledger(feed, days, attempts, history, now)
     if source is not None:
         states = days_with_source(feed, states, source, now)
     return Overview(feed, states, problem)
 
 
-def _table_problem(table: queries.TableState) -> str | None:
+def _table_problem(table: reports.TableState) -> str | None:
     if table.dropped:
         return f"the ledger has loads, but the table {table.name} does not exist"
     if table.emptied:

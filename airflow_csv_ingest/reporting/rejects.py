@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from datetime import date
 
-from airflow_csv_ingest.orders_loader.ledger import Ledger
-from airflow_csv_ingest.reporting.queries import RejectedRow, loads_with_rejects, rejected_rows
+from airflow_csv_ingest.ledger import Ledger
+from airflow_csv_ingest.ledger.reports import RejectedRow, loads_with_rejects, rejected_rows
 
 FIELDS = ("day", "file", "load_id", "line", "column", "value", "reason", "raw")
 PAGE = 10_000

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from airflow_csv_ingest import Feed, TemporaryError
 from airflow_csv_ingest.orders_loader import load_file
-from airflow_csv_ingest.orders_loader.database import connect
+from airflow_csv_ingest.postgres import connect
 
 print("ready", flush=True)
 for line in sys.stdin:

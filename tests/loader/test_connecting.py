@@ -9,8 +9,9 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from airflow_csv_ingest import FeedError
-from airflow_csv_ingest.orders_loader.database import CONNECTION_DEFAULTS, connect, tolerating_lock_waits
-from airflow_csv_ingest.orders_loader.dsn import parse_dsn
+from airflow_csv_ingest.postgres import CONNECTION_DEFAULTS, connect
+from airflow_csv_ingest.postgres.connection import tolerating_lock_waits
+from airflow_csv_ingest.postgres.dsn import parse_dsn
 from tests.site import ID_AND_V, csv_ingest
 
 

@@ -26,6 +26,6 @@ def test_a_small_file_does_not_scan_a_large_table(site):
 
 
 def test_those_who_only_ask_the_ledger_import_no_engine():
-    modules = "airflow_csv_ingest.arrival.watching, airflow_csv_ingest.reporting.overview, airflow_csv_ingest.cli"
+    modules = "airflow_csv_ingest.arrival.watch, airflow_csv_ingest.reporting.overview, airflow_csv_ingest.cli"
     code = f"import sys, {modules}; print({{'pyarrow', 'numpy', 'airflow', 'fsspec'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

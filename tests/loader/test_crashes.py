@@ -15,8 +15,9 @@ import psycopg
 import pytest
 
 from airflow_csv_ingest import TemporaryError, load_file
-from airflow_csv_ingest.orders_loader import Delivery, load_delivery
-from airflow_csv_ingest.orders_loader.database import connect
+from airflow_csv_ingest.orders_loader import load_delivery
+from airflow_csv_ingest.orders_loader.local_file import delivery_of_local_file
+from airflow_csv_ingest.postgres import connect
 from devtools.postgres import Cluster, fresh_database, pgbouncer
 from devtools.processes import free_port, wait_for
 from devtools.proxy import proxy_to
@@ -202,7 +203,8 @@ def test_a_file_that_changes_under_the_load_is_a_temporary_failure(site, new_con
 def test_the_bytes_loaded_are_the_bytes_hashed_even_if_size_and_time_say_nothing(site):
     file, other = site.define(ID_AND_V).write("id,v\n1,a\n"), site.write("id,v\n1,b\n", day=2)
     versions = iter([file])
-    delivery = replace(Delivery.of_file(site.feed, file), open=lambda: next(versions, other).open("rb"))
+    delivery = delivery_of_local_file(site.feed, file)
+    delivery = replace(delivery, files=(replace(delivery.file, open=lambda: next(versions, other).open("rb")),))
     with pytest.raises(TemporaryError, match="changed"):
         load_delivery(site.feed, delivery, site.conn)
     assert site.rows() == []

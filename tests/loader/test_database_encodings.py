@@ -9,7 +9,8 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from airflow_csv_ingest.feed import Format, Source
-from airflow_csv_ingest.orders_loader.database import connect, database_encoding, storable
+from airflow_csv_ingest.postgres import connect
+from airflow_csv_ingest.postgres.encoding import database_encoding, storable
 from airflow_csv_ingest.reading import ColumnSpec, ColumnType, Content, Reader
 from airflow_csv_ingest.reading.row_errors import first_of_each_row
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from airflow_csv_ingest.orders_loader import key_sets, spill
-from airflow_csv_ingest.orders_loader.key_sets import KeySet, Part
-from airflow_csv_ingest.orders_loader.line_sets import LineSet
+from airflow_csv_ingest.orders_loader.write import key_sets, spill
+from airflow_csv_ingest.orders_loader.write.key_sets import KeySet, Part
+from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
 from airflow_csv_ingest.reading import reader
 from tests.site import counts
 
@@ -51,7 +51,8 @@ def test_keys_in_any_order_keep_their_lines_in_parts_that_do_not_overlap(kind):
     ours = key_set(keys)
     assert keys_in(ours.parts) == sorted(keys)
     assert all(first.high < second.low for first, second in pairwise(ours.parts))
-    odd_lines = LineSet.of(np.arange(3, 5002, 2))
+    odd_lines = LineSet()
+    odd_lines.add(np.arange(3, 5002, 2))
     assert keys_in(ours.without(odd_lines).parts) == sorted(keys[::2])
     assert keys_in(ours.only(odd_lines).parts) == sorted(keys[1::2])
 
@@ -63,7 +64,8 @@ def test_stored_parts_in_a_files_order_are_still_understood(kind):
     theirs = shuffled(keys[1000:], 2)
     stored = [Part.of(pa.array(theirs[start : start + 500])) for start in range(0, 5000, 500)]
     shared = set(ours) & set(theirs)
-    assert key_set(ours).lines_among(stored).tolist() == [line for line, key in enumerate(ours, 2) if key in shared]
+    [lines] = key_set(ours).lines_among(stored).batches(span=10_000)
+    assert lines.tolist() == [line for line, key in enumerate(ours, 2) if key in shared]
     assert keys_in(map(key_set(ours).remove_from, stored)) == sorted(keys[4000:])
 
 

@@ -5,8 +5,10 @@ from datetime import date, timedelta
 
 import pytest
 
-from airflow_csv_ingest.orders_loader import comparison, routing, write
-from airflow_csv_ingest.orders_loader.census import Census
+from airflow_csv_ingest.orders_loader.write import rows
+from airflow_csv_ingest.orders_loader.write.shortcuts import fast_path
+from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff
+from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilter
 from airflow_csv_ingest.reading import reader
 from tests.site import counts
 
@@ -23,7 +25,7 @@ KEYS = {
 @pytest.fixture
 def calls(monkeypatch):
     """Makes a file of a few megabytes a long one, and lists the shortcuts and detours taken."""
-    monkeypatch.setattr(routing, "PAUSE_AFTER_BYTES", 3 << 19)
+    monkeypatch.setattr(fast_path, "PAUSE_AFTER_BYTES", 3 << 19)
     monkeypatch.setattr(reader, "BATCH_BYTES", 1 << 20)
     seen = set()
 
@@ -31,9 +33,9 @@ def calls(monkeypatch):
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *arguments: seen.add(name) or real(*arguments))
 
-    watch(Census, "_read")
-    watch(comparison, "sift")
-    watch(write, "_careful")
+    watch(KeyFilter, "flag_new_rows")
+    watch(ChunkedDiff, "diff_chunk")
+    watch(rows, "staged_path")
     return seen
 
 
@@ -57,7 +59,7 @@ def test_new_keys_that_do_not_rise_among_old_ones(site, calls, columns, partitio
     result = site.load(text(names, key, range(60_000), range(0, 60_000, 20)), day=2)
     assert counts(result) == {"inserted": 54_000, "updated": 3000, "unchanged": 3000}
     assert site.value("select count(distinct n) from t") == 60_000 and changed_rows(site) == [*range(0, 60_000, 20)]
-    assert "_read" in calls and "_careful" not in calls
+    assert "flag_new_rows" in calls and "staged_path" not in calls
 
 
 @pytest.mark.parametrize("order", [range(40_000), range(39_999, -1, -1), [*range(0, 40_000, 2), *range(1, 40_000, 2)]])
@@ -67,10 +69,10 @@ def test_rising_keys_are_compared_a_stretch_at_a_time(site, calls, order):
     result = site.load(text("k", int, order, range(0, 40_000, 7)), day=2)
     updated = sum(n % 1000 != 1 for n in range(0, 40_000, 7))
     assert counts(result) == {"inserted": 40, "updated": updated, "unchanged": 39_960 - updated}
-    assert changed_rows(site) == [*range(0, 40_000, 7)] and calls == {"sift"}
+    assert changed_rows(site) == [*range(0, 40_000, 7)] and calls == {"diff_chunk"}
 
 
 def test_a_key_that_repeats_after_its_stretch_was_compared(site, calls):
     site.define("k int primary key, n int, v int, pad text").load(text("k", int, range(40_000)))
     assert "lines 7 and 40002" in site.refusal(text("k", int, range(40_000)) + "5,5,1,y\n", day=2)
-    assert "sift" in calls
+    assert "diff_chunk" in calls

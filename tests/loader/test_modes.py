@@ -344,3 +344,11 @@ def test_only_the_first_new_day_into_an_emptied_table_raises_an_alarm(site):
     site.sql("delete from t")
     assert "emptied" in site.load("id,v\n2,a\n", day=2).alarms[0]
     assert site.load("id,v\n3,a\n", day=3).alarms == []
+
+
+def test_replace_day_by_a_generated_day_column(site):
+    table = "id int primary key, at timestamp, day date generated always as (at::date) stored"
+    site.define(table, target={"mode": "replace_day", "day_column": "day"})
+    site.sql("insert into t values (1, '2026-10-01 09:00'), (2, '2026-10-02 09:00')")
+    site.load("id,at\n3,2026-10-02 11:00\n", day=2)
+    assert site.rows("select id from t") == [("1",), ("3",)]

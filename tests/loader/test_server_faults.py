@@ -2,7 +2,9 @@
 
 import pytest
 
-from airflow_csv_ingest.orders_loader import attempt, comparison, row_errors, scouting, write
+from airflow_csv_ingest.errors import ConflictError, ValidationError
+from airflow_csv_ingest.orders_loader.write import server_faults, staged_path
+from airflow_csv_ingest.orders_loader.write.shortcuts import precheck
 from devtools.proxy import proxy_to
 from tests.site import ID_AND_V, Site, counts, numbered
 
@@ -152,18 +154,18 @@ def test_a_delete_that_a_foreign_key_forbids_refuses_the_file(site):
 @pytest.fixture
 def fetched(monkeypatch):
     """Makes a few thousand faults many, and lists how many were in memory at a time."""
-    monkeypatch.setattr(row_errors, "BATCH_ROWS", 300)
-    monkeypatch.setattr(scouting, "MOST_FORESEEN", 300)
-    monkeypatch.setattr(write, "FAULTS_PAST_THE_LIMIT", 300)
+    monkeypatch.setattr(server_faults, "BATCH_ROWS", 300)
+    monkeypatch.setattr(precheck, "MOST_KNOWN_FAULTS", 300)
+    monkeypatch.setattr(server_faults, "FAULTS_PAST_THE_LIMIT", 300)
     sizes = []
-    fetch = row_errors.fetch
+    fetch = server_faults.fetch
 
     def counting(*arguments):
         faults = fetch(*arguments)
         sizes.append(len(faults))
         return faults
 
-    monkeypatch.setattr(row_errors, "fetch", counting)
+    monkeypatch.setattr(server_faults, "fetch", counting)
     return sizes
 
 
@@ -187,7 +189,7 @@ def test_many_faults_are_set_aside_a_batch_at_a_time(site, fetched, kind):
 def test_a_sure_refusal_counts_all_faults_and_compares_nothing(site, fetched, monkeypatch, kind, bad):
     table, rows = MANY_FAULTS[kind]
     site.sql("create table shop (id int primary key)")
-    monkeypatch.delattr(comparison, "find_changes")
+    monkeypatch.delattr(staged_path, "find_changes")
     assert f"{bad} of its 2,000 rows are bad" in site.define(table).refusal("id,n\n" + rows)
     assert max(fetched) <= 300
 
@@ -216,14 +218,13 @@ IDLE_TRIGGER = (
 
 @pytest.mark.parametrize("extra", ["", IDLE_TRIGGER, "alter table t alter id type numeric(4, 0)"])
 @pytest.mark.parametrize(("row", "expected"), [("2,9,1", True), ("2,1,0", False)])
-def test_the_outcome_tells_whether_a_foreign_key_faulted_a_row(site, monkeypatch, extra, row, expected):
-    outcomes = []
-    monkeypatch.setattr(attempt, "write", lambda *given: outcomes.append(write.write(*given)) or outcomes[-1])
+def test_only_a_foreign_keys_fault_is_a_conflict_that_another_load_can_end(site, extra, row, expected):
     site.sql("create table shop (id int primary key); insert into shop values (1)")
     site.define("id int primary key, shop int references shop, n int check (n > 0)").sql(extra)
     site.define(columns={"id": {"round": "numeric" in extra}, "shop": {}, "n": {}})
-    assert "line 3" in site.refusal(f"id,shop,n\n1,1,1\n{row}\n")
-    assert [outcome.breaks_a_foreign_key for outcome in outcomes] == [expected]
+    with pytest.raises(ValidationError, match="line 3") as refused:
+        site.load(f"id,shop,n\n1,1,1\n{row}\n")
+    assert isinstance(refused.value, ConflictError) == expected
 
 
 @pytest.mark.parametrize("with_trigger", [False, True])
@@ -247,3 +248,43 @@ def test_what_is_ours_stands_in_a_reasons_last_brackets(site, with_trigger):
         expected.append("is refused by the table")
     assert [reason.partition(" [")[0] for reason in reasons] == expected
     assert "77777" in reasons[1] and all(reason.endswith("]") and "\n" not in reason for reason in reasons)
+
+
+LENIENT = {"max_bad_rows": 5, "max_delete": "100%"}
+RAISES_ABOVE_8 = """
+    create function checked(n int) returns int immutable language plpgsql as
+    'begin if n > 8 then raise ''too big''; end if; return n; end'"""
+
+
+def test_a_bad_row_spares_only_one_copy_of_its_key(site):
+    site.define("id int, v int", target={"mode": "snapshot", "key": ["id"]}, checks=LENIENT)
+    site.sql("insert into t values (1, 1), (1, 2), (2, 2), (2, 2)")
+    assert site.load("id,v\n1,bad\n1,7\n2,bad\n3,3\n").deleted == 2
+    assert site.rows() == [("1", "7"), ("2", "2"), ("3", "3")]
+
+
+def test_unique_values_move_in_a_file_that_adds_a_column(site):
+    site.define("id int primary key, v int unique", format={"extra_columns": "add"})
+    site.sql("insert into t values (1, 1), (2, 2)")
+    site.load("id,v,x\n1,2,a\n2,3,b\n")
+    assert site.rows() == [("1", "2", "a"), ("2", "3", "b")]
+
+
+@pytest.mark.parametrize("rule", ["alter table t add check (checked(v) > 0)", "create unique index on t (checked(v))"])
+def test_a_function_that_raises_for_one_row_sets_that_row_aside(site, rule):
+    site.define("id int primary key, v int", checks=LENIENT)
+    site.sql(f"{RAISES_ABOVE_8}; {rule}; insert into t values (1, 1)")
+    assert site.load("id,v\n1,2\n2,9\n3,3\n").rejected == 1
+    assert site.rows() == [("1", "2"), ("3", "3")]
+
+
+def test_a_unique_column_whose_operators_are_off_the_search_path(site):
+    site.sql("create schema ext; create extension ltree schema ext")
+    site.define("id int primary key, v ext.ltree unique", checks=LENIENT).sql("insert into t values (1, 'a')")
+    assert counts(site.load("id,v\n2,a\n3,b\n")) == {"inserted": 1, "rejected": 1}
+
+
+def test_columns_may_be_named_like_the_variables_of_the_diagnosis(site):
+    site.define("id int primary key, _lines int unique, _steps int", checks=LENIENT)
+    site.sql("insert into t values (1, 1, 1), (2, 2, 2)")
+    assert counts(site.load("id,_lines,_steps\n2,5,5\n3,1,3\n")) == {"updated": 1, "rejected": 1}

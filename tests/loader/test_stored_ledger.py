@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from airflow_csv_ingest import FeedError
-from airflow_csv_ingest.orders_loader.ledger import Ledger
+from airflow_csv_ingest.ledger import Ledger
 from airflow_csv_ingest.reporting.overview import overview
 from airflow_csv_ingest.reporting.rejects import read_rejects
 from tests.site import counts, csv_ingest

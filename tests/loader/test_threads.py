@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from airflow_csv_ingest import ValidationError
-from airflow_csv_ingest.orders_loader.copying import Copier
+from airflow_csv_ingest.postgres.copy_writer import CopyWriter
 from airflow_csv_ingest.reading.checking import Checker
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 from tests.site import numbered
@@ -49,7 +49,7 @@ def test_after_a_refusal(site, top, end):
 
 
 @pytest.mark.parametrize("kind", [KeyboardInterrupt, SystemExit])
-@pytest.mark.parametrize(("owner", "step"), [(Copier, "write"), (Checker, "check")])
+@pytest.mark.parametrize(("owner", "step"), [(CopyWriter, "write"), (Checker, "check")])
 def test_after_an_interrupt_in_any_thread(site, monkeypatch, owner, step, kind):
     def interrupt(*arguments):
         raise kind

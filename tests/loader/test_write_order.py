@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_csv_ingest.orders_loader.write_order import number_components
+from airflow_csv_ingest.orders_loader.write.write_order import number_components
 from tests.site import counts, numbered
 
 REFUSE_BAD = """

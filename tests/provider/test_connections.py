@@ -9,7 +9,7 @@ import asyncssh
 import pytest
 
 from airflow_csv_ingest import FeedError
-from airflow_csv_ingest.orders_loader.database import CONNECTION_DEFAULTS
+from airflow_csv_ingest.postgres import CONNECTION_DEFAULTS
 from devtools.postgres import as_url
 from devtools.processes import free_port, wait_for
 from devtools.stores import s3_client, s3_server, sftp_server

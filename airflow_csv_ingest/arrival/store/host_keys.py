@@ -8,7 +8,7 @@ import asyncssh
 
 from airflow_csv_ingest.arrival.store.ssh_login import SshLogin
 from airflow_csv_ingest.errors import FeedError
-from airflow_csv_ingest.orders_loader.ledger.host_keys import HostKeys
+from airflow_csv_ingest.ledger.host_keys import HostKeys
 
 
 class HostKeyCheck:

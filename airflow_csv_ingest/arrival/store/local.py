@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 from airflow_csv_ingest.arrival.store.base import FileInfo, Listing, NameFilter
 from airflow_csv_ingest.arrival.store.links import LinkOutOfRootError, StoreWithLinks
 from airflow_csv_ingest.arrival.store.mounts import network_mount_of
-from airflow_csv_ingest.orders_loader.delivery import local_stamp
+from airflow_csv_ingest.orders_loader.local_file import local_version
 
 # Seconds.
 _COARSEST_TIME_STEP = 2
@@ -143,7 +143,7 @@ def _recent_names(place: str, version: object) -> _Names:
 
 
 def _info_of(found: os.stat_result) -> FileInfo:
-    return FileInfo(found.st_size, local_stamp(found), found.st_ctime, found.st_mtime)
+    return FileInfo(found.st_size, local_version(found), found.st_ctime, found.st_mtime)
 
 
 def _open_without_waiting(place: str, flags: int) -> int:

@@ -12,8 +12,8 @@ from airflow_csv_ingest.arrival.store.mounts import network_mount_of
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.secrets import redacted
-from airflow_csv_ingest.orders_loader.database import Connection
-from airflow_csv_ingest.orders_loader.ledger.host_keys import HostKeys
+from airflow_csv_ingest.ledger.host_keys import HostKeys
+from airflow_csv_ingest.postgres import Connection
 
 if TYPE_CHECKING:
     from airflow_csv_ingest.arrival.store.ssh_login import SshLogin

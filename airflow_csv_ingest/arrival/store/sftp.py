@@ -18,7 +18,7 @@ from airflow_csv_ingest.arrival.store.base import NOT_THERE, FileInfo, Listing, 
 from airflow_csv_ingest.arrival.store.host_keys import HostKeyCheck
 from airflow_csv_ingest.arrival.store.links import StoreWithLinks
 from airflow_csv_ingest.arrival.store.ssh_login import SshLogin
-from airflow_csv_ingest.orders_loader.ledger.host_keys import HostKeys
+from airflow_csv_ingest.ledger.host_keys import HostKeys
 
 T = TypeVar("T")
 BLOCK_SIZE = 48 * 1024  # what nearly every server can send in one packet

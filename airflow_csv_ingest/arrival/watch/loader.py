@@ -12,7 +12,7 @@ from airflow_csv_ingest.arrival.watch.connection_pool import ConnectionPool
 from airflow_csv_ingest.arrival.watch.visit import MAX_VISITS, VisitResult
 from airflow_csv_ingest.errors import FileGoneError, TemporaryError
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.orders_loader.database import Connection
+from airflow_csv_ingest.postgres import Connection
 
 
 class FileLoader:

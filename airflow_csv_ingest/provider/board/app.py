@@ -16,13 +16,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from airflow_csv_ingest.errors import IngestError
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.orders_loader.database import translated
-from airflow_csv_ingest.orders_loader.ledger import Ledger
+from airflow_csv_ingest.ledger import Ledger
+from airflow_csv_ingest.ledger.reports import recent_loads
+from airflow_csv_ingest.postgres import translated
 from airflow_csv_ingest.provider.board.feeds import known_feeds, overviews
 from airflow_csv_ingest.provider.connections import connect
 from airflow_csv_ingest.reporting.calendar import last_days
 from airflow_csv_ingest.reporting.days import SYMBOLS
-from airflow_csv_ingest.reporting.queries import recent_loads
 from airflow_csv_ingest.reporting.rejects import read_rejects, rejects_csv
 
 LOADS_SHOWN = 100

@@ -1,0 +1,43 @@
+-- Queries on the table `loads`, which has a row for each attempt at a file.
+
+-- name: record_load
+with replaced as (
+    update {ledger}.loads set replaced_by = %(id)s where id = %(corrects)s
+)
+insert into {ledger}.loads (
+    id, feed_id, feed, mode, definition,
+    file, day, rank, arrival, by_arrival,
+    path, size, stamp, sha256, ends_with_line_end,
+    fixed_values, constants, scope, bounds, columns, ignored_columns,
+    rows, inserted, updated, unchanged, superseded, duplicates, rejected, deleted,
+    status, corrects, alarms, notes, error, error_for_sender, seconds,
+    reload, forced, adopted, accepted_at
+) values (
+    %(id)s, %(feed_id)s, %(feed)s, %(mode)s, %(config_hash)s,
+    %(name)s, %(day)s, %(rank)s, %(arrival)s, %(by_arrival)s,
+    %(path)s, %(size)s, %(version)s, %(sha256)s, %(ends_with_line_end)s,
+    %(fixed_values)s, %(day_independent)s, %(scope)s, %(reach)s, %(columns)s, %(ignored_columns)s,
+    %(rows)s, %(inserted)s, %(updated)s, %(unchanged)s, %(superseded)s, %(duplicates)s, %(rejected)s, %(deleted)s,
+    %(status)s, %(corrects)s, %(alarms)s, %(notes)s, %(error)s, %(error_for_sender)s, %(seconds)s,
+    %(reload)s, %(forced)s, %(adopted)s, case when %(accepted)s then now() end
+)
+
+-- name: same_failure
+select id
+from (select * from {ledger}.loads where feed_id = %(feed_id)s and file = %(name)s order by id desc limit 1) latest
+where status = %(status)s and stamp = %(version)s and error = %(error)s and definition = %(config_hash)s
+
+-- name: accept_alarms
+update {ledger}.loads set accepted_at = now() where id = any (%(load_ids)s::bigint[]) and accepted_at is null
+
+-- name: names_like
+-- The loaded files of a day that have this name in any folder.
+select distinct file from {ledger}.loads
+where feed_id = %(feed_id)s and day = %(day)s and status = 'loaded' and constants = %(day_independent)s::jsonb
+  and regexp_replace(file, '.*/', '') = regexp_replace(%(name)s, '.*/', '')
+
+-- name: supplied_under_format_1
+select from {ledger}.loads
+where feed_id = %(of_feed)s and day >= %(since)s and status = 'loaded' and stamp is null
+  and columns && %(columns)s::text[]
+limit 1

@@ -1,0 +1,167 @@
+"""How a feed's columns map onto its table, as far as that is known before the file's header is read."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from airflow_csv_ingest.errors import FeedError, ValidationError
+from airflow_csv_ingest.feed import Column, Feed
+from airflow_csv_ingest.feed.pattern import FIELD, fill
+from airflow_csv_ingest.ledger import Footprint
+from airflow_csv_ingest.orders_loader.delivery import Delivery
+from airflow_csv_ingest.orders_loader.modes import Mode
+from airflow_csv_ingest.postgres.catalog import Table, TableColumn
+from airflow_csv_ingest.reading import ColumnSpec
+from airflow_csv_ingest.reading.checking import read_constant
+from airflow_csv_ingest.reading.types.converters import as_text
+
+
+@dataclass(frozen=True)
+class ColumnMap:
+    """All names that it gives are the table's own, however the feed spells them."""
+
+    feed: Feed
+    mode: Mode
+    table: Table
+    delivery: Delivery
+
+    @cached_property
+    def declared(self) -> dict[str, Column]:
+        """The feed's `columns`."""
+        return {self._resolve(name, "columns"): options for name, options in self.feed.columns.items()}
+
+    @cached_property
+    def day_column(self) -> str | None:
+        name = self.feed.target.day_column
+        return self._resolve(name, "target.day_column") if name else None
+
+    @cached_property
+    def load_id_column(self) -> str | None:
+        if name := self.feed.target.load_id_column:
+            return self._resolve(name, "target.load_id_column")
+        default = self.mode.default_load_id_column
+        return default if default in self.table.columns and default not in self.declared else None
+
+    @cached_property
+    def intended_key(self) -> list[str]:
+        """The key that we expect to use. Planning picks another if the file lacks these columns."""
+        declared = [self._resolve(name, "target.key") for name in self.feed.target.key]
+        if not declared:
+            return self.table.primary_key
+        return self.mode.key(list(dict.fromkeys(declared)), list(self.scope), self.table)
+
+    @cached_property
+    def fixed_texts(self) -> dict[str, str]:
+        """The text of each `value` column, and of the day column, for this delivery."""
+        delivery = self.delivery
+        texts = {}
+        for name, template in self._templates.items():
+            if any(field not in ("date", *delivery.fields) for field, _ in FIELD.findall(template)):
+                raise ValidationError(f"its name does not fit {self.feed.source.file}, so it gives no {name}")
+            texts[name] = fill(template, delivery.day, delivery.fields)
+        if self.day_column:
+            texts[self.day_column] = self._day_as_text(self.table.columns[self.day_column])
+        return texts
+
+    @cached_property
+    def fixed_values(self) -> dict[str, str]:
+        """Those texts, each in the one spelling by which the ledger compares them."""
+        values = {}
+        for name, text in self.fixed_texts.items():
+            spec = ColumnSpec(name, self.table.columns[name].type, self.declared.get(name, Column()), constant=text)
+            values[name] = as_text(read_constant(spec))[0].as_py()
+        return values
+
+    @cached_property
+    def scope(self) -> dict[str, str]:
+        return self._values_of(self._resolve(name, "target.scope") for name in self.feed.target.scope)
+
+    @cached_property
+    def bounds(self) -> Mapping[str, str]:
+        """The values that mark the rows which this file stands for."""
+        return self.mode.bounds(self.scope, self._values_of([self.day_column] if self.day_column else []))
+
+    @cached_property
+    def feed_wide_values(self) -> dict[str, str]:
+        """The `value` columns that the feed spells out, and that are therefore the same for all its files."""
+        return self._values_of(name for name, template in self._templates.items() if not FIELD.search(template))
+
+    @cached_property
+    def footprint(self) -> Footprint:
+        not_by_day = [name for name, template in self._templates.items() if not re.search(r"\{date[:}]", template)]
+        key_is_sure = self.feed.target.key or not any(self.table.columns[it].has_default for it in self.intended_key)
+        fixed_in_key = [name for name in self.fixed_values if name in self.intended_key and key_is_sure]
+        return Footprint(
+            fixed_values=self.fixed_values,
+            day_independent=self._values_of(not_by_day),
+            scope=self.scope,
+            reach=self.mode.reach(self.bounds, self._values_of(fixed_in_key)),
+            ignores_case=not all(self.table.columns[name].has_exact_equality for name in self.fixed_values),
+        )
+
+    def column_specs(self, load_id: int, supplied_before: Collection[str]) -> list[ColumnSpec]:
+        """Tell the reader which columns to look for. `supplied_before` are those that the feed's last files had."""
+        constants = dict(self.fixed_texts)
+        if self.load_id_column:
+            constants[self.load_id_column] = str(load_id)
+        specs = []
+        for name in self._loadable_names(constants):
+            column = self.table.columns[name]
+            if column.always_generated and name in self.declared:
+                raise FeedError(f"columns: {name} is GENERATED ALWAYS, so no file can fill it")
+            if not column.always_generated:
+                spec = ColumnSpec(
+                    name=name,
+                    type=column.type,
+                    options=self.declared.get(name, Column()),
+                    expected=name not in constants and self._is_expected(column, supplied_before),
+                    not_null=column.not_null,
+                    constant=constants.get(name),
+                    may_repeat_constant=name == self.day_column,
+                )
+                specs.append(spec)
+        return specs
+
+    @cached_property
+    def _templates(self) -> dict[str, str]:
+        """The `value` of each column that has one."""
+        return {name: options.value for name, options in self.declared.items() if options.value is not None}
+
+    @property
+    def _lists_file_columns(self) -> bool:
+        """Whether `columns` says what the file has. If not, the table's columns do."""
+        return len(self.declared) > len(self._templates)
+
+    def _loadable_names(self, constants: Iterable[str]) -> list[str]:
+        if not self._lists_file_columns:
+            return list(self.table.columns)
+        names = [*self.declared, *constants]
+        if self.feed.format.extra_columns == "add":
+            names += self.table.columns
+        return list(dict.fromkeys(names))
+
+    def _is_expected(self, column: TableColumn, supplied_before: Collection[str]) -> bool:
+        """Tell whether a file that lacks this column is refused."""
+        if column.name in self.feed.target.key:
+            return True
+        if self._lists_file_columns:
+            return column.name in self.declared and not self.declared[column.name].optional
+        return not column.added and (not column.has_default or column.name in supplied_before)
+
+    def _day_as_text(self, column: TableColumn) -> str:
+        period = self.delivery.period
+        if column.type.kind == "integer":
+            return f"{period.start:%Y%m%d}"
+        if column.type.kind == "timestamptz":
+            return period.starts_at(self.feed.timezone).isoformat()
+        return str(period.start)
+
+    def _values_of(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: self.fixed_values[name] for name in names}
+
+    def _resolve(self, name: str, feed_key: str) -> str:
+        """Return the table's own name for a column that the feed names under `feed_key`."""
+        if column := self.table.find_column(name):
+            return column.name
+        raise FeedError(f"{feed_key}: {self.table} has no column {name!r}. It has {', '.join(self.table.columns):.600}")

@@ -1,0 +1,186 @@
+"""What a file means, given what was loaded before: new, a correction, a repeat, or too late."""
+
+from dataclasses import dataclass
+
+from airflow_csv_ingest.errors import ConflictError, NotDueError, ValidationError
+from airflow_csv_ingest.ledger import LoadRecord
+from airflow_csv_ingest.orders_loader.baseline import ADOPT_ADVICE
+from airflow_csv_ingest.orders_loader.late_files import superseding_load
+from airflow_csv_ingest.orders_loader.placement import Placement, is_plain_rerun
+
+
+@dataclass(frozen=True)
+class Write:
+    """The file is to be written."""
+
+    corrects: LoadRecord | None
+
+
+@dataclass(frozen=True)
+class Superseded:
+    """A later load stands for all its rows."""
+
+    by: LoadRecord
+
+
+@dataclass(frozen=True)
+class AlreadyLoaded:
+    """The load of this name stands. The file has its bytes, or is an old copy."""
+
+    of: LoadRecord
+
+
+@dataclass(frozen=True)
+class CopyOfAnotherFile:
+    """It has the bytes of another delivery, and must not load twice."""
+
+    of: LoadRecord
+
+
+@dataclass(frozen=True)
+class Adopted:
+    """The table has its rows from before the feed."""
+
+
+Decision = Write | Superseded | AlreadyLoaded | CopyOfAnotherFile | Adopted
+
+
+def decide(placement: Placement) -> Decision:
+    """Decide what to do with the file. Raises `ValidationError` for one that must not load."""
+    if already_there := _already_in_table(placement):
+        return already_there
+    _require_due(placement)
+    _require_after_baseline(placement)
+    corrects = _corrected_load(placement)
+    later = _later_version(placement) or superseding_load(placement)
+    if later and not placement.attempt.options.force:
+        return Superseded(later)
+    return Write(corrects)
+
+
+def _already_in_table(placement: Placement) -> AlreadyLoaded | CopyOfAnotherFile | Adopted | None:
+    """Recognise a file that the table has had: under this name, before the feed, or under another name."""
+    attempt = placement.attempt
+    options = attempt.options
+    history = placement.history
+    last = history.last_of_name
+    if last and last.sha256 == attempt.sha256:
+        return AlreadyLoaded(last) if is_plain_rerun(attempt, history, placement.ledger) else None
+    if options.adopt:
+        return Adopted()
+    if last and _is_an_old_copy(placement, last) and not options.force:
+        if options.reload:
+            raise ValidationError(f"this copy is older than the correction in {last}. Reload that, or use force")
+        return AlreadyLoaded(last)
+    if options.reload:
+        return None
+    if _is_adopted(placement):
+        return Adopted()
+    same = history.same_content
+    is_a_version_of_it = (
+        same == history.same_day and attempt.feed.source.several == "versions" and attempt.delivery.dated
+    )
+    if same and not is_a_version_of_it and placement.mode.skips_same_content(attempt.delivery, history):
+        return CopyOfAnotherFile(same)
+    return None
+
+
+def _is_an_old_copy(placement: Placement, last: LoadRecord) -> bool:
+    """Tell whether other bytes have come under this name since this very copy did."""
+    verdict = placement.history.last_verdict
+    if verdict is None or not placement.attempt.delivery.file.seen_before:
+        return False
+    return (verdict.arrival, verdict.id) < (last.arrival, last.id)
+
+
+def _is_adopted(placement: Placement) -> bool:
+    """Tell whether `adopt` covers the file. An undated one that arrives after it is new, also on the adopted day."""
+    attempt = placement.attempt
+    delivery = attempt.delivery
+    history = placement.history
+    through = placement.ledger.state.adopted_through
+    if not delivery.dated and history.adopted and history.adopted.sha256 == attempt.sha256:
+        return True
+    if history.last_of_name or through is None or delivery.day > through:
+        return False
+    return not delivery.is_misnamed if delivery.dated else delivery.day_given
+
+
+def _require_due(placement: Placement) -> None:
+    attempt = placement.attempt
+    period = attempt.delivery.period
+    today = attempt.feed.today()
+    offset = attempt.feed.source.day_offset
+    if period.is_due(today, offset) or attempt.options.accept or placement.history.last_of_name:
+        return
+    kind = NotDueError if period.is_early(today, offset) else ValidationError
+    raise kind(f"its day, {period}, is in the future. To load it now, use accept")
+
+
+def _require_after_baseline(placement: Placement) -> None:
+    day = placement.attempt.delivery.day
+    options = placement.attempt.options
+    state = placement.ledger.state
+    before_baseline = state.baseline is not None and day < state.baseline
+    before_adopted = state.adopted_through is not None and day < state.adopted_through and not options.reload
+    if (before_baseline or before_adopted) and not options.force:
+        raise ConflictError(
+            f"{placement.ledger.table} has rows from before the feed, which may be of {day} or later, so this file "
+            f"could overwrite or double them. {ADOPT_ADVICE}"
+        )
+
+
+def _corrected_load(placement: Placement) -> LoadRecord | None:
+    """Find the load that this file replaces. Refuses a second file of a day where the feed does not say what it is."""
+    attempt = placement.attempt
+    delivery = attempt.delivery
+    several = attempt.feed.source.several
+    last = placement.history.last_of_name
+    other = placement.history.same_day
+    if last and last.is_current and (delivery.dated or last.arrival == delivery.sort_key.arrival):
+        return last
+    if last and other and delivery.dated and other.file == last.file:  # the latest version was superseded
+        return other
+    if several == "parts" and placement.mode.only_inserts and delivery.is_misnamed and not attempt.options.accept:
+        raise ValidationError(
+            "its name does not tell whether it corrects a part or adds one. Give it the name of that part. "
+            "If it only adds rows, use accept"
+        )
+    if other is None or several == "parts":
+        return None
+    if several == "versions":
+        return other if attempt.options.force or not _is_later(placement, other) else None
+    if placement.mode.loads_every_file_of_a_day:
+        return None
+    other_is_made_by_hand = other.by_arrival and not delivery.sort_key.by_arrival
+    if other_is_made_by_hand and not _is_later(placement, other):
+        return other
+    raise ValidationError(f"{other} is already loaded for this day. {_advice_for_a_second_file(placement, other)}")
+
+
+def _later_version(placement: Placement) -> LoadRecord | None:
+    """Find a later version of this day, in a mode where only the last version counts."""
+    other = placement.history.same_day
+    if other is None or placement.attempt.feed.source.several != "versions" or placement.mode.loads_every_file_of_a_day:
+        return None
+    has_its_rows = not placement.ledger.state.emptied_since(other.id)
+    return other if has_its_rows and _is_later(placement, other) else None
+
+
+def _is_later(placement: Placement, same_day: LoadRecord) -> bool:
+    return same_day.comes_after(placement.attempt.file_version(placement.load_id).sort_key)
+
+
+def _advice_for_a_second_file(placement: Placement, first: LoadRecord) -> str:
+    footprint = placement.attempt.footprint
+    choices = []
+    unscoped = [name for name in footprint.day_independent if name not in footprint.scope]
+    if unscoped:
+        choices.append(f"If each {', '.join(unscoped)} has rows of its own, list that in target.scope")
+    choices.append(placement.mode.advice_for_parts(first))
+    if _is_later(placement, first):
+        loss = f"all rows of this file are passed over, as {first.file} is the later"
+    else:
+        loss = f"this file deletes each of the {first.rows_in_table:,} rows of {first.file} that it lacks"
+    choices.append(f"Only if each is a whole version of the day, set source.several to versions. Then {loss}")
+    return ". ".join(choices)

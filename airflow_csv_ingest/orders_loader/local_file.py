@@ -1,0 +1,88 @@
+"""A local file that a person names, wherever it lies: in the root, in the archive, or as a copy elsewhere."""
+
+import os
+import posixpath
+import re
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+
+from airflow_csv_ingest.errors import FeedError, ValidationError
+from airflow_csv_ingest.feed import Feed, FilePattern, NameMatch
+from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION
+from airflow_csv_ingest.orders_loader.delivery import Delivery, DeliveryFile
+from airflow_csv_ingest.orders_loader.manifest import Manifest, path_beside
+
+
+def delivery_of_local_file(feed: Feed, file: Path, day: date | None = None) -> Delivery:
+    """Work out which delivery a file is. Raises OSError if it cannot be reached."""
+    file = Path(os.path.abspath(file))
+    stat = file.stat()
+    if not file.is_file():
+        raise ValidationError("is not a regular file")
+    path = _path_under_root(feed, file)
+    if not is_text(path or str(file)):
+        raise ValidationError("its path is not valid UTF-8, so the ledger cannot hold it. Rename it")
+    is_archived = path is not None and _is_archived(feed, path)
+    name, match = _original_name(feed, file, None if is_archived else path, day)
+    unnumbered = file.with_name(ARCHIVED_VERSION.sub("", file.name))
+    if unnumbered != file and (is_archived or not match):
+        unnumbered_name, unnumbered_match = _original_name(feed, unnumbered, None, day)
+        if unnumbered_match:
+            name = unnumbered_name
+            match = unnumbered_match
+    delivery_file = DeliveryFile(
+        path=path or str(file),
+        size=stat.st_size,
+        version=local_version(stat),
+        open=lambda: file.open("rb"),
+        is_unchanged=lambda: local_version(file.stat()) == local_version(stat),
+        read_manifest=lambda: _read_manifest(feed, file),
+        seen_before=is_archived,
+    )
+    return Delivery.build(feed, name, match, delivery_file, given_day=day)
+
+
+def local_version(stat: os.stat_result) -> str:
+    """Name a version of a local file. The change time is in it because an uploader can set the other time back."""
+    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+
+
+def is_text(path: str) -> bool:
+    """Tell whether a path is valid UTF-8. Python gives other bytes as lone surrogates."""
+    return path.isascii() or not re.search("[\ud800-\udfff]", path)
+
+
+def _path_under_root(feed: Feed, file: Path) -> str | None:
+    with suppress(FeedError, ValueError):  # a file named by hand needs no root
+        return (file.parent.resolve() / file.name).relative_to(Path(feed.root).resolve()).as_posix()
+    return None
+
+
+def _is_archived(feed: Feed, path: str) -> bool:
+    """Tell whether a path under the root lies in `archive` or `failed`."""
+    folders = [folder for folder in (feed.source.archive, feed.source.failed) if folder]
+    fixed_starts = [folder.partition("{")[0].rstrip("/") for folder in folders]
+    return any(path.startswith(start + "/") for start in fixed_starts)
+
+
+def _original_name(feed: Feed, file: Path, path: str | None, day: date | None) -> tuple[str, NameMatch | None]:
+    """Give a copy from another folder the name of its original, as far as the pattern tells it."""
+    pattern = feed.source.pattern
+    candidates = ["/".join(file.parts[-count:]) for count in range(1, len(file.parts))]
+    if path:
+        candidates.insert(0, path)
+    for name in candidates:
+        if match := pattern.match(name):
+            return name, match
+    match = FilePattern(posixpath.basename(feed.source.file)).match(file.name)
+    only_name = pattern.only_name(match.day or day, match.fields) if match else None
+    return only_name or file.name, match
+
+
+def _read_manifest(feed: Feed, file: Path) -> Manifest | None:
+    path = Path(path_beside(feed.source.manifest, file.as_posix()))
+    if not path.is_file():
+        return None
+    with path.open("rb") as content:
+        return Manifest.read(content, path.name)

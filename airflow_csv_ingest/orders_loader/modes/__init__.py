@@ -1,0 +1,27 @@
+"""The write modes, one in each file. No other code asks which mode a load has; it asks the `Mode` instead.
+
+A new mode is a subclass of `Mode`, entered in `_MODES` here, and with its keys in `feed/mode_keys.py`.
+"""
+
+from airflow_csv_ingest.ledger.records import ModeTraits
+from airflow_csv_ingest.orders_loader.modes.append import Append
+from airflow_csv_ingest.orders_loader.modes.base import Mode, WriteRequest
+from airflow_csv_ingest.orders_loader.modes.replace_day import ReplaceDay
+from airflow_csv_ingest.orders_loader.modes.snapshot import Snapshot
+from airflow_csv_ingest.orders_loader.modes.upsert import Upsert
+
+__all__ = ["MODE_TRAITS", "Mode", "WriteRequest", "mode_named"]
+
+# On one day, the files of different feeds load in this order: from the whole table to single rows.
+_MODES: dict[str, Mode] = {mode.name: mode for mode in (Snapshot(), ReplaceDay(), Append(), Upsert())}
+
+MODE_TRAITS = ModeTraits(
+    in_order=list(_MODES),
+    insert_only=[name for name, mode in _MODES.items() if mode.only_inserts],
+    with_key_history=[name for name, mode in _MODES.items() if mode.keeps_key_history],
+)
+
+
+def mode_named(name: str) -> Mode:
+    """Return the mode of a feed, or of a load in the ledger."""
+    return _MODES[name]

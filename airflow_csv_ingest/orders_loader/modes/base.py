@@ -1,0 +1,106 @@
+"""What each mode must decide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from airflow_csv_ingest.ledger import History, Ledger, LoadRecord
+from airflow_csv_ingest.orders_loader.delivery import Delivery
+from airflow_csv_ingest.orders_loader.plan import Plan
+from airflow_csv_ingest.orders_loader.write.held_rows import Holders
+from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
+from airflow_csv_ingest.orders_loader.write.rows import write_rows
+from airflow_csv_ingest.orders_loader.write.scan import RowSource
+from airflow_csv_ingest.orders_loader.write.statements import Statements
+from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.postgres.catalog import Table
+from airflow_csv_ingest.reading import Content
+
+
+@dataclass(frozen=True)
+class WriteRequest:
+    """What a mode is given to write one delivery."""
+
+    ledger: Ledger
+    delivery: Delivery
+    content: Content
+    history: History
+    corrects: LoadRecord | None
+    plan: Plan
+    source: RowSource
+    mark: HighWaterMark
+    holders: Sequence[Holders]
+
+    def write_rows(self, statements: Statements, lines_in_table: int = 0) -> Written:
+        """Write the rows after line `lines_in_table`, applying their changes with these statements."""
+        source = replace(self.source, lines_in_table=lines_in_table)
+        return write_rows(self.ledger, self.plan, source, statements, self.mark, self.holders)
+
+
+class Mode(ABC):
+    """How a file's rows meet the table's. Nothing has a default, so that a new mode inherits nothing by accident."""
+
+    # What it does to the table
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """As in `target.mode`."""
+
+    @property
+    @abstractmethod
+    def only_inserts(self) -> bool:
+        """Whether each row is inserted, without a look for it in the table."""
+
+    @property
+    @abstractmethod
+    def replaces(self) -> bool:
+        """Whether a file replaces all rows within its bounds. It then supersedes an earlier file for those rows."""
+
+    @property
+    @abstractmethod
+    def can_delete(self) -> bool:
+        """Whether a load can take rows away, so that `checks.max_delete` applies."""
+
+    @property
+    @abstractmethod
+    def keeps_key_history(self) -> bool:
+        """Whether the ledger keeps its keys, so that a late file can leave its rows alone. It then needs a key."""
+
+    @property
+    @abstractmethod
+    def default_load_id_column(self) -> str | None:
+        """The column that gets the load's id, in a table that has it or that the loader creates."""
+
+    @abstractmethod
+    def write(self, request: WriteRequest) -> Written:
+        """Put the file's rows into the table."""
+
+    # Which rows a file stands for
+
+    @abstractmethod
+    def key(self, declared: list[str], scope: list[str], table: Table) -> list[str]:
+        """Return the columns that identify a row, given those of `target.key`."""
+
+    @abstractmethod
+    def bounds(self, scope: Mapping[str, str], day: Mapping[str, str]) -> Mapping[str, str]:
+        """Return the values that mark the file's own rows. `day` has the day column, if there is one."""
+
+    @abstractmethod
+    def reach(self, bounds: Mapping[str, str], key_values: Mapping[str, str]) -> Mapping[str, str]:
+        """Return the values that limit which rows it can update or delete. `key_values` are the key's fixed ones."""
+
+    # What a further file means
+
+    @property
+    @abstractmethod
+    def loads_every_file_of_a_day(self) -> bool:
+        """Whether a second file of one day loads beside the first, without `source.several`."""
+
+    @abstractmethod
+    def advice_for_parts(self, first: LoadRecord) -> str:
+        """Say what to do if a second file of one day is a further part of that day."""
+
+    @abstractmethod
+    def skips_same_content(self, delivery: Delivery, history: History) -> bool:
+        """Tell whether a file with the bytes of another delivery is a repeat, which must not load."""

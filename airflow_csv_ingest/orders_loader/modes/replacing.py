@@ -1,0 +1,38 @@
+"""What `snapshot` and `replace_day` share. They differ only in their bounds."""
+
+from collections.abc import Mapping
+
+from airflow_csv_ingest.ledger import History, LoadRecord
+from airflow_csv_ingest.orders_loader.delivery import Delivery
+from airflow_csv_ingest.orders_loader.modes.base import Mode, WriteRequest
+from airflow_csv_ingest.orders_loader.write.statements import Statements
+from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.postgres.catalog import Table
+
+
+class Replacing(Mode):
+    """The rows within the bounds become those of the file. A correction replaces them again."""
+
+    only_inserts = False
+    replaces = True
+    can_delete = True
+    keeps_key_history = False
+    default_load_id_column = None
+    loads_every_file_of_a_day = False
+
+    def write(self, request: WriteRequest) -> Written:
+        return request.write_rows(Statements(request.plan))
+
+    def key(self, declared: list[str], scope: list[str], table: Table) -> list[str]:
+        """Rows are looked for only within the bounds, so the key needs no scope."""
+        return declared
+
+    def reach(self, bounds: Mapping[str, str], key_values: Mapping[str, str]) -> Mapping[str, str]:
+        return bounds
+
+    def advice_for_parts(self, first: LoadRecord) -> str:
+        return f"If this file is one part of the day, or corrects some rows, join it into {first.file}"
+
+    def skips_same_content(self, delivery: Delivery, history: History) -> bool:
+        """The table may well return to an earlier state."""
+        return False

@@ -1,0 +1,14 @@
+"""`snapshot`: the table, or the file's scope of it, becomes the file."""
+
+from collections.abc import Mapping
+
+from airflow_csv_ingest.orders_loader.modes.replacing import Replacing
+
+
+class Snapshot(Replacing):
+    """A late day is superseded, since a later file has replaced all its rows."""
+
+    name = "snapshot"
+
+    def bounds(self, scope: Mapping[str, str], day: Mapping[str, str]) -> Mapping[str, str]:
+        return scope

@@ -1,0 +1,26 @@
+"""What became of a file under the table's lock. `recording` turns it into a row of the ledger and a result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.ledger import Counts, LoadRecord
+from airflow_csv_ingest.ledger.records import Status
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    counts: Counts = field(default_factory=Counts)
+    notes: Sequence[str] = ()
+    alarms: Sequence[str] = ()
+    refusal: ValidationError | None = None
+    """From the guards. The counts then say what would have been written."""
+
+    columns: Sequence[str] = ()
+    ignored_columns: Sequence[str] = ()
+    corrects: LoadRecord | None = None
+    adopted: bool = False
+
+    recorded_as: LoadRecord | None = None
+    """The ledger already has a row that says just this, so it gets no other."""

@@ -1,0 +1,158 @@
+"""What one load is to write: which columns, by which key, and within which bounds. It holds no connection."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from airflow_csv_ingest.feed import Allowance
+from airflow_csv_ingest.postgres.catalog import Table, TableColumn
+
+DEFAULT_LOAD_ID_COLUMN = "_load_id"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanColumn(TableColumn):
+    """A column that the load supplies."""
+
+    source: Literal["file", "constant", "day", "load_id"]
+    stored: bool
+    """False while the table lacks it, in the rehearsal before it is added."""
+    compared: bool
+    """Whether a row that differs in it has changed."""
+    rounded: bool
+    """The feed allows its values to be rounded."""
+
+    @property
+    def stage_name(self) -> str:
+        """Its name in our temporary tables, where the table's own names could clash with ours."""
+        return f"c{self.number}"
+
+    @property
+    def is_cut_by_a_cast(self) -> bool:
+        """Whether the server would shorten a value without an error, as for `bit(3)` or `varchar(3)[]`."""
+        return self.type.kind == "other" and self.base_type != self.unsized_type
+
+    @property
+    def equal_implies_same_text(self) -> bool:
+        """Whether two equal values also look the same. `1.0` and `1.00` do not, in a numeric without a scale."""
+        has_no_scale = self.type.kind == "numeric" and self.type.scale is None
+        return self.has_exact_equality and not has_no_scale
+
+    def staged(self, alias: str = "s") -> str:
+        """Return SQL for its value in a staged row, as it compares with the table's."""
+        value = f"{alias}.{self.stage_name}"
+        if self.stage_type != self.base_type:
+            value += f"::{self.base_type}"
+        if self.loose_collation:
+            value += f" collate {self.loose_collation}"
+        return value
+
+
+def staged_values(columns: Iterable[PlanColumn], alias: str = "s") -> str:
+    """Return SQL that lists the values of these columns in a staged row."""
+    return ", ".join(column.staged(alias) for column in columns)
+
+
+def stage_names(columns: Iterable[PlanColumn]) -> str:
+    return ", ".join(column.stage_name for column in columns)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """In the SQL that it gives, `t` is a row of the table and `s` a staged row."""
+
+    table: Table
+    columns: tuple[PlanColumn, ...]
+    key: tuple[PlanColumn, ...]
+    """Empty where rows have no key."""
+    bounds: Mapping[str, str]
+    """The values that mark the rows which the file stands for."""
+    feed_wide_values: Mapping[str, str]
+    """The values that the feed spells out, and that are not among the bounds."""
+    matches_rows: bool
+    """Whether a row of the file can stand for one of the table. If not, each is inserted."""
+    deletes: bool
+    """Whether the rows within the bounds that the file lacks are deleted."""
+    keeps_key_history: bool
+    duplicates: str
+    """As `target.duplicates`."""
+    max_bad_rows: Allowance
+
+    def column(self, name: str) -> PlanColumn:
+        return next(column for column in self.columns if column.name == name)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def key_names(self) -> list[str]:
+        return [column.name for column in self.key]
+
+    @cached_property
+    def stored(self) -> list[PlanColumn]:
+        return [column for column in self.columns if column.stored]
+
+    @cached_property
+    def compared(self) -> list[PlanColumn]:
+        return [column for column in self.columns if column.compared]
+
+    @property
+    def matches_by_key(self) -> bool:
+        return self.matches_rows and bool(self.key)
+
+    @property
+    def identifying_names(self) -> list[str]:
+        """The columns by which a row of the file is found in the table."""
+        bounds = [name for name in self.bounds if name not in self.key_names] if self.deletes else []
+        return bounds + self.key_names
+
+    @property
+    def key_is_unique(self) -> bool:
+        """Whether an index keeps a key from being in the table twice."""
+        return self.table.is_unique_by(self.key_names)
+
+    @property
+    def key_is_unique_within_bounds(self) -> bool:
+        return self.table.is_unique_by(self.identifying_names)
+
+    @cached_property
+    def can_compare_keys(self) -> bool:
+        """Whether we can tell equal keys without the server. We cannot for `citext`, or for a rounded value."""
+        return all(column.has_exact_equality and not column.rounded for column in self.key)
+
+    @cached_property
+    def inserts_in_key_order(self) -> bool:
+        """Whether to sort new rows, which fills an index page by page. Generated ids should follow the file, though."""
+        filled_by_table = [it for it in self.table.columns.values() if it.has_default and it.name not in self.names]
+        return bool(self.key) and not filled_by_table
+
+    @cached_property
+    def within_bounds(self) -> str:
+        """SQL that is true of the rows which the file may delete, and of all rows if it deletes none."""
+        return self.has_values(self.bounds) if self.deletes else "true"
+
+    @cached_property
+    def same_key(self) -> str:
+        """SQL that is true where a staged row stands for a row of the table."""
+        return " and ".join([*(f"t.{column.sql} = {column.staged()}" for column in self.key), self.within_bounds])
+
+    def may_differ(self, column: PlanColumn) -> bool:
+        """Tell whether a column can differ between two rows with one key. A key can too, as `1.0` and `1.00` do."""
+        return column not in self.key or not column.equal_implies_same_text
+
+    def has_values(self, values: Mapping[str, str]) -> str:
+        """Return SQL that is true of a row of the table with these values."""
+        columns = self.table.columns
+        tests = [f"t.{columns[name].sql} = {columns[name].constant(text)}" for name, text in values.items()]
+        return " and ".join(tests) or "true"
+
+    def columns_beyond(self, names: Collection[str]) -> list[str]:
+        """Return this load's file and constant columns that are not in `names`."""
+        own = [column.name for column in self.columns if column.source in ("file", "constant")]
+        return [name for name in own if name not in names]
+
+    def bad_rows_allowed(self, rows: int) -> int:
+        """Return how many bad rows `checks.max_bad_rows` allows among so many rows."""
+        return int(self.max_bad_rows.of(rows))

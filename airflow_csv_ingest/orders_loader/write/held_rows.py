@@ -1,0 +1,84 @@
+"""Keeping a late file off the rows that later loads hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from airflow_csv_ingest.ledger import Ledger
+from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn, stage_names
+from airflow_csv_ingest.orders_loader.write.key_sets import split_into_texts, stored_parts
+from airflow_csv_ingest.orders_loader.write.line_sets import LineSet, fetch_lines
+from airflow_csv_ingest.orders_loader.write.server_faults import FAULTS
+from airflow_csv_ingest.orders_loader.write.stage import PROTECTED_KEYS, STAGE
+from airflow_csv_ingest.postgres import Connection, copy_binary, run
+from airflow_csv_ingest.postgres.copy_writer import CopyChunk, Destination, copy_chunks
+from airflow_csv_ingest.postgres.transaction import temporary
+
+HELD = temporary("held")
+
+# A row that is not written cannot be at fault, so its faults go too.
+_DROP_ROWS = f"""
+    with gone as (
+        delete from {STAGE} s where exists (select from {HELD} h where {{is_held}}) returning line
+    ), no_longer_faulty as (
+        delete from {FAULTS} where line in (table gone)
+    )"""
+
+_KEEP_STORED_VALUES = f"""
+    update {STAGE} s set {{settings}}
+    from {{table}} t
+    where {{same_key}} and exists (select from {HELD} h where {{is_held}})"""
+
+
+@dataclass(frozen=True)
+class Holders:
+    """Later loads that have one key, and the same columns in common with the file."""
+
+    load_ids: Sequence[int]
+    key: tuple[PlanColumn, ...]
+    """In the order of the key history, which is by name."""
+    columns: tuple[PlanColumn, ...] | None
+    """The columns that they hold outside the key. None where they hold the whole row."""
+
+
+def spare_held_rows(ledger: Ledger, plan: Plan, holders: Sequence[Holders]) -> LineSet:
+    """Change the stage so that it neither overwrites nor deletes what is held. Returns the lines taken out of it."""
+    conn = ledger.conn
+    lines = LineSet()
+    for group in holders:
+        _copy_keys(ledger, group)
+        is_held = " and ".join(f"{column.staged()} = {column.staged('h')}" for column in group.key)
+        if group.columns is None:
+            lines.update(fetch_lines(conn, "gone", _DROP_ROWS.format(is_held=is_held)))
+        elif group.columns:
+            settings = ", ".join(f"{it.stage_name} = t.{it.sql}::{it.stage_type}" for it in group.columns)
+            table = plan.table.sql
+            run(
+                conn,
+                _KEEP_STORED_VALUES.format(settings=settings, table=table, same_key=plan.same_key, is_held=is_held),
+            )
+        if plan.deletes:
+            _keep_from_deletion(conn, plan, group)
+        run(conn, f"drop table {HELD}")
+    return lines
+
+
+def _copy_keys(ledger: Ledger, group: Holders) -> None:
+    """Fill `HELD` with the keys that a group holds."""
+    conn = ledger.conn
+    as_texts = ", ".join(f"{column.stage_name} text" for column in group.key)
+    run(conn, f"create temp table {HELD} ({as_texts}) on commit drop")
+    for part in stored_parts(ledger, group.load_ids):
+        data = copy_binary.encode(split_into_texts(part.keys(), len(group.key)))
+        copy_chunks(conn, [CopyChunk(Destination(HELD), data)])
+    casts = [f"alter {it.stage_name} type {it.stage_type} using {it.stage_name}::{it.stage_type}" for it in group.key]
+    run(conn, f"alter table {HELD} {', '.join(casts)}; analyze {HELD}")
+
+
+def _keep_from_deletion(conn: Connection, plan: Plan, group: Holders) -> None:
+    bounds = [column for column in group.key if column.name in plan.bounds]
+    in_bounds = [f"{column.staged('h')} = {column.constant(plan.bounds[column.name])}" for column in bounds]
+    key = stage_names(plan.key)
+    run(
+        conn,
+        f"insert into {PROTECTED_KEYS} ({key}) select {key} from {HELD} h where {' and '.join(in_bounds) or 'true'}",
+    )

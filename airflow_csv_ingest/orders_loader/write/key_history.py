@@ -1,0 +1,84 @@
+"""Storing the keys that a load holds, so that a late file can leave its rows alone.
+
+Only a key's latest holder matters. So a load takes its keys out of the sets just before it, and a feed that sends
+the same keys every day stores them once. A load with other columns keeps its keys, as it still holds those values.
+"""
+
+from collections.abc import Iterable
+
+from airflow_csv_ingest.ledger import Ledger, key_history
+from airflow_csv_ingest.ledger.key_history import EarlierLoadHints, NewPart, StoredPart
+from airflow_csv_ingest.orders_loader.plan import PlanColumn
+from airflow_csv_ingest.orders_loader.write.key_sets import FETCH_KEYS, KeySet, Part
+from airflow_csv_ingest.orders_loader.write.written import FileKeys
+
+MOST_TO_SHRINK = 4  # times the load's own keys, so that a small file never pays for a large one
+
+
+def in_stored_order(key: Iterable[PlanColumn]) -> tuple[PlanColumn, ...]:
+    """Sort a key's columns by name. What is stored must not depend on how a feed lists them."""
+    return tuple(sorted(key, key=lambda column: column.name))
+
+
+def signature_of(key: Iterable[PlanColumn]) -> str:
+    """Name a key's columns and their kinds. Stored keys can be compared only under one signature."""
+    return ", ".join(f"{column.name} {column.type.kind}" for column in in_stored_order(key))
+
+
+def store_keys(ledger: Ledger, load_id: int, signature: str, keys: FileKeys, hints: EarlierLoadHints) -> int:
+    """Store the keys that a load holds, and take them from earlier loads. Returns how many a correction withdrew."""
+    accepted = keys.of_good_rows.without(keys.dropped_lines)
+    unstored = list(accepted.without(keys.held_lines).parts)
+    # The key of a row that was set aside is not held, but not withdrawn either.
+    set_aside = KeySet()
+    if hints.corrects:
+        set_aside.update(keys.of_bad_rows)
+        if keys.dropped_lines:
+            set_aside.update(keys.of_good_rows.only(keys.dropped_lines))
+
+    withdrawn = 0
+    replaced: list[int] = []
+    taken_over: list[int] = []
+    shrunk: list[NewPart] = []
+    for stored in _earlier_parts(ledger, signature, accepted, hints):
+        part = _with_content(ledger, stored)
+        if stored.can_shrink and part in unstored:
+            unstored.remove(part)
+            taken_over.append(stored.id)
+            continue
+        is_corrected = stored.load_id == hints.corrects
+        rest = accepted.remove_from(part, if_worthwhile=not is_corrected)
+        if stored.can_shrink and rest is not part:
+            replaced.append(stored.id)
+            if rest:
+                shrunk.append(_new_part(stored.load_id, rest))
+        if is_corrected and rest and (gone := set_aside.remove_from(rest)):
+            withdrawn += gone.count
+        if sum(new.count for new in shrunk) > FETCH_KEYS:
+            key_history.store(ledger, signature, load_id, shrunk)
+            shrunk = []
+
+    for part in unstored[1:]:  # one at a time, since the driver copies all that a statement sends
+        key_history.store(ledger, signature, load_id, [_new_part(load_id, part)])
+    first = [_new_part(load_id, part) for part in unstored[:1]]
+    key_history.store(ledger, signature, load_id, first + shrunk, delete=replaced, take_over=taken_over)
+    return withdrawn
+
+
+def _earlier_parts(ledger: Ledger, signature: str, keys: KeySet, hints: EarlierLoadHints) -> list[StoredPart]:
+    if not (hints.previous or hints.corrects):
+        return []
+    parts = keys.parts
+    low = min((part.low for part in parts), default=b"")
+    high = max((part.high for part in parts), default=b"")
+    most_keys = MOST_TO_SHRINK * sum(part.count for part in parts)
+    return key_history.earlier_parts(ledger, signature, hints, low, high, most_keys)
+
+
+def _with_content(ledger: Ledger, stored: StoredPart) -> Part:
+    parquet = stored.parquet or key_history.contents(ledger, [stored.id])[stored.id]
+    return Part(stored.count, stored.low, stored.high, parquet)
+
+
+def _new_part(load_id: int, part: Part) -> NewPart:
+    return NewPart(load_id, part.count, part.low, part.high, part.parquet)

@@ -1,0 +1,116 @@
+"""One pass over the file: its good rows go on to be written, and the rest is noted."""
+
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_csv_ingest.orders_loader.plan import Plan
+from airflow_csv_ingest.orders_loader.write import stage
+from airflow_csv_ingest.orders_loader.write.key_sets import KeySet, RepeatWatch, keys_of
+from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
+from airflow_csv_ingest.orders_loader.write.rejects import Rejects
+from airflow_csv_ingest.postgres.copy_writer import CopyChunk
+from airflow_csv_ingest.reading import Batch, Reader, Rows
+from airflow_csv_ingest.reading.read_ahead import read_ahead
+
+Batches = Generator[tuple[Rows, list[CopyChunk]], None, None]
+
+
+@dataclass(frozen=True)
+class RowSource:
+    """Where the rows of a load come from."""
+
+    reader: Reader
+    load_id: int
+    size: int
+    """Of the CSV, in bytes."""
+    lines_in_table: int = 0
+    """The rows up to this line are in the table already, from an earlier version of the file."""
+
+
+@dataclass(frozen=True)
+class ScanSummary:
+    rows: int
+    held_rows: int
+    """Good rows that were left out because a later load holds their key."""
+    unreadable_keys: int
+    """Bad rows that may stand for any key."""
+    has_protected_keys: bool
+    """Whether the key of any bad row went to `PROTECTED_KEYS`."""
+    may_repeat_a_key: bool
+    keys: KeySet
+    bad_keys: KeySet
+
+
+class FileScan:
+    """Reads a file once. One thread runs `batches` to its end, and only then is `summary` asked for."""
+
+    def __init__(self, plan: Plan, source: RowSource, rejects: Rejects) -> None:
+        self._plan = plan
+        self._source = source
+        self._rejects = rejects
+        self._rows = 0
+        self._held_rows = 0
+        self._unreadable_keys = 0
+        self._has_protected_keys = False
+        self._repeats = RepeatWatch()
+        self._keys = KeySet()
+        self._bad_keys = KeySet()
+
+    def batches(self, held_lines: LineSet | None = None, known_faults: pa.Table | None = None) -> "closing[Batches]":
+        """Open the file. Each batch gives the rows to write, and the chunks that its bad rows need.
+
+        Rows on `held_lines` are left out. Rows with `known_faults`, which an earlier pass has found, are bad rows.
+        """
+        return closing(self._batches(held_lines or None, known_faults))
+
+    def _batches(self, held_lines: LineSet | None, known_faults: pa.Table | None) -> Batches:
+        with read_ahead(self._source.reader.batches(self._plan.key_names, known_faults=known_faults)) as batches:
+            for batch in batches:
+                self._rows += batch.count
+                self._note_keys(batch)
+                yield self._rows_to_write(batch.good, held_lines), self._chunks_of_bad_rows(batch)
+        self._keys.pack()
+
+    def summary(self) -> ScanSummary:
+        return ScanSummary(
+            rows=self._rows,
+            held_rows=self._held_rows,
+            unreadable_keys=self._unreadable_keys,
+            has_protected_keys=self._has_protected_keys,
+            may_repeat_a_key=self._repeats.suspects_a_repeat(),
+            keys=self._keys,
+            bad_keys=self._bad_keys,
+        )
+
+    def _note_keys(self, batch: Batch) -> None:
+        key = self._plan.key_names
+        if not key:
+            return
+        keys = keys_of(batch.good, key)
+        self._repeats.add(keys)
+        if self._plan.keeps_key_history:
+            self._keys.add(keys, batch.good.lines)
+            self._bad_keys.add(keys_of(batch.bad_keys, key), batch.bad_keys.lines)
+
+    def _rows_to_write(self, rows: Rows, held_lines: LineSet | None) -> Rows:
+        if self._source.lines_in_table:
+            rows = rows.where(rows.lines > self._source.lines_in_table)
+        if held_lines is not None:
+            is_held = held_lines.contains(rows.lines)
+            self._held_rows += int(np.count_nonzero(is_held))
+            rows = rows.where(~is_held)
+        return rows
+
+    def _chunks_of_bad_rows(self, batch: Batch) -> list[CopyChunk]:
+        if batch.faults is None:
+            return []
+        self._unreadable_keys += batch.unknown_keys
+        chunks = self._rejects.reject(batch.faults)
+        if self._plan.deletes and self._plan.key and len(batch.bad_keys):
+            self._has_protected_keys = True
+            chunks.append(stage.chunk_for(stage.PROTECTED_KEYS, self._plan.key, batch.bad_keys))
+        return chunks

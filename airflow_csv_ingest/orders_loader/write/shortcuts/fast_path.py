@@ -1,0 +1,213 @@
+"""Writing on trust that no key repeats and that the table takes every row.
+
+Where that proves wrong, all is undone and the staged path takes over. So a clean file pays nothing for the checks.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import psycopg
+
+from airflow_csv_ingest.ledger import Ledger
+from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
+from airflow_csv_ingest.orders_loader.write import new_table, stage
+from airflow_csv_ingest.orders_loader.write.apply import apply_changes
+from airflow_csv_ingest.orders_loader.write.diff import ChangeSet, find_changes
+from airflow_csv_ingest.orders_loader.write.held_rows import Holders
+from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
+from airflow_csv_ingest.orders_loader.write.key_sets import KeySet, keys_of, stored_parts
+from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
+from airflow_csv_ingest.orders_loader.write.rejects import Rejects
+from airflow_csv_ingest.orders_loader.write.scan import FileScan, RowSource, ScanSummary
+from airflow_csv_ingest.orders_loader.write.shortcuts import direct, key_filter, precheck
+from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff, KeyRange
+from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilter
+from airflow_csv_ingest.orders_loader.write.shortcuts.precheck import KnownFaults
+from airflow_csv_ingest.orders_loader.write.statements import Statements
+from airflow_csv_ingest.orders_loader.write.written import FileKeys, Written, count_rows
+from airflow_csv_ingest.postgres import Connection, run
+from airflow_csv_ingest.postgres.copy_writer import CopyChunk, CopyWriter
+from airflow_csv_ingest.postgres.errors import is_row_error
+from airflow_csv_ingest.reading import Rows
+from airflow_csv_ingest.reading.arrays import to_numpy
+from airflow_csv_ingest.reading.read_ahead import read_ahead
+
+PAUSE_AFTER_BYTES = 8 << 20  # of staged rows, for the shortcuts that need the connection
+
+# For a bad value of these types the server raises a data error. For others it may raise the error of bad SQL.
+_TYPES_WITH_DATA_ERRORS = ("json", "jsonb", "bytea", "interval", "inet", "cidr", "macaddr", "time with time zone")
+
+
+def applies(plan: Plan, holders: Sequence[Holders]) -> bool:
+    """Tell whether each fault would show as an error, and whether keys can be compared without the server."""
+    hold_whole_rows = all(group.columns is None and set(group.key) == set(plan.key) for group in holders)
+    can_leave_out_held_rows = not holders or (hold_whole_rows and not plan.deletes)
+    return plan.can_compare_keys and can_leave_out_held_rows and all(map(_shows_bad_values, plan.columns))
+
+
+def _shows_bad_values(column: PlanColumn) -> bool:
+    if column.is_cut_by_a_cast:
+        return False
+    return (column.type.element or column.type).kind != "other" or column.base_type in _TYPES_WITH_DATA_ERRORS
+
+
+def fast_path(
+    ledger: Ledger,
+    plan: Plan,
+    source: RowSource,
+    statements: Statements,
+    mark: HighWaterMark,
+    holders: Sequence[Holders],
+) -> Written | None:
+    """Write the file, if need be once more without the rows that break a constraint. Returns None if neither works."""
+    held_lines = _find_held_lines(ledger, plan, source, holders)
+    if written := _try_to_write(ledger, source, statements, mark, held_lines, known=None):
+        return written
+    if known := precheck.check_file(ledger.conn, plan, source.reader, held_lines):
+        return _try_to_write(ledger, source, statements, mark, held_lines, known)
+    return None
+
+
+def _find_held_lines(ledger: Ledger, plan: Plan, source: RowSource, holders: Sequence[Holders]) -> LineSet:
+    """Find the lines whose key a later load holds, in a first pass over the file for its keys alone."""
+    if not holders:
+        return LineSet()
+    keys = KeySet()
+    with closing(source.reader.batches(plan.key_names, only=plan.key_names)) as batches:
+        for batch in batches:
+            keys.add(keys_of(batch.good, plan.key_names), batch.good.lines)
+    load_ids = [load_id for group in holders for load_id in group.load_ids]
+    return keys.lines_among(stored_parts(ledger, load_ids, near=keys.parts))
+
+
+def _try_to_write(
+    ledger: Ledger,
+    source: RowSource,
+    statements: Statements,
+    mark: HighWaterMark,
+    held_lines: LineSet,
+    known: KnownFaults | None,
+) -> Written | None:
+    conn = ledger.conn
+    plan = statements.plan
+    rejects = Rejects(ledger, source.load_id, plan.max_bad_rows)
+    scan = FileScan(plan, source, rejects)
+    router = _Router(conn, plan, source, mark)
+    run(conn, "savepoint csv_ingest_fast_path")
+    try:
+        router.send(scan, held_lines, known)
+        summary = scan.summary()
+        if not summary.may_repeat_a_key:
+            applied = apply_changes(conn, statements, router.find_changes(summary))
+            new_table.add_primary_key(conn, plan)
+            rejected = rejects.report.rows
+            return Written(
+                counts=count_rows(
+                    summary, applied, rejected=rejected, superseded=summary.held_rows, direct=router.direct
+                ),
+                bad_rows=rejects.report,
+                keys=FileKeys(summary.keys, summary.bad_keys, held_lines),
+                losses=applied.losses,
+                dropped_by_triggers=applied.dropped_by_triggers,
+                spared_deletes=applied.changes.spared_deletes,
+                breaks_a_foreign_key=known is not None and known.breaks_a_foreign_key,
+            )
+    except psycopg.Error as error:
+        if not is_row_error(error):
+            raise
+    run(conn, "rollback to csv_ingest_fast_path")
+    return None
+
+
+@dataclass(frozen=True)
+class _RoutedRows:
+    """A chunk that is ready to be sent, and what it holds."""
+
+    chunk: CopyChunk
+    direct: int = 0
+    staged: int = 0
+    staged_keys: KeyRange | None = None
+
+
+class _Router:
+    """Sends the rows that are surely new straight into the table, and the rest into the stage.
+
+    A second thread runs `_route`, and changes nothing here.
+    """
+
+    def __init__(self, conn: Connection, plan: Plan, source: RowSource, mark: HighWaterMark) -> None:
+        self.direct = 0
+        self._staged = 0
+        self._conn = conn
+        self._plan = plan
+        self._source = source
+        self._mark = mark
+        self._goes_direct = direct.applies(plan)
+        self._key_filter: KeyFilter | None = None
+        self._chunked_diff = None if plan.deletes or mark.no_rows_can_match else ChunkedDiff(conn, plan, mark)
+
+    def send(self, scan: FileScan, held_lines: LineSet, known: KnownFaults | None) -> None:
+        """Send the whole file."""
+        bytes_since_pause = 0
+        with CopyWriter(self._conn) as writer, read_ahead(self._route(scan, held_lines, known)) as ready:
+            for routed in ready:
+                writer.write(routed.chunk)
+                self.direct += routed.direct
+                self._staged += routed.staged
+                if not (self._chunked_diff and routed.staged):
+                    continue
+                if routed.staged_keys:
+                    self._chunked_diff.note_staged(routed.staged_keys)
+                bytes_since_pause += len(routed.chunk.data)
+                if bytes_since_pause > PAUSE_AFTER_BYTES:
+                    bytes_since_pause = 0
+                    writer.flush()
+                    self._read_key_filter()
+                    self._chunked_diff.diff_chunk(self._staged)
+            writer.flush()
+
+    def find_changes(self, summary: ScanSummary) -> ChangeSet:
+        """Compare the staged rows with the table."""
+        plan = self._plan
+        mark = self._mark
+        if mark.no_rows_can_match or not (self._staged or plan.deletes):
+            return ChangeSet.of_inserts(self._staged)
+        if self._chunked_diff:
+            return self._chunked_diff.finish(self._staged)
+        key_range = "true"
+        if mark.column and self.direct:  # the rows that went straight in are not to be deleted
+            key_range = f"(t.{mark.column.sql} > {mark.value_sql(mark.highest)}) is not true"
+        changes = find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range)
+        return changes.without_deletes() if plan.key and summary.unreadable_keys else changes
+
+    def _read_key_filter(self) -> None:
+        if self._key_filter is None and self._goes_direct and key_filter.applies(self._plan):
+            bytes_left = self._source.size - self._source.reader.bytes_read
+            self._key_filter = KeyFilter.read_if_worthwhile(self._conn, self._plan, bytes_left)
+
+    def _route(self, scan: FileScan, held_lines: LineSet, known: KnownFaults | None) -> Iterator[_RoutedRows]:
+        with scan.batches(held_lines, known.faults if known else None) as batches:
+            for rows, chunks_of_bad_rows in batches:
+                if len(rows):
+                    yield from self._route_good_rows(rows)
+                yield from map(_RoutedRows, chunks_of_bad_rows)
+
+    def _route_good_rows(self, rows: Rows) -> Iterator[_RoutedRows]:
+        is_new = self._mark.flag_new_rows(rows) if self._goes_direct else np.zeros(len(rows), bool)
+        if self._key_filter:
+            is_new |= self._key_filter.flag_new_rows(rows)
+        if is_new.any():
+            new_rows = rows.where(is_new)
+            yield _RoutedRows(direct.chunk_for_table(self._plan, new_rows), direct=len(new_rows))
+        if not is_new.all():
+            others = rows.where(~is_new)
+            chunk = stage.chunk_for(stage.STAGE, self._plan.columns, others)
+            yield _RoutedRows(chunk, staged=len(others), staged_keys=self._key_range(others))
+
+    def _key_range(self, rows: Rows) -> KeyRange | None:
+        if self._mark.column is None:
+            return None
+        values = to_numpy(rows.values[self._mark.column.name])
+        return KeyRange(int(values.min()), int(values.max()))

@@ -1,0 +1,64 @@
+"""What a write did."""
+
+from dataclasses import dataclass, field
+
+from airflow_csv_ingest.ledger import Counts
+from airflow_csv_ingest.orders_loader.plan import Plan
+from airflow_csv_ingest.orders_loader.write.apply import Applied
+from airflow_csv_ingest.orders_loader.write.deletions import Losses
+from airflow_csv_ingest.orders_loader.write.key_sets import KeySet
+from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
+from airflow_csv_ingest.orders_loader.write.scan import ScanSummary
+from airflow_csv_ingest.reading import BadRowReport
+
+
+@dataclass(frozen=True)
+class FileKeys:
+    """The keys of a file, where the plan keeps a key history."""
+
+    of_good_rows: KeySet
+    """Those of the rows in which the reader found no fault."""
+    of_bad_rows: KeySet
+    held_lines: LineSet
+    """The good rows whose keys a later load holds."""
+    dropped_lines: LineSet = field(default_factory=LineSet)
+    """The good rows that the server has since refused, or dropped as duplicates."""
+
+
+@dataclass(frozen=True)
+class Written:
+    counts: Counts
+    bad_rows: BadRowReport
+    keys: FileKeys
+    losses: Losses
+    """What else went with the deleted rows."""
+    dropped_by_triggers: int
+    spared_deletes: int
+    """Rows that would have been deleted, had the key of every bad row been readable."""
+    conflicting_duplicates: int = 0
+    """Rows that repeat a key with other values, where that refuses the file."""
+    breaks_a_foreign_key: bool = False
+    """A foreign key has refused at least one of the bad rows."""
+    withdrawn_keys: int = 0
+    """The keys of the corrected load that this one lacks."""
+
+    def has_too_many_bad_rows(self, plan: Plan) -> bool:
+        return self.conflicting_duplicates > 0 or self.counts.rejected > plan.bad_rows_allowed(self.counts.rows)
+
+
+def count_rows(
+    scan: ScanSummary, applied: Applied, *, rejected: int, superseded: int, duplicates: int = 0, direct: int = 0
+) -> Counts:
+    """Add up what became of the file's rows. `direct` are those that went into the table without the stage."""
+    inserted = direct + applied.changes.to_insert
+    updated = applied.changes.to_update
+    return Counts(
+        rows=scan.rows,
+        inserted=inserted,
+        updated=updated,
+        unchanged=scan.rows - inserted - updated - superseded - duplicates - rejected,
+        superseded=superseded,
+        duplicates=duplicates,
+        rejected=rejected,
+        deleted=applied.changes.to_delete,
+    )
