@@ -108,6 +108,14 @@ class Ledger:
         names = self.run("names_like", name=name, day=day, day_independent=day_independent).fetchall()
         return self.path(names[0][0]) if len(names) == 1 else None
 
+    def namesake(self, file: FileVersion, footprint: Footprint) -> str | None:
+        """Name another feed that has loaded other bytes under this name and day, and may be this feed renamed."""
+        if len(self.state.table_feed_ids) == 1:
+            return None
+        values = self._file_values(file, footprint)
+        found = self.run("namesake", **values, emptied_before=self.state.emptied_at_load_id)
+        return next((feed for (feed,) in found), None)
+
     def supplied_under_format_1(self, feed_id: int, since: date, columns: Sequence[str]) -> bool:
         """Tell whether a feed supplied any of these columns, for that day or a later one, before the upgrade."""
         return self.run("supplied_under_format_1", of_feed=feed_id, since=since, columns=columns).rowcount > 0

@@ -51,6 +51,7 @@ def decide(placement: Placement) -> Decision:
         return already_there
     _require_due(placement)
     _require_after_baseline(placement)
+    _require_no_namesake(placement)
     corrects = _corrected_load(placement)
     later = _later_version(placement) or superseding_load(placement)
     if later and not placement.attempt.options.force:
@@ -127,6 +128,18 @@ def _require_after_baseline(placement: Placement) -> None:
         raise ConflictError(
             f"{placement.ledger.table} has rows from before the feed, which may be of {day} or later, so this file "
             f"could overwrite or double them. {ADOPT_ADVICE}"
+        )
+
+
+def _require_no_namesake(placement: Placement) -> None:
+    """A feed whose name and source have both changed looks like a new one, and its corrections like new files."""
+    attempt = placement.attempt
+    if attempt.options.accept:
+        return
+    if other := placement.ledger.namesake(attempt.file_version(placement.load_id), attempt.footprint):
+        raise ConflictError(
+            f"the feed {other} has loaded another file of this name and day. If this file corrects that one, give "
+            f"this feed the name {other} again. If the two feeds have different senders, use accept once"
         )
 
 

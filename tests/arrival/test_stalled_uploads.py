@@ -125,3 +125,12 @@ def test_a_file_in_failed_that_now_waits_for_the_database_stays_in_the_root(site
     an_hour_passes(site)
     poll()
     assert paths(site) == [NAME]
+
+
+@pytest.mark.parametrize("mode", ["upsert", "append", "snapshot"])
+def test_a_first_delivery_that_pauses_inside_a_value_ends_with_the_whole_value(site, poll, mode):
+    site.define(source={"stable_for": "0s"}, target={"mode": mode, "key": "id"}, columns={"id": "int", "n": "int"})
+    for content in ("id,n\n1,12", "id,n\n1,12345\n2,6\n"):
+        site.write(content)
+        poll()
+    assert site.rows("select id, n from t") == [("1", "12345"), ("2", "6")]

@@ -106,3 +106,35 @@ def test_a_snapshot_is_not_superseded_by_a_file_that_replaces_only_its_day(site)
     deliver(site, "daily", 5, "id\n1\n", mode="replace_day", day_column="day")
     site.define(name="full", source={"file": "full-{date}.csv"}, target={"mode": "snapshot", "day_column": "day"})
     assert "force" in site.refusal("id\n2\n", name="full-2026-10-05.csv")
+
+
+@pytest.fixture(params=["append", "upsert", "snapshot"])
+def renamed_and_moved(site, request):
+    """The feed `t` has loaded a day, and is now `a` in another root."""
+    target = {"mode": request.param, "key": "id"}
+    site.define(target=target, columns={"id": "int", "v": "text"}).load("id,v\n1,wrong\n")
+    site.root = site.folder / "moved"
+    keys = {"source": {"root": "moved"}, "target": target, "columns": {"id": "int", "v": "text"}}
+    site.define(name="a", **keys)
+    return keys
+
+
+def test_a_correction_is_refused_after_a_change_of_both_name_and_root(site, renamed_and_moved):
+    site.load("id,v\n1,wrong\n")
+    assert "give this feed the name t again" in site.refusal("id,v\n1,right\n")
+
+
+def test_such_a_correction_loads_under_the_old_name(site, renamed_and_moved):
+    site.refusal("id,v\n1,right\n")
+    site.define(**renamed_and_moved).load("id,v\n1,right\n")
+    assert site.rows("select id, v from t") == [("1", "right")]
+
+
+def test_a_second_sender_with_the_same_file_names_is_accepted_once(site):
+    site.define("id int, v text")
+    for day in (1, 2):
+        for sender in "ab":
+            site.define(name=sender, source={"root": sender}, target={"mode": "append"})
+            site.root = site.folder / sender
+            site.load(f"id,v\n{day},{sender}\n", day, accept=(day, sender) == (1, "b"))
+    assert len(site.rows()) == 4

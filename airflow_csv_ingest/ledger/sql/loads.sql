@@ -41,3 +41,18 @@ select from {ledger}.loads
 where feed_id = %(of_feed)s and day >= %(since)s and status = 'loaded' and stamp is null
   and columns && %(columns)s::text[]
 limit 1
+
+-- name: namesake
+-- Another feed's version of this delivery. Two feeds that already hold different versions of one are two senders.
+with standing as not materialized (
+    select * from {ledger}.loads where status = 'loaded' and replaced_by is null
+)
+select theirs.feed
+from standing theirs
+where theirs.feed_id = any (%(table_feed_ids)s::integer[]) and theirs.feed_id <> %(feed_id)s
+  and theirs.file = %(name)s and theirs.day = %(day)s and theirs.sha256 <> %(sha256)s
+  and theirs.mode = %(mode)s and theirs.constants = %(day_independent)s::jsonb and theirs.id >= %(emptied_before)s
+  and not exists (
+      select from standing ours join standing other using (file, day)
+      where ours.feed_id = %(feed_id)s and other.feed_id = theirs.feed_id and ours.sha256 <> other.sha256)
+limit 1
