@@ -1,6 +1,8 @@
 """`csv-ingest`. Each command is a module with `describe(parser)` and `run(args)`, and imports its work late."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -32,6 +34,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Imports make many objects and little garbage. Searching them for it would slow a small load by a tenth.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     args = build_parser().parse_args(argv)
     try:
         return int(args.run(args))
