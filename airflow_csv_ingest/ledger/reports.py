@@ -6,12 +6,12 @@ from datetime import date, datetime
 from psycopg.rows import class_row
 
 from airflow_csv_ingest.ledger.ledger import Ledger
-from airflow_csv_ingest.ledger.records import Status
+from airflow_csv_ingest.ledger.records import Counts, Status
 from airflow_csv_ingest.postgres import has_rows
 
 
 @dataclass(frozen=True)
-class Attempt:
+class PastAttempt:
     """An attempt to load a file, as far as it bears on the state of its day."""
 
     day: date
@@ -32,10 +32,10 @@ class Attempt:
     table_emptied_since: bool
 
 
-def attempts_between(ledger: Ledger, first_day: date, last_day: date) -> list[Attempt]:
+def attempts_between(ledger: Ledger, first_day: date, last_day: date) -> list[PastAttempt]:
     """Read each file's latest attempt and its current load. A failure to read bytes that are loaded is left out."""
     values = {"first_day": first_day, "last_day": last_day, "emptied_before": ledger.state.emptied_at_load_id}
-    return ledger.fetch("attempts_between", class_row(Attempt), **values)
+    return ledger.fetch("attempts_between", class_row(PastAttempt), **values)
 
 
 @dataclass(frozen=True)
@@ -69,19 +69,12 @@ def table_state(ledger: Ledger) -> TableState:
     return TableState(str(ledger.table), dropped, emptied)
 
 
-@dataclass(frozen=True)
-class LoadSummary:
+@dataclass(frozen=True, kw_only=True)
+class LoadSummary(Counts):
     id: int
     day: date
     file: str
     status: Status
-    rows: int
-    inserted: int
-    updated: int
-    unchanged: int
-    superseded: int
-    deleted: int
-    rejected: int
     finished_at: datetime
     error: str | None
     alarms: list[str]

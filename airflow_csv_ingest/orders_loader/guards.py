@@ -152,7 +152,8 @@ def _renamed_optional_column(placement: Placement, file: OpenedFile) -> Failure 
     optional = [name for name, options in placement.columns.declared.items() if options.optional]
     gone = [name for name in optional if name in before.columns and name not in file.plan.names]
     seen = set(map(comparable, [*before.ignored_columns, *before.columns]))
-    added = [column.name for column in file.plan.columns if column.added]
+    header = file.reader.header
+    added = [header.names[place] for name, place in header.positions.items() if file.plan.column(name).added]
     unknown = [name for name in (*file.ignored_columns, *added) if comparable(name) not in seen]
     if not (gone and unknown):
         return None

@@ -15,7 +15,7 @@ class Outcome:
     notes: Sequence[str] = ()
     alarms: Sequence[str] = ()
     refusal: ValidationError | None = None
-    """From the guards. The counts then say what would have been written."""
+    """If it comes from the guards, the counts say what would have been written."""
 
     columns: Sequence[str] = ()
     ignored_columns: Sequence[str] = ()

@@ -29,6 +29,11 @@ class PlanColumn(TableColumn):
         return f"c{self.number}"
 
     @property
+    def in_table(self) -> str:
+        """SQL for its value in the row `t` of the table."""
+        return f"t.{self.sql}" if self.stored else "null"
+
+    @property
     def is_cut_by_a_cast(self) -> bool:
         """Whether the server would shorten a value without an error, as for `bit(3)` or `varchar(3)[]`."""
         return self.type.kind == "other" and self.base_type != self.unsized_type

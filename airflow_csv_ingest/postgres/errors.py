@@ -11,15 +11,23 @@ from airflow_csv_ingest.errors import ConflictError, FeedError, IngestError, Tem
 # SQLSTATEs or their classes: connection, transaction state and rollback, resources, locks, shutdown or cancel,
 # system, internal.
 _TEMPORARY_STATES = ("08", "25", "40", "53", "55006", "55P03", "57", "58", "XX")
-# Bad data, constraints, check options, a value too large for its index, a trigger's RAISE.
-_ROW_STATES = ("22", "23", "44", "54000", "P0")
+# Those with which a row is refused, and their names in PL/pgSQL.
+_ROW_STATES = {
+    "22": "data_exception",
+    "23": "integrity_constraint_violation",
+    "44": "with_check_option_violation",
+    "54000": "program_limit_exceeded",  # a value that is too large for its index
+    "P0": "plpgsql_error",  # a trigger's RAISE
+}
+ROW_ERRORS = " or ".join(_ROW_STATES.values())
+"""The condition under which PL/pgSQL catches a refused row."""
 # libpq gives a failed login no SQLSTATE, so only its words tell it from an outage.
 _FAILED_LOGIN = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
 
 
 def is_row_error(error: psycopg.Error) -> bool:
     """Tell whether the server has refused a row, as against the statement or the connection."""
-    return (error.sqlstate or "").startswith(_ROW_STATES)
+    return (error.sqlstate or "").startswith(tuple(_ROW_STATES))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from airflow_csv_ingest.errors import IngestError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.period import Period
-from airflow_csv_ingest.ledger.reports import Attempt, FeedHistory
+from airflow_csv_ingest.ledger.reports import FeedHistory, PastAttempt
 from airflow_csv_ingest.reporting.calendar import due_times
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Day:
 
 
 def days_by_ledger(
-    feed: Feed, days: list[date], attempts: list[Attempt], history: FeedHistory, now: datetime
+    feed: Feed, days: list[date], attempts: list[PastAttempt], history: FeedHistory, now: datetime
 ) -> list[Day]:
     """Work out each day's state from the ledger and the calendar."""
     adopted_through = history.adopted_through or date.min
@@ -85,20 +85,20 @@ def days_with_source(feed: Feed, days: list[Day], source: "SourceView | IngestEr
         return days_with_source(feed, days, error, now)
 
 
-def _is_worth_reporting(attempt: Attempt, adopted_through: date) -> bool:
+def _is_worth_reporting(attempt: PastAttempt, adopted_through: date) -> bool:
     """Leave out a plain repeat of a loaded file, and an error that adopting its day has settled."""
     if attempt.error:
         return attempt.day > adopted_through or attempt.by_arrival
     return attempt.status != "already_loaded" or bool(attempt.why_skipped)
 
 
-def _day_with_attempts(day: date, attempts: list[Attempt]) -> Day:
+def _day_with_attempts(day: date, attempts: list[PastAttempt]) -> Day:
     state, why = _state_of_attempts(attempts)
     current = [attempt for attempt in attempts if attempt.is_current]
     return Day(day, state, why, sum(load.rows for load in current), sum(load.rejected for load in current))
 
 
-def _state_of_attempts(attempts: list[Attempt]) -> tuple[DayState, str]:
+def _state_of_attempts(attempts: list[PastAttempt]) -> tuple[DayState, str]:
     """Return the gravest state among one day's attempts, and the reason for it."""
     errors = [attempt for attempt in attempts if attempt.is_latest and attempt.error]
     if errors:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from airflow_csv_ingest import FeedError
+from airflow_csv_ingest import FeedError, ValidationError
 from devtools.processes import wait_for
 from tests.site import ID_AND_V, counts
 
@@ -128,3 +128,16 @@ def test_waiting_to_add_a_column_does_not_hold_up_readers(site):
         other.rollback()
         slow.rollback()
         assert load.result().inserted == 1
+
+
+def test_a_late_file_adds_again_a_column_that_a_later_day_had_and_someone_dropped(site):
+    site.define("id int primary key", format={"extra_columns": "add"}).load("id,a\n1,later\n", day=3)
+    site.sql("alter table t drop a")
+    site.load("id,a,b\n1,late,b\n2,late,b\n", day=2)
+    assert site.rows() == [("1", None, "b"), ("2", "late", "b")]
+
+
+def test_a_file_that_is_refused_while_it_is_read_keeps_its_notes(site):
+    with pytest.raises(ValidationError) as refused:
+        site.define("id int primary key").load('id,extra\n1,"open\n')
+    assert refused.value.result.notes == ["ignored the column 'extra'"]

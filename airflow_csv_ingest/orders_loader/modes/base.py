@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from airflow_csv_ingest.ledger import History, Ledger, LoadRecord
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.plan import Plan
+from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.held_rows import Holders
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
 from airflow_csv_ingest.orders_loader.write.rows import write_rows
@@ -34,7 +35,7 @@ class WriteRequest:
     def write_rows(self, statements: Statements, lines_in_table: int = 0) -> Written:
         """Write the rows after line `lines_in_table`, applying their changes with these statements."""
         source = replace(self.source, lines_in_table=lines_in_table)
-        return write_rows(self.ledger, self.plan, source, statements, self.mark, self.holders)
+        return write_rows(WriteContext(self.ledger, source, statements, self.mark, self.holders))
 
 
 class Mode(ABC):

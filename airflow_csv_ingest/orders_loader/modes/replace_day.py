@@ -17,8 +17,10 @@ class ReplaceDay(Replacing):
     name = "replace_day"
 
     def write(self, request: WriteRequest) -> Written:
-        _require_day_marked_by_midnight(request)
-        return super().write(request)
+        written = super().write(request)
+        if not written.has_too_many_bad_rows(request.plan):
+            _require_day_marked_by_midnight(request)
+        return written
 
     def bounds(self, scope: Mapping[str, str], day: Mapping[str, str]) -> Mapping[str, str]:
         return {**scope, **day}

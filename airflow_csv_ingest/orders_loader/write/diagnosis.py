@@ -17,13 +17,9 @@ from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.orders_loader.write.triggers import changed_key_error
 from airflow_csv_ingest.orders_loader.write.write_order import STEPS, number_steps
 from airflow_csv_ingest.postgres import Connection, literal, run
-from airflow_csv_ingest.postgres.errors import is_row_error, refusal
+from airflow_csv_ingest.postgres.errors import ROW_ERRORS, is_row_error, refusal
 
 _WRITE_IN_RUNS = (files(__package__) / "diagnosis.sql").read_text("utf-8")
-_ROW_ERRORS = (
-    "data_exception or integrity_constraint_violation or with_check_option_violation"
-    " or program_limit_exceeded or plpgsql_error"
-)
 _JOIN_SETTINGS = "select current_setting('enable_hashjoin'), current_setting('enable_mergejoin')"
 _RESTORE_JOIN_SETTINGS = "select set_config('enable_hashjoin', $1, true), set_config('enable_mergejoin', $2, true)"
 
@@ -111,7 +107,7 @@ def _write_in_runs(conn: Connection, statements: Statements, changes: ChangeSet,
         delete=statements.delete_unreferenced(changes) if changes.to_delete and not keep else "null",
         write=_write_a_run(statements, changes),
         check_deferrable=check_deferrable_sql(table) or "null",
-        row_errors=_ROW_ERRORS,
+        row_errors=ROW_ERRORS,
         most_faults=most_faults,
         keep=literal(keep),
     )

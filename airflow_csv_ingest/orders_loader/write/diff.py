@@ -85,7 +85,10 @@ class ChangeSet:
         """The inserts and the updates."""
         return f"(select * from {self.relation} s where line is not null)"
 
-    def without_deletes(self) -> "ChangeSet":
+    def sparing_deletes(self, plan: Plan, unreadable_keys: int) -> "ChangeSet":
+        """Call off all deletes if a bad row's key is unknown, since it may be that of any of them."""
+        if not (plan.key and unreadable_keys):
+            return self
         return replace(self, to_delete=0, spared_deletes=self.spared_deletes + self.to_delete)
 
 
@@ -154,10 +157,7 @@ def _stored_rows(plan: Plan, key_range: str) -> str:
     """Return a query for the table's rows that the file can meet, under the stage's column names."""
     # Rows in compressed storage have no ctid, so it is read only where it is used.
     address = "t.ctid" if plan.deletes or not plan.key_is_unique_within_bounds else "'(0,0)'::tid"
-    values = []
-    for column in plan.compared:
-        value = f"t.{column.sql}" if column.stored else "null"
-        values.append(f"{value}::{column.base_type} as {column.stage_name}")
+    values = [f"{column.in_table}::{column.base_type} as {column.stage_name}" for column in plan.compared]
     return f"""select {address} as old_row, t.tableoid as old_table, {", ".join(values)}
                from {plan.table.sql} t
                where {plan.within_bounds} and {key_range}"""

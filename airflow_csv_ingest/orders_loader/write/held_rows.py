@@ -50,7 +50,7 @@ def spare_held_rows(ledger: Ledger, plan: Plan, holders: Sequence[Holders]) -> L
         if group.columns is None:
             lines.update(fetch_lines(conn, "gone", _DROP_ROWS.format(is_held=is_held)))
         elif group.columns:
-            settings = ", ".join(f"{it.stage_name} = t.{it.sql}::{it.stage_type}" for it in group.columns)
+            settings = ", ".join(f"{it.stage_name} = {it.in_table}::{it.stage_type}" for it in group.columns)
             table = plan.table.sql
             run(
                 conn,

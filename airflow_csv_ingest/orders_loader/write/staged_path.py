@@ -1,22 +1,21 @@
 """The way of writing that defines the behaviour: stage, check, deduplicate, diff, apply."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from airflow_csv_ingest.ledger import Ledger
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.write import new_table, server_faults, stage
 from airflow_csv_ingest.orders_loader.write.apply import Applied
 from airflow_csv_ingest.orders_loader.write.constraints import check_constraints
+from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.deduplicate import deduplicate
 from airflow_csv_ingest.orders_loader.write.diagnosis import apply_or_find_faults
 from airflow_csv_ingest.orders_loader.write.diff import ChangeSet, find_changes
-from airflow_csv_ingest.orders_loader.write.held_rows import Holders, spare_held_rows
+from airflow_csv_ingest.orders_loader.write.held_rows import spare_held_rows
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet, fetch_lines
 from airflow_csv_ingest.orders_loader.write.rejects import Rejects
 from airflow_csv_ingest.orders_loader.write.scan import FileScan, RowSource, ScanSummary
 from airflow_csv_ingest.orders_loader.write.server_faults import FAULTS, FOREIGN_KEY_VIOLATION, REPEATED_KEY
 from airflow_csv_ingest.orders_loader.write.stage import PROTECTED_KEYS, STAGE
-from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.orders_loader.write.type_check import check_types
 from airflow_csv_ingest.orders_loader.write.written import FileKeys, Written, count_rows
 from airflow_csv_ingest.postgres import Connection, run
@@ -24,24 +23,19 @@ from airflow_csv_ingest.postgres.copy_writer import CopyChunk, copy_chunks
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 
-def staged_path(
-    ledger: Ledger,
-    plan: Plan,
-    source: RowSource,
-    statements: Statements,
-    no_rows_can_match: bool,
-    holders: Sequence[Holders],
-) -> Written:
+def staged_path(context: WriteContext) -> Written:
     """Write any file to any table. A file with far too many faults is only reported on."""
-    conn = ledger.conn
-    rejects = Rejects(ledger, source.load_id, plan.max_bad_rows)
+    conn = context.conn
+    plan = context.plan
+    source = context.source
+    rejects = Rejects(context.ledger, source.load_id, plan.max_bad_rows)
     new_table.add_primary_key(conn, plan)
     scan = _stage_file(conn, plan, source, rejects)
     faults_allowed = plan.bad_rows_allowed(scan.rows) - rejects.report.rows
 
     server_faults.create_table(conn)
     unreadable_keys = scan.unreadable_keys + check_types(conn, plan, scan.has_protected_keys)
-    held_lines = spare_held_rows(ledger, plan, holders)
+    held_lines = spare_held_rows(context.ledger, plan, context.holders)
     server_faults.remove_from_stage(conn, plan)
     check_constraints(conn, plan)
 
@@ -54,10 +48,8 @@ def staged_path(
     applied = Applied(ChangeSet(STAGE))
     if not _is_hopeless(conn, plan, faults_allowed):
         server_faults.remove_from_stage(conn, plan)
-        changes = _diff(conn, plan, no_rows_can_match)
-        if plan.key and unreadable_keys:
-            changes = changes.without_deletes()
-        applied = apply_or_find_faults(conn, statements, changes, faults_allowed)
+        changes = _diff(conn, plan, context.mark.no_rows_can_match).sparing_deletes(plan, unreadable_keys)
+        applied = apply_or_find_faults(conn, context.statements, changes, faults_allowed)
 
     conflicting_duplicates = _count_conflicts(conn, plan)
     faulty_lines = fetch_lines(conn, FAULTS)

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import psycopg
 
-from airflow_csv_ingest.ledger import Ledger
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
 from airflow_csv_ingest.orders_loader.write import new_table, stage
 from airflow_csv_ingest.orders_loader.write.apply import apply_changes
+from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.diff import ChangeSet, find_changes
 from airflow_csv_ingest.orders_loader.write.held_rows import Holders
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
@@ -25,7 +25,6 @@ from airflow_csv_ingest.orders_loader.write.shortcuts import direct, key_filter,
 from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff, KeyRange
 from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilter
 from airflow_csv_ingest.orders_loader.write.shortcuts.precheck import KnownFaults
-from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.orders_loader.write.written import FileKeys, Written, count_rows
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk, CopyWriter
@@ -53,54 +52,41 @@ def _shows_bad_values(column: PlanColumn) -> bool:
     return (column.type.element or column.type).kind != "other" or column.base_type in _TYPES_WITH_DATA_ERRORS
 
 
-def fast_path(
-    ledger: Ledger,
-    plan: Plan,
-    source: RowSource,
-    statements: Statements,
-    mark: HighWaterMark,
-    holders: Sequence[Holders],
-) -> Written | None:
+def fast_path(context: WriteContext) -> Written | None:
     """Write the file, if need be once more without the rows that break a constraint. Returns None if neither works."""
-    held_lines = _find_held_lines(ledger, plan, source, holders)
-    if written := _try_to_write(ledger, source, statements, mark, held_lines, known=None):
+    held_lines = _find_held_lines(context)
+    if written := _try_to_write(context, held_lines, known=None):
         return written
-    if known := precheck.check_file(ledger.conn, plan, source.reader, held_lines):
-        return _try_to_write(ledger, source, statements, mark, held_lines, known)
+    if known := precheck.check_file(context.conn, context.plan, context.source.reader, held_lines):
+        return _try_to_write(context, held_lines, known)
     return None
 
 
-def _find_held_lines(ledger: Ledger, plan: Plan, source: RowSource, holders: Sequence[Holders]) -> LineSet:
+def _find_held_lines(context: WriteContext) -> LineSet:
     """Find the lines whose key a later load holds, in a first pass over the file for its keys alone."""
-    if not holders:
+    if not context.holders:
         return LineSet()
+    key = context.plan.key_names
     keys = KeySet()
-    with closing(source.reader.batches(plan.key_names, only=plan.key_names)) as batches:
+    with closing(context.source.reader.batches(key, only=key)) as batches:
         for batch in batches:
-            keys.add(keys_of(batch.good, plan.key_names), batch.good.lines)
-    load_ids = [load_id for group in holders for load_id in group.load_ids]
-    return keys.lines_among(stored_parts(ledger, load_ids, near=keys.parts))
+            keys.add(keys_of(batch.good, key), batch.good.lines)
+    load_ids = [load_id for group in context.holders for load_id in group.load_ids]
+    return keys.lines_among(stored_parts(context.ledger, load_ids, near=keys.parts))
 
 
-def _try_to_write(
-    ledger: Ledger,
-    source: RowSource,
-    statements: Statements,
-    mark: HighWaterMark,
-    held_lines: LineSet,
-    known: KnownFaults | None,
-) -> Written | None:
-    conn = ledger.conn
-    plan = statements.plan
-    rejects = Rejects(ledger, source.load_id, plan.max_bad_rows)
-    scan = FileScan(plan, source, rejects)
-    router = _Router(conn, plan, source, mark)
+def _try_to_write(context: WriteContext, held_lines: LineSet, known: KnownFaults | None) -> Written | None:
+    conn = context.conn
+    plan = context.plan
+    rejects = Rejects(context.ledger, context.source.load_id, plan.max_bad_rows)
+    scan = FileScan(plan, context.source, rejects)
+    router = _Router(conn, plan, context.source, context.mark)
     run(conn, "savepoint csv_ingest_fast_path")
     try:
         router.send(scan, held_lines, known)
         summary = scan.summary()
         if not summary.may_repeat_a_key:
-            applied = apply_changes(conn, statements, router.find_changes(summary))
+            applied = apply_changes(conn, context.statements, router.find_changes(summary))
             new_table.add_primary_key(conn, plan)
             rejected = rejects.report.rows
             return Written(
@@ -180,7 +166,7 @@ class _Router:
         if mark.column and self.direct:  # the rows that went straight in are not to be deleted
             key_range = f"(t.{mark.column.sql} > {mark.value_sql(mark.highest)}) is not true"
         changes = find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range)
-        return changes.without_deletes() if plan.key and summary.unreadable_keys else changes
+        return changes.sparing_deletes(plan, summary.unreadable_keys)
 
     def _read_key_filter(self) -> None:
         if self._key_filter is None and self._goes_direct and key_filter.applies(self._plan):
