@@ -6,14 +6,14 @@ from statistics import median_low
 from airflow_csv_ingest.feed import Allowance
 from airflow_csv_ingest.ledger import LoadRecord
 from airflow_csv_ingest.orders_loader.placement import Placement
-from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.orders_loader.write.written import WriteResult
 
 LOADS_FOR_A_USUAL_VOLUME = 3
 DEFAULT_MIN_VOLUME = Allowance(50, percent=True)
 
 
 def find_alarms(
-    placement: Placement, corrects: LoadRecord | None, written: Written, unfilled_columns: Sequence[str]
+    placement: Placement, corrects: LoadRecord | None, written: WriteResult, unfilled_columns: Sequence[str]
 ) -> Iterator[str]:
     """Yield a message for each doubt about a file that has been written."""
     attempt = placement.attempt

@@ -20,7 +20,10 @@ Progress = Callable[[float], None]
 
 @dataclass(frozen=True)
 class Attempt:
-    """A step that learns more returns a new one, so that a failure can be recorded with all that was known."""
+    """One try at loading a delivery: its feed, its options and its hashes.
+
+    A step that learns more returns a new one, so that a failure can be recorded with all that was known.
+    """
 
     feed: Feed
     delivery: Delivery
@@ -31,7 +34,7 @@ class Attempt:
     checksums: Checksums | None = None
     footprint: Footprint = field(default_factory=Footprint)
     write_counter_at_lock: int = 0
-    """`FeedState.write_counter` when the attempt got the table's lock."""
+    """How many writes the ledger had counted. A file that is refused for a conflict is tried again once that rises."""
 
     @property
     def content(self) -> Content:

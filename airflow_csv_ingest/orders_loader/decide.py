@@ -51,7 +51,7 @@ def decide(placement: Placement) -> Decision:
         return already_there
     _require_due(placement)
     _require_after_baseline(placement)
-    _require_no_namesake(placement)
+    _require_no_other_feeds_version(placement)
     corrects = _corrected_load(placement)
     later = _later_version(placement) or superseding_load(placement)
     if later and not placement.attempt.options.force:
@@ -131,8 +131,11 @@ def _require_after_baseline(placement: Placement) -> None:
         )
 
 
-def _require_no_namesake(placement: Placement) -> None:
-    """A feed whose name and source have both changed looks like a new one, and its corrections like new files."""
+def _require_no_other_feeds_version(placement: Placement) -> None:
+    """Refuse a file whose name and day another feed has loaded.
+
+    A feed whose name and source have both changed looks like a new one, and its corrections like new files.
+    """
     attempt = placement.attempt
     if attempt.options.accept:
         return

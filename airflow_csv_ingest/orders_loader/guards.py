@@ -13,7 +13,7 @@ from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.planning import OpenedFile
 from airflow_csv_ingest.orders_loader.write.deletions import Cascade, Losses
-from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.reading import Reader, comparable
 
@@ -56,7 +56,7 @@ def verify_checksums(attempt: Attempt) -> None:
             raise ValidationError(f"its manifest says {key} {promised[name]}, but it has {getattr(as_sent, name)}")
 
 
-def run_guards(placement: Placement, file: OpenedFile, written: Written) -> GuardReport:
+def run_guards(placement: Placement, file: OpenedFile, written: WriteResult) -> GuardReport:
     """Run all guards, and join the causes of those that fail. A dry run also gets a note for each that passes."""
     options = placement.attempt.options
     notes = []
@@ -77,7 +77,7 @@ def run_guards(placement: Placement, file: OpenedFile, written: Written) -> Guar
 
 
 def _each_guard(
-    placement: Placement, file: OpenedFile, written: Written
+    placement: Placement, file: OpenedFile, written: WriteResult
 ) -> Iterator[tuple[str | None, Failure | None]]:
     """Yield each guard's failure or None, with its name if the feed or the sender has set it up."""
     conn = placement.ledger.conn
@@ -93,7 +93,7 @@ def _each_guard(
     yield None, _renamed_optional_column(placement, file)
     if too_many_bad_rows:  # the other guards would judge rows that the vendor has yet to correct
         return
-    if placement.mode.can_delete:
+    if placement.mode.max_delete_applies:
         yield "max_delete", _too_many_deleted(plan, written.counts, checks.max_delete)
     for failure in _lost_with_the_deleted(conn, plan, written.losses, checks.max_delete):
         yield None, failure
@@ -101,7 +101,7 @@ def _each_guard(
         yield f"sql {number}", _returned_rows(conn, query)
 
 
-def _too_many_bad_rows(plan: Plan, written: Written) -> Failure | None:
+def _too_many_bad_rows(plan: Plan, written: WriteResult) -> Failure | None:
     if not written.has_too_many_bad_rows(plan):
         return None
     report = written.bad_rows
@@ -184,8 +184,8 @@ def _most_to_delete(limit: Allowance, rows: int) -> float:
 
 
 def _lost_with_the_deleted(conn: Connection, plan: Plan, losses: Losses, limit: Allowance) -> Iterator[Failure]:
-    if losses.other_literals:
-        names = ", ".join(losses.other_literals)
+    if losses.other_constant_columns:
+        names = ", ".join(losses.other_constant_columns)
         yield Failure(
             f"it would delete rows that have another {names} than this feed's. List {names} in target.scope, "
             "so that the feed keeps to its own rows. If the feed's value has changed, update those rows first",
@@ -202,8 +202,10 @@ def _lost_with_the_deleted(conn: Connection, plan: Plan, losses: Losses, limit: 
             yield _lost_for_want_of_a_key(plan, f"rows that {cascade.table} points at")
         elif failure := _too_many_cascaded(conn, cascade, limit):
             yield failure
-    if losses.unfilled:
-        yield _lost_for_want_of_a_key(plan, f"rows with values in {', '.join(losses.unfilled)}, which it does not fill")
+    if losses.columns_losing_values:
+        yield _lost_for_want_of_a_key(
+            plan, f"rows with values in {', '.join(losses.columns_losing_values)}, which it does not fill"
+        )
 
 
 def _lost_for_want_of_a_key(plan: Plan, rows: str) -> Failure:

@@ -10,7 +10,7 @@ from airflow_csv_ingest.ledger import LoadRecord
 from airflow_csv_ingest.orders_loader.modes import mode_named
 from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
-from airflow_csv_ingest.orders_loader.write.held_rows import Holders
+from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
 from airflow_csv_ingest.orders_loader.write.key_history import in_stored_order, signature_of
 
 Columns = tuple[PlanColumn, ...]
@@ -20,7 +20,7 @@ Columns = tuple[PlanColumn, ...]
 class NewerRows:
     """What later loads hold of the rows that a late file would write."""
 
-    holders: Sequence[Holders] = ()
+    holders: Sequence[HolderGroup] = ()
     unfilled_columns: Sequence[str] = ()
     """Columns left unwritten in held rows. A later load may have set them under another name, or in format 1."""
 
@@ -58,7 +58,7 @@ def find_newer_rows(placement: Placement, plan: Plan, corrects: LoadRecord | Non
             unfilled += lacking
         elif shared or plan.deletes:
             groups[key, shared].append(load.id)
-    holders = [Holders(load_ids, key, columns) for (key, columns), load_ids in groups.items()]
+    holders = [HolderGroup(load_ids, key, columns) for (key, columns), load_ids in groups.items()]
     return NewerRows(holders, list(dict.fromkeys(unfilled)))
 
 

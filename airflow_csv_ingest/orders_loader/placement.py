@@ -16,7 +16,7 @@ from airflow_csv_ingest.postgres.catalog import Table, describe
 
 @dataclass(frozen=True)
 class Placement:
-    """All that is known under the table's lock, before the file is read."""
+    """Where a file stands among its table's loads, and that table's state. It holds while the table is locked."""
 
     attempt: Attempt
     ledger: Ledger
@@ -44,7 +44,7 @@ def place(attempt: Attempt, ledger: Ledger, load_id: int) -> Placement:
     columns = _under_original_name(ledger, ColumnMap(attempt.feed, mode, table, attempt.delivery))
 
     attempt, history = _read_history(attempt, ledger, load_id, columns)
-    earlier = _earlier_arrival(attempt, history, mode)
+    earlier = _attempt_whose_place_it_keeps(attempt, history, mode)
     if earlier and not is_plain_rerun(attempt, history, ledger):
         columns = replace(columns, delivery=columns.delivery.arrived(earlier.arrival, earlier.day))
         attempt, history = _read_history(attempt, ledger, load_id, columns)
@@ -107,7 +107,7 @@ def _read_history(attempt: Attempt, ledger: Ledger, load_id: int, columns: Colum
     return attempt, ledger.history(attempt.file_version(load_id), attempt.footprint, MODE_TRAITS)
 
 
-def _earlier_arrival(attempt: Attempt, history: History, mode: Mode) -> LoadRecord | None:
+def _attempt_whose_place_it_keeps(attempt: Attempt, history: History, mode: Mode) -> LoadRecord | None:
     """Find the attempt whose place in the order this file keeps, because it is tried again or has only grown."""
     delivery = attempt.delivery
     last = history.last_of_name

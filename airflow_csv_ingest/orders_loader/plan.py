@@ -29,7 +29,7 @@ class PlanColumn(TableColumn):
         return f"c{self.number}"
 
     @property
-    def in_table(self) -> str:
+    def in_table_sql(self) -> str:
         """SQL for its value in the row `t` of the table."""
         return f"t.{self.sql}" if self.stored else "null"
 
@@ -134,20 +134,20 @@ class Plan:
         return bool(self.key) and not filled_by_table
 
     @cached_property
-    def within_bounds(self) -> str:
+    def within_bounds_sql(self) -> str:
         """SQL that is true of the rows which the file may delete, and of all rows if it deletes none."""
-        return self.has_values(self.bounds) if self.deletes else "true"
+        return self.has_values_sql(self.bounds) if self.deletes else "true"
 
     @cached_property
-    def same_key(self) -> str:
+    def same_key_sql(self) -> str:
         """SQL that is true where a staged row stands for a row of the table."""
-        return " and ".join([*(f"t.{column.sql} = {column.staged()}" for column in self.key), self.within_bounds])
+        return " and ".join([*(f"t.{column.sql} = {column.staged()}" for column in self.key), self.within_bounds_sql])
 
     def may_differ(self, column: PlanColumn) -> bool:
         """Tell whether a column can differ between two rows with one key. A key can too, as `1.0` and `1.00` do."""
         return column not in self.key or not column.equal_implies_same_text
 
-    def has_values(self, values: Mapping[str, str]) -> str:
+    def has_values_sql(self, values: Mapping[str, str]) -> str:
         """Return SQL that is true of a row of the table with these values."""
         columns = self.table.columns
         tests = [f"t.{columns[name].sql} = {columns[name].constant(text)}" for name, text in values.items()]

@@ -11,7 +11,7 @@ from airflow_csv_ingest.orders_loader.outcome import Outcome
 from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.planning import OpenedFile, open_file
 from airflow_csv_ingest.orders_loader.write.scan import RowSource
-from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.orders_loader.write.written import WriteResult
 
 
 def write(placement: Placement, corrects: LoadRecord | None, rehearsal: RehearsalPassed | None) -> Outcome:
@@ -43,7 +43,7 @@ def write(placement: Placement, corrects: LoadRecord | None, rehearsal: Rehearsa
     )
 
 
-def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | None, newer: NewerRows) -> Written:
+def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | None, newer: NewerRows) -> WriteResult:
     """Note in the ledger what the table has shown of its past, and have the mode write."""
     attempt = placement.attempt
     ledger = placement.ledger

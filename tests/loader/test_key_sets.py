@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_csv_ingest.orders_loader.write import key_sets, spill
-from airflow_csv_ingest.orders_loader.write.key_sets import KeySet, Part
+from airflow_csv_ingest.orders_loader.write.key_sets import KeyPart, KeySet
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
 from airflow_csv_ingest.reading import reader
 from tests.site import counts
@@ -62,7 +62,7 @@ def test_stored_parts_in_a_files_order_are_still_understood(kind):
     keys = [*map(KINDS[kind], range(6000))]
     ours = shuffled(keys[:4000], 1)
     theirs = shuffled(keys[1000:], 2)
-    stored = [Part.of(pa.array(theirs[start : start + 500])) for start in range(0, 5000, 500)]
+    stored = [KeyPart.of(pa.array(theirs[start : start + 500])) for start in range(0, 5000, 500)]
     shared = set(ours) & set(theirs)
     [lines] = key_set(ours).lines_among(stored).batches(span=10_000)
     assert lines.tolist() == [line for line, key in enumerate(ours, 2) if key in shared]
@@ -71,8 +71,8 @@ def test_stored_parts_in_a_files_order_are_still_understood(kind):
 
 def test_comparing_two_sets_unpacks_keys_in_proportion_to_their_size(monkeypatch):
     unpacked = []
-    unpack = Part.keys
-    monkeypatch.setattr(Part, "keys", lambda part: unpacked.append(part.count) or unpack(part))
+    unpack = KeyPart.keys
+    monkeypatch.setattr(KeyPart, "keys", lambda part: unpacked.append(part.count) or unpack(part))
 
     def work(count):
         keys = [*map(KINDS["uuid"], range(count))]
@@ -110,7 +110,7 @@ def test_many_keys_wait_on_disk():
     finally:
         tracemalloc.stop()
     assert in_memory < 8 * len(keys)
-    assert len(ours.lines_among([Part.of(pa.array(keys[:10]))])) == 10
+    assert len(ours.lines_among([KeyPart.of(pa.array(keys[:10]))])) == 10
 
 
 def test_keys_stay_in_memory_where_there_is_no_temporary_folder(monkeypatch, tmp_path):

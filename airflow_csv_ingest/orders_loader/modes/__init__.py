@@ -1,6 +1,6 @@
 """The write modes, one in each file. No other code asks which mode a load has; it asks the `Mode` instead.
 
-A new mode is a subclass of `Mode`, entered in `_MODES` here, and with its keys in `feed/mode_keys.py`.
+docs/architecture.md lists the steps to add one.
 """
 
 from airflow_csv_ingest.ledger.records import ModeTraits

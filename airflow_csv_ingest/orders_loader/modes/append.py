@@ -11,7 +11,7 @@ from airflow_csv_ingest.orders_loader.plan import DEFAULT_LOAD_ID_COLUMN, PlanCo
 from airflow_csv_ingest.orders_loader.write import limitations
 from airflow_csv_ingest.orders_loader.write.deletions import DeletionWatch, Losses
 from airflow_csv_ingest.orders_loader.write.statements import Statements
-from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres import has_rows, literal
 from airflow_csv_ingest.postgres.catalog import Table
 
@@ -22,12 +22,12 @@ class Append(Mode):
     name = "append"
     only_inserts = True
     replaces = False
-    can_delete = True
+    max_delete_applies = True
     keeps_key_history = False
     default_load_id_column = DEFAULT_LOAD_ID_COLUMN
     loads_every_file_of_a_day = False
 
-    def write(self, request: WriteRequest) -> Written:
+    def write(self, request: WriteRequest) -> WriteResult:
         statements = Statements(request.plan)
         id_column = next((column for column in request.plan.columns if column.source == "load_id"), None)
         corrects = request.corrects

@@ -8,12 +8,12 @@ from airflow_csv_ingest.ledger import History, Ledger, LoadRecord
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
-from airflow_csv_ingest.orders_loader.write.held_rows import Holders
+from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
 from airflow_csv_ingest.orders_loader.write.rows import write_rows
 from airflow_csv_ingest.orders_loader.write.scan import RowSource
 from airflow_csv_ingest.orders_loader.write.statements import Statements
-from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres.catalog import Table
 from airflow_csv_ingest.reading import Content
 
@@ -30,9 +30,9 @@ class WriteRequest:
     plan: Plan
     source: RowSource
     mark: HighWaterMark
-    holders: Sequence[Holders]
+    holders: Sequence[HolderGroup]
 
-    def write_rows(self, statements: Statements, lines_in_table: int = 0) -> Written:
+    def write_rows(self, statements: Statements, lines_in_table: int = 0) -> WriteResult:
         """Write the rows after line `lines_in_table`, applying their changes with these statements."""
         source = replace(self.source, lines_in_table=lines_in_table)
         return write_rows(WriteContext(self.ledger, source, statements, self.mark, self.holders))
@@ -60,7 +60,7 @@ class Mode(ABC):
 
     @property
     @abstractmethod
-    def can_delete(self) -> bool:
+    def max_delete_applies(self) -> bool:
         """Whether a load can take rows away, so that `checks.max_delete` applies."""
 
     @property
@@ -74,7 +74,7 @@ class Mode(ABC):
         """The column that gets the load's id, in a table that has it or that the loader creates."""
 
     @abstractmethod
-    def write(self, request: WriteRequest) -> Written:
+    def write(self, request: WriteRequest) -> WriteResult:
         """Put the file's rows into the table."""
 
     # Which rows a file stands for

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from airflow_csv_ingest.errors import ConflictError
 from airflow_csv_ingest.orders_loader.modes.base import WriteRequest
 from airflow_csv_ingest.orders_loader.modes.replacing import Replacing
-from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres import has_rows
 
 _SHORTEST_DAY = "interval '23 hours'"  # when daylight saving begins
@@ -16,7 +16,7 @@ class ReplaceDay(Replacing):
 
     name = "replace_day"
 
-    def write(self, request: WriteRequest) -> Written:
+    def write(self, request: WriteRequest) -> WriteResult:
         written = super().write(request)
         if not written.has_too_many_bad_rows(request.plan):
             _require_day_marked_by_midnight(request)
@@ -41,7 +41,7 @@ def _require_day_marked_by_midnight(request: WriteRequest) -> None:
         earlier_midnight = earlier.reach.get(day.name, midnight)
         if earlier_midnight != midnight:  # the feed's timezone has changed
             other_times.append(f"t.{day.sql} = {day.constant(earlier_midnight)}")
-    in_scope = plan.has_values({name: value for name, value in plan.bounds.items() if name != day.name})
+    in_scope = plan.has_values_sql({name: value for name, value in plan.bounds.items() if name != day.name})
     if has_rows(request.ledger.conn, f"{plan.table.sql} t where {in_scope} and ({' or '.join(other_times)})"):
         raise ConflictError(
             f"{plan.table} has rows of this day whose {day.name} is not {midnight}, so they would not be replaced. "

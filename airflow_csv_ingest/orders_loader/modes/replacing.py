@@ -6,7 +6,7 @@ from airflow_csv_ingest.ledger import History, LoadRecord
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes.base import Mode, WriteRequest
 from airflow_csv_ingest.orders_loader.write.statements import Statements
-from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres.catalog import Table
 
 
@@ -15,12 +15,12 @@ class Replacing(Mode):
 
     only_inserts = False
     replaces = True
-    can_delete = True
+    max_delete_applies = True
     keeps_key_history = False
     default_load_id_column = None
     loads_every_file_of_a_day = False
 
-    def write(self, request: WriteRequest) -> Written:
+    def write(self, request: WriteRequest) -> WriteResult:
         return request.write_rows(Statements(request.plan))
 
     def key(self, declared: list[str], scope: list[str], table: Table) -> list[str]:

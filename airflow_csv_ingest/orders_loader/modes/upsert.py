@@ -9,7 +9,7 @@ from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes.base import Mode, WriteRequest
 from airflow_csv_ingest.orders_loader.write.key_history import signature_of, store_keys
 from airflow_csv_ingest.orders_loader.write.statements import Statements
-from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres.catalog import Table
 
 
@@ -19,12 +19,12 @@ class Upsert(Mode):
     name = "upsert"
     only_inserts = False
     replaces = False
-    can_delete = False
+    max_delete_applies = False
     keeps_key_history = True
     default_load_id_column = None
     loads_every_file_of_a_day = True
 
-    def write(self, request: WriteRequest) -> Written:
+    def write(self, request: WriteRequest) -> WriteResult:
         plan = request.plan
         written = request.write_rows(Statements(plan))
         if written.has_too_many_bad_rows(plan):

@@ -25,7 +25,9 @@ _ORPHAN = """
 
 
 @dataclass(frozen=True)
-class Applied:
+class ApplyResult:
+    """What applying a change set did to the table."""
+
     changes: ChangeSet
     losses: Losses = field(default_factory=Losses)
     dropped_by_triggers: int = 0
@@ -34,13 +36,13 @@ class Applied:
 
 def apply_changes(
     conn: Connection, statements: Statements, changes: ChangeSet, writer: Writer | None = None
-) -> Applied:
+) -> ApplyResult:
     """Delete, update and insert, in this order, so that a new row may take a unique value that an old one gives up."""
     plan = statements.plan
     table = plan.table
     if not (changes.to_delete or changes.to_update or changes.to_insert):
         _check_deferrable(conn, table)  # for rows that went in without the stage
-        return Applied(changes)
+        return ApplyResult(changes)
 
     trigger_watch = None
     if table.has_triggers_or_rules:
@@ -70,7 +72,7 @@ def apply_changes(
     _check_deferrable(conn, table)
     if trigger_watch:
         missed = max(missed, trigger_watch.count_diverted(changes, deleted))
-    return Applied(changes, deletion_watch.losses(), missed)
+    return ApplyResult(changes, deletion_watch.losses(), missed)
 
 
 def check_deferrable_sql(table: Table) -> str | None:

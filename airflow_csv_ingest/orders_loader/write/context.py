@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from airflow_csv_ingest.ledger import Ledger
 from airflow_csv_ingest.orders_loader.plan import Plan
-from airflow_csv_ingest.orders_loader.write.held_rows import Holders
+from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
 from airflow_csv_ingest.orders_loader.write.scan import RowSource
 from airflow_csv_ingest.orders_loader.write.statements import Statements
@@ -18,7 +18,7 @@ class WriteContext:
     source: RowSource
     statements: Statements
     mark: HighWaterMark
-    holders: Sequence[Holders]
+    holders: Sequence[HolderGroup]
     """The later loads whose rows must stay as they are."""
 
     @property

@@ -44,10 +44,12 @@ class Cascade:
 
 @dataclass(frozen=True)
 class Losses:
+    """What a load's deletes take away, beyond the rows that the file has dropped."""
+
     cascades: tuple[Cascade, ...] = ()
-    other_literals: tuple[str, ...] = ()
+    other_constant_columns: tuple[str, ...] = ()
     """The constant columns in which a deleted row had another value than the feed's."""
-    unfilled: tuple[str, ...] = ()
+    columns_losing_values: tuple[str, ...] = ()
     """The columns in which a row deleted without a key had a value that nothing will fill in again."""
 
 
@@ -61,8 +63,8 @@ class DeletionWatch:
         self._conn = conn
         self._plan = plan
         self._cascades: dict[str, Cascade] = {}
-        self._other_literals: tuple[str, ...] = ()
-        self._unfilled: tuple[str, ...] = ()
+        self._other_constant_columns: tuple[str, ...] = ()
+        self._columns_losing_values: tuple[str, ...] = ()
 
     def inspect(self, rows: str) -> None:
         """Look at the rows that are to be deleted. `rows` is the SQL that follows `from`, and gives them as `t`."""
@@ -72,7 +74,7 @@ class DeletionWatch:
                 name: f"t.{plan.column(name).sql}::text is distinct from {plan.column(name).constant(value)}::text"
                 for name, value in plan.feed_wide_values.items()
             }
-            self._other_literals = self._true_of_any_row(differs, rows)
+            self._other_constant_columns = self._true_of_any_row(differs, rows)
         # With a key, a row is deleted only because the sender has dropped it, and its other values rightly go too.
         if not plan.matches_by_key:
             has_a_value = {
@@ -81,7 +83,7 @@ class DeletionWatch:
                 if not (column.has_default or column.always_generated)
                 and column.name not in (*plan.names, DEFAULT_LOAD_ID_COLUMN)
             }
-            self._unfilled = self._true_of_any_row(has_a_value, rows)
+            self._columns_losing_values = self._true_of_any_row(has_a_value, rows)
 
     def delete(self, statement: str) -> int:
         """Run a delete, and return how many rows it took directly."""
@@ -98,7 +100,7 @@ class DeletionWatch:
         self._add(before, self._session_counts(of_updates=True), deleted_directly=0)
 
     def losses(self) -> Losses:
-        return Losses(tuple(self._cascades.values()), self._other_literals, self._unfilled)
+        return Losses(tuple(self._cascades.values()), self._other_constant_columns, self._columns_losing_values)
 
     def _session_counts(self, of_updates: bool) -> list[Cascade]:
         table = self._plan.table

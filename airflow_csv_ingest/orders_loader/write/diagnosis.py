@@ -10,7 +10,7 @@ import psycopg
 from airflow_csv_ingest.errors import TemporaryError, ValidationError
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.write import server_faults
-from airflow_csv_ingest.orders_loader.write.apply import Applied, apply_changes, check_deferrable_sql
+from airflow_csv_ingest.orders_loader.write.apply import ApplyResult, apply_changes, check_deferrable_sql
 from airflow_csv_ingest.orders_loader.write.diff import CHANGES, ChangeSet, recount_writes
 from airflow_csv_ingest.orders_loader.write.server_faults import EXCLUSION_VIOLATION, FAULTS, UNIQUE_VIOLATION
 from airflow_csv_ingest.orders_loader.write.statements import Statements
@@ -38,14 +38,16 @@ _CLASH_ON_ANOTHER_KEY = f"""
     limit 1"""
 
 
-def apply_or_find_faults(conn: Connection, statements: Statements, changes: ChangeSet, faults_allowed: int) -> Applied:
+def apply_or_find_faults(
+    conn: Connection, statements: Statements, changes: ChangeSet, faults_allowed: int
+) -> ApplyResult:
     """Apply the changes, less those that the table refuses, whose faults are recorded.
 
     Nothing is applied if more than `faults_allowed` rows then have a fault.
     """
     plan = statements.plan
     applied = _try_to_apply(conn, statements, changes)
-    if isinstance(applied, Applied):
+    if isinstance(applied, ApplyResult):
         return applied
 
     if changes.relation != CHANGES:
@@ -57,11 +59,11 @@ def apply_or_find_faults(conn: Connection, statements: Statements, changes: Chan
         _write_in_runs(conn, statements, changes, most_faults, keep=False)
     _require_rows_at_fault(conn, plan)
     if server_faults.count_rows(conn) > faults_allowed:
-        return Applied(changes)
+        return ApplyResult(changes)
 
     changes = _without_faulty(conn, plan, changes)
     applied = _try_to_apply(conn, statements, changes)
-    if isinstance(applied, Applied):
+    if isinstance(applied, ApplyResult):
         return applied
     if applied.sqlstate not in (UNIQUE_VIOLATION, EXCLUSION_VIOLATION):
         raise _refusal_of_the_whole(conn, plan, changes, applied)
@@ -76,7 +78,7 @@ def apply_or_find_faults(conn: Connection, statements: Statements, changes: Chan
         return apply_changes(conn, statements, changes, write_in_order)
 
 
-def _try_to_apply(conn: Connection, statements: Statements, changes: ChangeSet) -> Applied | psycopg.Error:
+def _try_to_apply(conn: Connection, statements: Statements, changes: ChangeSet) -> ApplyResult | psycopg.Error:
     """Apply all changes at once, or undo that and return the error with which the table refused a row."""
     try:
         with conn.transaction():
@@ -139,7 +141,7 @@ def _require_rows_at_fault(conn: Connection, plan: Plan) -> None:
     if not plan.matches_by_key:
         return
     table = plan.table
-    if run(conn, _REFUSED_INSERT_HAS_A_ROW.format(table=table.sql, same_key=plan.same_key)).rowcount:
+    if run(conn, _REFUSED_INSERT_HAS_A_ROW.format(table=table.sql, same_key=plan.same_key_sql)).rowcount:
         raise TemporaryError(f"another writer inserted some of these keys into {table} under the load")
     if table.has_triggers_or_rules and not table.has_row_security:
         same_key = " and ".join(f"t.{column.sql} = {column.staged()}" for column in plan.key)

@@ -100,7 +100,7 @@ def find_changes(
     if has_protected_keys:
         key = ", ".join(f"t.{column.sql}" for column in plan.key)
         statements.append(f"analyze {PROTECTED_KEYS}")
-        statements.append(_SPARE_PROTECTED_KEYS.format(table=plan.table.sql, key=key, same_key=plan.same_key))
+        statements.append(_SPARE_PROTECTED_KEYS.format(table=plan.table.sql, key=key, same_key=plan.same_key_sql))
     statements.append(_count_sql(plan, CHANGES))
     [(to_insert, to_update, to_delete)] = run(conn, "; ".join(statements)).set_result(-1)
     return ChangeSet(CHANGES, to_insert, to_update, to_delete)
@@ -157,10 +157,10 @@ def _stored_rows(plan: Plan, key_range: str) -> str:
     """Return a query for the table's rows that the file can meet, under the stage's column names."""
     # Rows in compressed storage have no ctid, so it is read only where it is used.
     address = "t.ctid" if plan.deletes or not plan.key_is_unique_within_bounds else "'(0,0)'::tid"
-    values = [f"{column.in_table}::{column.base_type} as {column.stage_name}" for column in plan.compared]
+    values = [f"{column.in_table_sql}::{column.base_type} as {column.stage_name}" for column in plan.compared]
     return f"""select {address} as old_row, t.tableoid as old_table, {", ".join(values)}
                from {plan.table.sql} t
-               where {plan.within_bounds} and {key_range}"""
+               where {plan.within_bounds_sql} and {key_range}"""
 
 
 def _differs(columns: Sequence[PlanColumn]) -> str:

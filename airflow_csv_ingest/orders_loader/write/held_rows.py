@@ -30,8 +30,8 @@ _KEEP_STORED_VALUES = f"""
 
 
 @dataclass(frozen=True)
-class Holders:
-    """Later loads that have one key, and the same columns in common with the file."""
+class HolderGroup:
+    """Later loads whose rows a late file must spare. They share their key columns, and those that the file has too."""
 
     load_ids: Sequence[int]
     key: tuple[PlanColumn, ...]
@@ -40,7 +40,7 @@ class Holders:
     """The columns that they hold outside the key. None where they hold the whole row."""
 
 
-def spare_held_rows(ledger: Ledger, plan: Plan, holders: Sequence[Holders]) -> LineSet:
+def spare_held_rows(ledger: Ledger, plan: Plan, holders: Sequence[HolderGroup]) -> LineSet:
     """Change the stage so that it neither overwrites nor deletes what is held. Returns the lines taken out of it."""
     conn = ledger.conn
     lines = LineSet()
@@ -50,11 +50,11 @@ def spare_held_rows(ledger: Ledger, plan: Plan, holders: Sequence[Holders]) -> L
         if group.columns is None:
             lines.update(fetch_lines(conn, "gone", _DROP_ROWS.format(is_held=is_held)))
         elif group.columns:
-            settings = ", ".join(f"{it.stage_name} = {it.in_table}::{it.stage_type}" for it in group.columns)
+            settings = ", ".join(f"{it.stage_name} = {it.in_table_sql}::{it.stage_type}" for it in group.columns)
             table = plan.table.sql
             run(
                 conn,
-                _KEEP_STORED_VALUES.format(settings=settings, table=table, same_key=plan.same_key, is_held=is_held),
+                _KEEP_STORED_VALUES.format(settings=settings, table=table, same_key=plan.same_key_sql, is_held=is_held),
             )
         if plan.deletes:
             _keep_from_deletion(conn, plan, group)
@@ -62,7 +62,7 @@ def spare_held_rows(ledger: Ledger, plan: Plan, holders: Sequence[Holders]) -> L
     return lines
 
 
-def _copy_keys(ledger: Ledger, group: Holders) -> None:
+def _copy_keys(ledger: Ledger, group: HolderGroup) -> None:
     """Fill `HELD` with the keys that a group holds."""
     conn = ledger.conn
     as_texts = ", ".join(f"{column.stage_name} text" for column in group.key)
@@ -74,7 +74,7 @@ def _copy_keys(ledger: Ledger, group: Holders) -> None:
     run(conn, f"alter table {HELD} {', '.join(casts)}; analyze {HELD}")
 
 
-def _keep_from_deletion(conn: Connection, plan: Plan, group: Holders) -> None:
+def _keep_from_deletion(conn: Connection, plan: Plan, group: HolderGroup) -> None:
     bounds = [column for column in group.key if column.name in plan.bounds]
     in_bounds = [f"{column.staged('h')} = {column.constant(plan.bounds[column.name])}" for column in bounds]
     key = stage_names(plan.key)

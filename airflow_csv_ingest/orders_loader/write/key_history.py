@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from airflow_csv_ingest.ledger import Ledger, key_history
 from airflow_csv_ingest.ledger.key_history import EarlierLoadHints, NewPart, StoredPart
 from airflow_csv_ingest.orders_loader.plan import PlanColumn
-from airflow_csv_ingest.orders_loader.write.key_sets import FETCH_KEYS, KeySet, Part
+from airflow_csv_ingest.orders_loader.write.key_sets import FETCH_KEYS, KeyPart, KeySet
 from airflow_csv_ingest.orders_loader.write.written import FileKeys
 
 MOST_TO_SHRINK = 4  # times the load's own keys, so that a small file never pays for a large one
@@ -75,10 +75,10 @@ def _earlier_parts(ledger: Ledger, signature: str, keys: KeySet, hints: EarlierL
     return key_history.earlier_parts(ledger, signature, hints, low, high, most_keys)
 
 
-def _with_content(ledger: Ledger, stored: StoredPart) -> Part:
+def _with_content(ledger: Ledger, stored: StoredPart) -> KeyPart:
     parquet = stored.parquet or key_history.contents(ledger, [stored.id])[stored.id]
-    return Part(stored.count, stored.low, stored.high, parquet)
+    return KeyPart(stored.count, stored.low, stored.high, parquet)
 
 
-def _new_part(load_id: int, part: Part) -> NewPart:
+def _new_part(load_id: int, part: KeyPart) -> NewPart:
     return NewPart(load_id, part.count, part.low, part.high, part.parquet)

@@ -25,7 +25,7 @@ RANGES_PER_CHUNK = 4
 SAMPLE_KEYS = 200
 FETCH_KEYS = 1 << 19
 
-AnyPart = TypeVar("AnyPart", "Part", StoredPart)
+AnyPart = TypeVar("AnyPart", "KeyPart", StoredPart)
 
 
 def keys_of(rows: Rows, key: Sequence[str]) -> pa.Array:
@@ -57,7 +57,7 @@ def among(keys: pa.Array, others: pa.Array) -> Mask:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class KeyPart:
     """Some keys as Parquet, with bounds that compare as bytes."""
 
     count: int
@@ -71,7 +71,7 @@ class Part:
         return self.content() if callable(self.content) else self.content
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Part):
+        if not isinstance(other, KeyPart):
             return NotImplemented
         alike = (self.count, self.low, self.high) == (other.count, other.low, other.high)
         return alike and (self is other or self.parquet == other.parquet)
@@ -96,7 +96,7 @@ class Part:
     def keys(self) -> pa.Array:
         return pq.ParquetFile(pa.BufferReader(self.parquet)).read(use_threads=False)[0].combine_chunks()
 
-    def overlaps(self, other: "Part | StoredPart") -> bool:
+    def overlaps(self, other: "KeyPart | StoredPart") -> bool:
         return self.low <= other.high and other.low <= self.high
 
     def within_bounds(self, keys: pa.Array) -> pa.Array:
@@ -117,13 +117,13 @@ class Part:
 class _Chunk:
     """A part, and the line of each of its keys. Lines are kept as differences, which mostly fit a byte."""
 
-    part: Part
+    part: KeyPart
     first_line: int
     steps: Ints
 
     @classmethod
     def of(cls, keys: pa.Array, lines: Ints, spill: Spill) -> Self:
-        part = Part.of(keys)
+        part = KeyPart.of(keys)
         steps = np.diff(lines, prepend=lines[:1])
         smallest_type = np.min_scalar_type(-1 - int(np.abs(steps).max()))
         return cls(replace(part, content=spill.keep(part.parquet)), int(lines[0]), steps.astype(smallest_type))
@@ -162,7 +162,7 @@ class KeySet:
             self._partitioned = False
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[KeyPart]:
         return [chunk.part for chunk in self._partition()]
 
     def without(self, lines: LineSet) -> "KeySet":
@@ -180,7 +180,7 @@ class KeySet:
         self._chunks += other._chunks
         self._partitioned = False
 
-    def lines_among(self, others: Iterable[Part]) -> LineSet:
+    def lines_among(self, others: Iterable[KeyPart]) -> LineSet:
         """Return the lines whose key is in one of the other parts."""
         chunks = self._partition()
         found = [np.zeros(chunk.part.count, bool) for chunk in chunks]
@@ -197,7 +197,7 @@ class KeySet:
         pa.default_memory_pool().release_unused()  # the threads of the next pass would not reuse it
         return lines
 
-    def remove_from(self, other: Part, if_worthwhile: bool = False) -> Part | None:
+    def remove_from(self, other: KeyPart, if_worthwhile: bool = False) -> KeyPart | None:
         """Return what is left of a stored part without these keys. It is worthwhile if a third would go."""
         overlapping = list(filter(other.overlaps, self.parts))
         if not overlapping:
@@ -213,7 +213,7 @@ class KeySet:
             keys = keys.filter(to_arrow(~among(keys, other.within_bounds(part.keys()))))
             if not len(keys):
                 return None
-        return other if len(keys) == other.count else Part.of(keys)
+        return other if len(keys) == other.count else KeyPart.of(keys)
 
     def _filter(self, keeps: Callable[[Ints], Mask]) -> "KeySet":
         rest = KeySet()
@@ -273,14 +273,14 @@ def _range_of_each(keys: pa.Array, boundaries: pa.Array) -> Ints:
     return places
 
 
-def stored_parts(ledger: Ledger, load_ids: Sequence[int], near: list[Part] | None = None) -> Iterator[Part]:
+def stored_parts(ledger: Ledger, load_ids: Sequence[int], near: list[KeyPart] | None = None) -> Iterator[KeyPart]:
     """Fetch the keys that these loads hold, a few parts at a time. With `near`, only parts that may overlap those."""
     wanted = key_history.parts_of(ledger, load_ids)
     if near is not None:
         wanted = [stored for stored in wanted if any(part.overlaps(stored) for part in near)]
     for group in _grouped(wanted, FETCH_KEYS):
         contents = key_history.contents(ledger, [stored.id for stored in group])
-        yield from (Part(stored.count, stored.low, stored.high, contents[stored.id]) for stored in group)
+        yield from (KeyPart(stored.count, stored.low, stored.high, contents[stored.id]) for stored in group)
 
 
 def _grouped(parts: Iterable[AnyPart], keys_in_a_group: int) -> Iterator[list[AnyPart]]:

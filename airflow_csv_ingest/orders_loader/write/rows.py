@@ -7,11 +7,11 @@ from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
 from airflow_csv_ingest.orders_loader.write.shortcuts import fast_path
 from airflow_csv_ingest.orders_loader.write.staged_path import staged_path
-from airflow_csv_ingest.orders_loader.write.written import Written
+from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres import run
 
 
-def write_rows(context: WriteContext) -> Written:
+def write_rows(context: WriteContext) -> WriteResult:
     """Write the good rows to the table, except where later loads have newer ones, and the bad rows to the ledger."""
     conn = context.conn
     plan = context.plan

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.write import new_table, server_faults, stage
-from airflow_csv_ingest.orders_loader.write.apply import Applied
+from airflow_csv_ingest.orders_loader.write.apply import ApplyResult
 from airflow_csv_ingest.orders_loader.write.constraints import check_constraints
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.deduplicate import deduplicate
@@ -17,13 +17,13 @@ from airflow_csv_ingest.orders_loader.write.scan import FileScan, RowSource, Sca
 from airflow_csv_ingest.orders_loader.write.server_faults import FAULTS, FOREIGN_KEY_VIOLATION, REPEATED_KEY
 from airflow_csv_ingest.orders_loader.write.stage import PROTECTED_KEYS, STAGE
 from airflow_csv_ingest.orders_loader.write.type_check import check_types
-from airflow_csv_ingest.orders_loader.write.written import FileKeys, Written, count_rows
+from airflow_csv_ingest.orders_loader.write.written import FileKeys, WriteResult, count_rows
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk, copy_chunks
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 
-def staged_path(context: WriteContext) -> Written:
+def staged_path(context: WriteContext) -> WriteResult:
     """Write any file to any table. A file with far too many faults is only reported on."""
     conn = context.conn
     plan = context.plan
@@ -45,7 +45,7 @@ def staged_path(context: WriteContext) -> Written:
         server_faults.remove_from_stage(conn, plan)
         duplicates = deduplicate(conn, plan)
 
-    applied = Applied(ChangeSet(STAGE))
+    applied = ApplyResult(ChangeSet(STAGE))
     if not _is_hopeless(conn, plan, faults_allowed):
         server_faults.remove_from_stage(conn, plan)
         changes = _diff(conn, plan, context.mark.no_rows_can_match).sparing_deletes(plan, unreadable_keys)
@@ -57,7 +57,7 @@ def staged_path(context: WriteContext) -> Written:
         server_faults.count_for_report(conn, faulty_lines, rejects)
     else:
         server_faults.store_rejects(conn, faulty_lines, rejects, source.reader)
-    return Written(
+    return WriteResult(
         counts=count_rows(
             scan, applied, rejected=rejects.report.rows, superseded=len(held_lines), duplicates=len(duplicates)
         ),

@@ -32,7 +32,7 @@ class Statements:
         may_differ = [column for column in plan.stored if plan.may_differ(column)]
         columns = may_differ or plan.key  # there are none if only a column that is not stored differs
         settings = ", ".join(f"{column.sql} = {column.staged()}" for column in columns)
-        match = SAME_ADDRESS if by_address else f"{plan.same_key} and {changes.key_range}"
+        match = SAME_ADDRESS if by_address else f"{plan.same_key_sql} and {changes.key_range}"
         return f"update {plan.table.sql} t set {settings} from {changes.updates} s where {only} and {match}"
 
     def insert(self, changes: ChangeSet, only: str = "true") -> str:

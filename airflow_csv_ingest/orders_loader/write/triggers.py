@@ -38,7 +38,7 @@ def lock_old_rows(conn: Connection, plan: Plan, changes: ChangeSet) -> bool:
     """
     wanted = [
         (changes.to_delete, changes.deletes, SAME_ADDRESS),
-        (changes.to_update, changes.updates, f"{plan.same_key} and {changes.key_range}"),
+        (changes.to_update, changes.updates, f"{plan.same_key_sql} and {changes.key_range}"),
     ]
     for expected, relation, match in wanted:
         if expected:
@@ -67,7 +67,7 @@ class TriggerWatch:
                 raise changed_key_error(self._conn, plan)
         if not plan.matches_by_key:
             return 0
-        absent = _count_absent(self._conn, plan, changes.writes, plan.same_key)
+        absent = _count_absent(self._conn, plan, changes.writes, plan.same_key_sql)
         added_if_diverted = changes.to_insert - deleted - absent
         if absent and self._net_rows_added() - self._net_rows_before > added_if_diverted:
             raise changed_key_error(self._conn, plan)
@@ -79,7 +79,9 @@ class TriggerWatch:
         return int(count)
 
     def _rows_in_bounds(self) -> int:
-        [(count,)] = run(self._conn, f"select count(*) from {self._plan.table.sql} t where {self._plan.within_bounds}")
+        [(count,)] = run(
+            self._conn, f"select count(*) from {self._plan.table.sql} t where {self._plan.within_bounds_sql}"
+        )
         return int(count)
 
 

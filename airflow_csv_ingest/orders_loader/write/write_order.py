@@ -106,7 +106,7 @@ def _find_dependencies(conn: Connection, plan: Plan) -> Ints:
     found: list[Ints] = [np.empty(0, np.int64)]
     for pairs in _dependency_queries(conn, plan):
         query = _DEPENDENCIES.format(
-            pairs=pairs, changes=CHANGES, table=plan.table.sql, same_key=plan.same_key, new_values=new_values
+            pairs=pairs, changes=CHANGES, table=plan.table.sql, same_key=plan.same_key_sql, new_values=new_values
         )
         with if_the_table_allows(conn):  # if not, trying the rows again and again has to do
             found += stream_integers(conn, query)

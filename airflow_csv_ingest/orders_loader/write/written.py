@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from airflow_csv_ingest.ledger import Counts
 from airflow_csv_ingest.orders_loader.plan import Plan
-from airflow_csv_ingest.orders_loader.write.apply import Applied
+from airflow_csv_ingest.orders_loader.write.apply import ApplyResult
 from airflow_csv_ingest.orders_loader.write.deletions import Losses
 from airflow_csv_ingest.orders_loader.write.key_sets import KeySet
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
@@ -26,7 +26,9 @@ class FileKeys:
 
 
 @dataclass(frozen=True)
-class Written:
+class WriteResult:
+    """What a mode returns for a whole file."""
+
     counts: Counts
     bad_rows: BadRowReport
     keys: FileKeys
@@ -47,7 +49,7 @@ class Written:
 
 
 def count_rows(
-    scan: ScanSummary, applied: Applied, *, rejected: int, superseded: int, duplicates: int = 0, direct: int = 0
+    scan: ScanSummary, applied: ApplyResult, *, rejected: int, superseded: int, duplicates: int = 0, direct: int = 0
 ) -> Counts:
     """Add up what became of the file's rows. `direct` are those that went into the table without the stage."""
     inserted = direct + applied.changes.to_insert

@@ -15,7 +15,7 @@ from airflow_csv_ingest.orders_loader.write import new_table, stage
 from airflow_csv_ingest.orders_loader.write.apply import apply_changes
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.diff import ChangeSet, find_changes
-from airflow_csv_ingest.orders_loader.write.held_rows import Holders
+from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
 from airflow_csv_ingest.orders_loader.write.key_sets import KeySet, keys_of, stored_parts
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
@@ -25,7 +25,7 @@ from airflow_csv_ingest.orders_loader.write.shortcuts import direct, key_filter,
 from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff, KeyRange
 from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilter
 from airflow_csv_ingest.orders_loader.write.shortcuts.precheck import KnownFaults
-from airflow_csv_ingest.orders_loader.write.written import FileKeys, Written, count_rows
+from airflow_csv_ingest.orders_loader.write.written import FileKeys, WriteResult, count_rows
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk, CopyWriter
 from airflow_csv_ingest.postgres.errors import is_row_error
@@ -39,7 +39,7 @@ PAUSE_AFTER_BYTES = 8 << 20  # of staged rows, for the shortcuts that need the c
 _TYPES_WITH_DATA_ERRORS = ("json", "jsonb", "bytea", "interval", "inet", "cidr", "macaddr", "time with time zone")
 
 
-def applies(plan: Plan, holders: Sequence[Holders]) -> bool:
+def applies(plan: Plan, holders: Sequence[HolderGroup]) -> bool:
     """Tell whether each fault would show as an error, and whether keys can be compared without the server."""
     hold_whole_rows = all(group.columns is None and set(group.key) == set(plan.key) for group in holders)
     can_leave_out_held_rows = not holders or (hold_whole_rows and not plan.deletes)
@@ -52,7 +52,7 @@ def _shows_bad_values(column: PlanColumn) -> bool:
     return (column.type.element or column.type).kind != "other" or column.base_type in _TYPES_WITH_DATA_ERRORS
 
 
-def fast_path(context: WriteContext) -> Written | None:
+def fast_path(context: WriteContext) -> WriteResult | None:
     """Write the file, if need be once more without the rows that break a constraint. Returns None if neither works."""
     held_lines = _find_held_lines(context)
     if written := _try_to_write(context, held_lines, known=None):
@@ -75,7 +75,7 @@ def _find_held_lines(context: WriteContext) -> LineSet:
     return keys.lines_among(stored_parts(context.ledger, load_ids, near=keys.parts))
 
 
-def _try_to_write(context: WriteContext, held_lines: LineSet, known: KnownFaults | None) -> Written | None:
+def _try_to_write(context: WriteContext, held_lines: LineSet, known: KnownFaults | None) -> WriteResult | None:
     conn = context.conn
     plan = context.plan
     rejects = Rejects(context.ledger, context.source.load_id, plan.max_bad_rows)
@@ -89,7 +89,7 @@ def _try_to_write(context: WriteContext, held_lines: LineSet, known: KnownFaults
             applied = apply_changes(conn, context.statements, router.find_changes(summary))
             new_table.add_primary_key(conn, plan)
             rejected = rejects.report.rows
-            return Written(
+            return WriteResult(
                 counts=count_rows(
                     summary, applied, rejected=rejected, superseded=summary.held_rows, direct=router.direct
                 ),

@@ -69,7 +69,7 @@ class KeyFilter:
     def read_if_worthwhile(cls, conn: Connection, plan: Plan, bytes_left: int) -> Self | None:
         """Read the table's keys if the rest of the file, judged by the rows staged last, has enough new ones."""
         table = plan.table.sql
-        query = _SIZE_AND_NEW_SHARE.format(table=table, same_key=plan.same_key)
+        query = _SIZE_AND_NEW_SHARE.format(table=table, same_key=plan.same_key_sql)
         [(pages, longest_partition, new_share)] = run(conn, query, table)
         if TABLE_BYTES_PER_NEW_BYTE * (new_share or 0) * bytes_left <= PAGE_BYTES * pages:
             return None
