@@ -108,13 +108,16 @@ class Ledger:
         names = self.run("names_like", name=name, day=day, day_independent=day_independent).fetchall()
         return self.path(names[0][0]) if len(names) == 1 else None
 
-    def namesake(self, file: FileVersion, footprint: Footprint) -> str | None:
-        """Name another feed that has loaded other bytes under this name and day, and may be this feed renamed."""
+    def possible_former_feeds(self, day: date, footprint: Footprint) -> list[tuple[Any, ...]]:
+        """List the feed and the name of each file that a day has from another feed which may be this one renamed."""
         if len(self.state.table_feed_ids) == 1:
-            return None
-        values = self._file_values(file, footprint)
-        found = self.run("namesake", **values, emptied_before=self.state.emptied_at_load_id)
-        return next((feed for (feed,) in found), None)
+            return []
+        values = {"day_independent": footprint.day_independent, "emptied_before": self.state.emptied_at_load_id}
+        return [(feed, self.path(name)) for feed, name in self.run("possible_former_feeds", day=day, **values)]
+
+    def fixed_values_of_day(self, day: date, column: str) -> list[str]:
+        """List the values with which the loads of a day, by any feed, have filled a column."""
+        return [value for (value,) in self.run("fixed_values_of_day", day=day, column=column)]
 
     def supplied_under_format_1(self, feed_id: int, since: date, columns: Sequence[str]) -> bool:
         """Tell whether a feed supplied any of these columns, for that day or a later one, before the upgrade."""

@@ -132,18 +132,33 @@ def _require_after_baseline(placement: Placement) -> None:
 
 
 def _require_no_other_feeds_version(placement: Placement) -> None:
-    """Refuse a file whose name and day another feed has loaded.
+    """Refuse a file that may be a version of one that another feed has loaded.
 
     A feed whose name and source have both changed looks like a new one, and its corrections like new files.
     """
     attempt = placement.attempt
     if attempt.options.accept:
         return
-    if other := placement.ledger.namesake(attempt.file_version(placement.load_id), attempt.footprint):
-        raise ConflictError(
-            f"the feed {other} has loaded another file of this name and day. If this file corrects that one, give "
-            f"this feed the name {other} again. If the two feeds have different senders, use accept once"
-        )
+    for feed, name in placement.ledger.possible_former_feeds(attempt.delivery.day, attempt.footprint):
+        if _may_be_a_version_of(placement, name):
+            remedy = "use accept once"
+            if placement.mode.replaces:
+                remedy = "give each a column with a constant `value`, and list that in target.scope"
+            raise ConflictError(
+                f"the feed {feed} has loaded {name} for this day. If that is this feed under its old name, give "
+                f"this feed the name {feed} again. If the two feeds have different senders, {remedy}"
+            )
+
+
+def _may_be_a_version_of(placement: Placement, other_name: str) -> bool:
+    """Tell whether this feed would take the file for a version of another. Their roots may lie at different depths."""
+    source = placement.attempt.feed.source
+    own = placement.attempt.delivery.name.split("/")
+    other = other_name.split("/")
+    depth = min(len(own), len(other))
+    if source.several == "parts" or (placement.mode.loads_every_file_of_a_day and not source.several):
+        return own[-depth:] == other[-depth:]
+    return source.pattern.match("/".join(own[:-depth] + other[-depth:])) is not None
 
 
 def _corrected_load(placement: Placement) -> LoadRecord | None:

@@ -352,3 +352,27 @@ def test_replace_day_by_a_generated_day_column(site):
     site.sql("insert into t values (1, '2026-10-01 09:00'), (2, '2026-10-02 09:00')")
     site.load("id,at\n3,2026-10-02 11:00\n", day=2)
     assert site.rows("select id from t") == [("1",), ("3",)]
+
+
+@pytest.mark.parametrize("type", ["timestamp", "timestamptz"])
+def test_a_row_in_the_last_hour_of_a_day_is_not_left_beside_its_replacement(site, type):
+    site.define(f"id int, day {type}", target={"mode": "replace_day", "day_column": "day"})
+    site.sql("insert into t values (1, '2026-10-01 23:30Z')")
+    assert "would not be replaced" in site.refusal("id\n2\n")
+
+
+def test_a_further_version_of_a_day_is_refused_after_a_change_of_zone(site):
+    keys = {"source": {"file": "t-{date}*.csv", "several": "versions"}}
+    keys["target"] = {"mode": "replace_day", "day_column": "day"}
+    site.define("id int, day timestamptz", timezone="Europe/Berlin", **keys).load("id\n1\n")
+    assert "would not be replaced" in site.define(**keys).refusal("id\n2\n", name="t-2026-10-01-v2.csv")
+
+
+@pytest.mark.parametrize(
+    ("type", "target"),
+    [("bigint", {"mode": "append", "load_id_column": "mark"}), ("date", {"mode": "replace_day", "day_column": "mark"})],
+)
+def test_a_correction_is_refused_where_the_column_that_marks_its_rows_was_blanked(site, type, target):
+    site.define(f"id int, mark {type}", target=target).load("id\n1\n")
+    site.sql("update t set mark = null")
+    assert "mark" in site.refusal("id\n2\n")

@@ -120,7 +120,6 @@ def renamed_and_moved(site, request):
 
 
 def test_a_correction_is_refused_after_a_change_of_both_name_and_root(site, renamed_and_moved):
-    site.load("id,v\n1,wrong\n")
     assert "give this feed the name t again" in site.refusal("id,v\n1,right\n")
 
 
@@ -138,3 +137,25 @@ def test_a_second_sender_with_the_same_file_names_is_accepted_once(site):
             site.root = site.folder / sender
             site.load(f"id,v\n{day},{sender}\n", day, accept=(day, sender) == (1, "b"))
     assert len(site.rows()) == 4
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "columns"),
+    [
+        ({"root": "moved", "file": "t-{date}*.csv", "several": "versions"}, "t-2026-10-01-v2.csv", {}),
+        ({"root": "moved", "file": "acme/t-{date}.csv"}, "acme/t-2026-10-01.csv", {}),
+        ({"root": "moved"}, "t-2026-10-01.csv", {"sender": {"value": "acme"}}),
+    ],
+)
+def test_a_renamed_feed_is_suspected_although_more_has_changed(site, source, name, columns):
+    site.define("id int, sender text", target={"mode": "append"}, columns={"id": "int"}).load("id\n1\n")
+    site.root = site.folder / "moved"
+    site.define(name="a", source=source, target={"mode": "append"}, columns={"id": "int", **columns})
+    assert "the name t again" in site.refusal("id\n2\n", name=name)
+
+
+def test_a_second_sender_is_not_advised_to_accept_where_that_would_delete(site):
+    site.define(ID_AND_V, target={"mode": "snapshot"}).load("id,v\n1,a\n")
+    site.root = site.folder / "b"
+    message = site.define(name="b", source={"root": "b"}, target={"mode": "snapshot"}).refusal("id,v\n2,b\n")
+    assert "target.scope" in message and "accept" not in message

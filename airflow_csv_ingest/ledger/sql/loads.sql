@@ -42,17 +42,22 @@ where feed_id = %(of_feed)s and day >= %(since)s and status = 'loaded' and stamp
   and columns && %(columns)s::text[]
 limit 1
 
--- name: namesake
--- Another feed's version of this delivery. Two feeds that already hold different versions of one are two senders.
-with standing as not materialized (
-    select * from {ledger}.loads where status = 'loaded' and replaced_by is null
-)
-select theirs.feed
-from standing theirs
-where theirs.feed_id = any (%(table_feed_ids)s::integer[]) and theirs.feed_id <> %(feed_id)s
-  and theirs.file = %(name)s and theirs.day = %(day)s and theirs.sha256 <> %(sha256)s
-  and theirs.mode = %(mode)s and theirs.constants = %(day_independent)s::jsonb and theirs.id >= %(emptied_before)s
+-- name: possible_former_feeds
+-- Other feeds' files of this day, unless something tells those feeds from this one: a fixed value, or a day on which
+-- both have loaded, with a person's consent or under format 1.
+select theirs.feed, theirs.file
+from {ledger}.loads theirs
+where theirs.feed_id = any (%(table_feed_ids)s::integer[]) and theirs.feed_id <> %(feed_id)s and theirs.day = %(day)s
+  and theirs.status = 'loaded' and theirs.replaced_by is null and theirs.id >= %(emptied_before)s
+  and theirs.mode = %(mode)s
+  and theirs.constants || %(day_independent)s::jsonb = %(day_independent)s::jsonb || theirs.constants
   and not exists (
-      select from standing ours join standing other using (file, day)
-      where ours.feed_id = %(feed_id)s and other.feed_id = theirs.feed_id and ours.sha256 <> other.sha256)
-limit 1
+      select from {ledger}.loads one join {ledger}.loads other using (day, status)
+      where one.feed_id = %(feed_id)s and other.feed_id = theirs.feed_id and status = 'loaded'
+        and case when one.id > other.id then one.accepted_at is not null or one.stamp is null
+                 else other.accepted_at is not null or other.stamp is null end)
+
+-- name: fixed_values_of_day
+select distinct fixed_values ->> %(column)s::text from {ledger}.loads
+where feed_id = any (%(table_feed_ids)s::integer[]) and day = %(day)s and status = 'loaded'
+  and fixed_values ->> %(column)s::text is not null

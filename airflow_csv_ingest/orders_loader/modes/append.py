@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from airflow_csv_ingest.errors import FeedError, ValidationError
+from airflow_csv_ingest.errors import ConflictError, FeedError, ValidationError
 from airflow_csv_ingest.ledger import History, LoadRecord
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes.base import Mode, WriteRequest
@@ -75,8 +75,14 @@ def _delete_rows_of(request: WriteRequest, load: LoadRecord, id_column: PlanColu
         raise FeedError(
             f"{deleted:,} rows have {id_column.name} = {load.id}, but that load wrote only {load.rows_in_table:,}"
         )
-    if deleted < load.rows_in_table and table.has_row_security and not request.ledger.state.emptied_since(load.id):
+    some_are_missing = deleted < load.rows_in_table and not request.ledger.state.emptied_since(load.id)
+    if some_are_missing and table.has_row_security:
         raise FeedError(f"row-level security may hide rows of {load} from this role, so they cannot be replaced")
+    if some_are_missing and has_rows(conn, f"{table.sql} where {id_column.sql} is null"):
+        raise ConflictError(
+            f"some rows of {load} cannot be found to replace them, and may be those whose {id_column.name} is null. "
+            f"Set it to {load.id} in the rows of that load, and to 0 in any others"
+        )
     return deleted, watch.losses()
 
 
