@@ -28,7 +28,7 @@ test: lint
 	PYTHONPATH=tests/without_airflow $(BIN)/pytest -q -n 2 -m "not system" tests/loader tests/arrival tests/cli
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not system" tests/provider tests/project
 
-# These need `pgbouncer` and `chromium` from the system's packages.
+# These need `pgbouncer`, `chromium` and `gpg` from the system's packages.
 test-system: install
 	$(BIN)/pytest -q -n 2 --dist loadfile -m system
 	CSV_INGEST_TEST_PGBOUNCER=1 $(BIN)/pytest -q -n 2 tests/loader/test_modes.py tests/loader/test_server_faults.py

@@ -64,10 +64,6 @@ class EncodingError(ValidationError):
         self.advice = advice
 
 
-class TotalRowError(ValidationError):
-    """The file seems to end in a row of totals, and the feed does not say whether that is data."""
-
-
 class ConflictError(ValidationError):
     """The file is refused for what the database holds now, so it stays in place and gets another try."""
 

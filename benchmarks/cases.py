@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from benchmarks.contenders import bare_copy, dlt, ours, tuned, usual
+from benchmarks.contenders import DERIVED, WHERE, bare_copy, dlt, ours, tuned, tuned_with_expressions, usual
 from benchmarks.data import Orders
 
 
@@ -66,6 +66,14 @@ def cases(seed, rows):
 
     clean = {"rivals": [ours_on_clean], "rival_orders": orders}
     yield Case("semicolons, decimal commas, day first", orders.but(european=True), whole, **clean)
+    yield Case("currency signs", orders.but(currency="$"), whole, **clean)
+    derived = {
+        "target": {"where": WHERE},
+        "feed": {"columns": {name: {"sql": sql} for name, sql in DERIVED.items()}},
+        "setup": "alter table orders add total numeric(14,2), add product text",
+    }
+    yield Case("expressions: empty table", orders, whole, [tuned_with_expressions], **derived)
+    yield Case("expressions: 2% changed", orders, few_changed, [tuned_with_expressions], first_day, **derived)
     lenient = {"feed": {"checks": {"max_bad_rows": "2%"}}, "same_table": False}
     yield Case("1% bad values", orders.but(bad="value"), whole, **clean, **lenient)
     positive = "alter table orders add check (quantity > 0);"

@@ -12,6 +12,8 @@ from airflow_csv_ingest import Feed, load_file
 from devtools.postgres import as_url
 
 HERE = Path(__file__).parent
+DERIVED = {"total": "amount * quantity", "product": "lower(sku)"}
+WHERE = "quantity <> 13"
 
 
 def feed_for(case):
@@ -53,14 +55,25 @@ def usual(case, file, conn):
 
 
 def tuned(case, file, conn):
+    _merge(case, file, conn, "stage", derived=[])
+
+
+def tuned_with_expressions(case, file, conn):
+    values = [*case.orders.columns, *(f"{sql} as {name}" for name, sql in DERIVED.items())]
+    _merge(case, file, conn, f"(select {', '.join(values)} from stage where {WHERE})", DERIVED)
+
+
+def _merge(case, file, conn, source, derived):
     with conn.transaction():
         key, rest = _stage(case, file, conn)
+        rest += derived
         match = " and ".join(f"t.{name} = s.{name}" for name in key)
         theirs, new = (", ".join(f"{alias}.{name}" for name in rest) for alias in "ts")
+        values = ", ".join(f"s.{name}" for name in [*case.orders.columns, *derived])
         conn.execute(
-            f"""merge into orders t using stage s on {match}
+            f"""merge into orders t using {source} s on {match}
                 when matched and ({theirs}) is distinct from ({new}) then update set ({", ".join(rest)}) = ({new})
-                when not matched then insert values ({", ".join(f"s.{name}" for name in case.orders.columns)})"""
+                when not matched then insert values ({values})"""
         )
 
 

@@ -18,7 +18,7 @@ COLUMNS = {
     "gift": "boolean",
     "note": "text",
 }
-_WORDS = "leave at door|call first|fragile, this side up|no signature|gift to_arrow|back entrance|café downstairs"
+_WORDS = "leave at door|call first|fragile, this side up|no signature|gift wrap|back entrance|café downstairs"
 CHUNK = 250_000
 
 
@@ -36,6 +36,7 @@ class Orders:
     key_kind: str = "rising"
     width: int = 10
     european: bool = False
+    currency: str = ""
     bad: str | None = None
     """What is wrong with one row in a hundred: its `value`, or a `constraint`."""
     extra: dict = field(default_factory=dict)
@@ -91,9 +92,8 @@ class Orders:
                 )
             case "amount":
                 cents = random(200_000) + 100 * changed
-                return _join(
-                    _text(cents // 100), "," if self.european else ".", pc.ascii_lpad(_text(cents % 100), 2, "0")
-                )
+                mark = "," if self.european else "."
+                return _join(self.currency, _text(cents // 100), mark, pc.ascii_lpad(_text(cents % 100), 2, "0"))
             case "status":
                 return pa.array(["new", "paid", "shipped", "returned"]).take((random(4) + changed) % 4)
             case "ordered_at":

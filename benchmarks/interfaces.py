@@ -17,6 +17,7 @@ from airflow_csv_ingest import Feed, load_file
 from airflow_csv_ingest.arrival import Inbox, LedgerMemory, Store
 from benchmarks.data import Orders
 from benchmarks.throughput import create_orders
+from devtools import pgp_keys
 from devtools.airflow import Airflow
 from devtools.postgres import fresh_database
 from devtools.processes import running, wait_for
@@ -119,6 +120,27 @@ def rerun(bench):
     )
 
 
+def pgp(bench):
+    """The three take turns. `gpg` has its key at hand, and its agent running."""
+    times = {"plain": [], "encrypted": [], "gpg": []}
+    plain = bench.write(0, 0, bench.rows)
+    with pgp_keys.keyring() as keyring:
+        encrypted = plain.with_suffix(".csv.pgp")
+        encrypted.write_bytes(keyring.encrypt(plain.read_bytes()))
+        keys = f"pgp: {{key_file: {keyring.export('curve')}, passphrase: {pgp_keys.PASSPHRASE}}}, ready:"
+        bench.feed = Feed.from_text(bench.feed_file.read_text().replace("ready:", keys), bench.feed_file)
+        for _ in range(5):
+            for name, file in (("plain", plain), ("encrypted", encrypted)):
+                bench.conn.execute("drop table orders; drop schema csv_ingest cascade")
+                create_orders(bench.conn, bench.orders)
+                bench.conn.execute("checkpoint")
+                times[name].append(bench.load(file))
+            times["gpg"].append(timed(keyring.gpg, "--yes", "--output", bench.folder / "out", "--decrypt", encrypted))
+    plain, encrypted, gpg = map(statistics.median, times.values())
+    figures = f"{encrypted:.2f} s, against {plain:.2f} s for the plain file and {gpg:.2f} s for `gpg --decrypt`"
+    yield f"{bench.rows:,} rows under PGP", figures
+
+
 def commands(bench):
     yield "`csv-ingest --help`", milliseconds(bench.command("--help")[0] for _ in range(9))
     files = [bench.write(day, 50 * day, 100) for day in range(9)]
@@ -214,4 +236,4 @@ def idle_poll(bench):
 
 
 ALL = [ten_times_the_rows, rerun, commands, round_trips, long_history, key_history, many_feeds, dag_run, watcher]
-ALL += [idle_poll]
+ALL += [idle_poll, pgp]

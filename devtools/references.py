@@ -24,6 +24,7 @@ start the file with `# yaml-language-server: $schema=feed.schema.json`."""
 SECTIONS = {
     "Top level": models.Feed,
     "source": models.Source,
+    "source.pgp": models.Pgp,
     "format": models.Format,
     "target": models.Target,
     "columns": models.Column,
@@ -57,7 +58,7 @@ def feed_reference():
         schema = model.model_json_schema()["properties"]
         for name, field in model.model_fields.items():
             key = schema[field.alias or name]
-            if "$ref" not in key:
+            if "$ref" not in key and field.description:
                 choices = [f"`{it}`" for option in key.get("anyOf", [key]) for it in option.get("enum", ())]
                 listed = f" One of {', '.join(choices)}." if choices and name != "thousands" else ""
                 lines.append(_row(f"`{field.alias or name}`", _default(field), field.description + listed))

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from devtools import postgres
+from devtools import pgp_keys, postgres
 from devtools.airflow import NO_CLOUD
 from tests.site import Site
 
@@ -34,3 +34,9 @@ def dsn(server):
 def site(dsn, tmp_path):
     with Site(dsn, tmp_path) as site:
         yield site
+
+
+@pytest.fixture(scope="session")
+def keyring():
+    with pgp_keys.keyring() as keyring:
+        yield keyring

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import date
 
 from airflow_csv_ingest.arrival.inbox import Inbox
+from airflow_csv_ingest.arrival.shared_files import is_left_to_other_feeds
 from airflow_csv_ingest.arrival.sidecars import has_one_sidecar_per_folder, manifest_path, sidecar_path
 from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.arrival.store import Store
@@ -22,7 +23,7 @@ def archive_file(inbox: Inbox, file: SourceFile, day: date, reason: str | None =
     Return its new path, or None if it has not moved.
     """
     folder = inbox.source.failed if reason else inbox.source.archive
-    if not folder:
+    if not folder or is_left_to_other_feeds(inbox, file, is_refused=bool(reason)):
         return None
     target = posixpath.join(fill(folder, day, file.match.fields), file.path)
     if file.moved_to:
@@ -69,7 +70,7 @@ def not_yet_archived(inbox: Inbox, files: Iterable[SourceFile]) -> list[SourceFi
     for file in files:
         if file.verdict and not file.verdict.conflict:
             folder = inbox.source.failed if file.verdict.refused else inbox.source.archive
-            if folder:
+            if folder and not is_left_to_other_feeds(inbox, file, file.verdict.refused):
                 due.append(file)
     if not due:
         return []

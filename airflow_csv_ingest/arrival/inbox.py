@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import date
 
 from airflow_csv_ingest.arrival.memory import Memory
@@ -11,7 +11,7 @@ from airflow_csv_ingest.arrival.scan import Scan, Scanner
 from airflow_csv_ingest.arrival.sidecars import manifest_path, read_manifest
 from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.arrival.store import FileInfo, Store
-from airflow_csv_ingest.errors import IngestError, ValidationError
+from airflow_csv_ingest.errors import FeedError, IngestError, ValidationError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.orders_loader import Delivery, DeliveryFile, Manifest
 
@@ -59,8 +59,9 @@ class Inbox:
 
         with self.store.fetched(file.current_path, self.source.max_size) as open_file:
             try:
-                return Content.of(open_file, file.current_path, self.source).checksums().sha256
-            except ValidationError:
+                with closing(Content.of(open_file, file.current_path, self.feed)) as content:
+                    return content.checksums().sha256
+            except (ValidationError, FeedError):
                 return None
 
     @property

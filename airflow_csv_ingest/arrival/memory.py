@@ -40,6 +40,10 @@ class Memory:
     def __init__(self) -> None:
         self._since: dict[str, tuple[str, float]] = {}
 
+    def of_feed(self, feed: Feed) -> "Memory":
+        """Return what is remembered in the same place of another feed."""
+        return Memory()
+
     def state(self, paths: Collection[str]) -> LedgerState:
         return LedgerState()
 
@@ -89,6 +93,9 @@ class LedgerMemory(Memory):
         self._conn = conn
         self._feed = feed
         self._read_only = read_only
+
+    def of_feed(self, feed: Feed) -> Memory:
+        return LedgerMemory(self._conn, feed, self._read_only)
 
     def state(self, paths: Collection[str]) -> LedgerState:
         with translated():

@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     from airflow_csv_ingest.orders_loader.baseline import adopt
     from airflow_csv_ingest.postgres import translated
 
-    feed = Feed.from_yaml(args.feed)
+    feed = options.with_connections(Feed.from_yaml(args.feed))
     undated = []
     with translated(), closing(options.open_database(feed, args.dsn)) as conn, conn.transaction():
         adopt(feed, conn, args.through)

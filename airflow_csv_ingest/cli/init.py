@@ -9,6 +9,13 @@ EXAMPLE = "csv-ingest init incoming/orders-*.csv > feeds/orders.yaml"
 def describe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help="samples of one feed; more days tell more")
     parser.add_argument("--encoding", type=_encoding, default="utf-8", help="that of the samples (default: utf-8)")
+    parser.add_argument("--member", metavar="GLOB", help="which file of a zip to read (default: the largest CSV)")
+    parser.add_argument(
+        "--key-file",
+        type=Path,
+        metavar="FILE",
+        help="the secret key for PGP-encrypted samples. Its passphrase is read from PGP_PASSPHRASE",
+    )
 
 
 def _encoding(name: str) -> str:
@@ -23,5 +30,5 @@ def _encoding(name: str) -> str:
 def run(args: argparse.Namespace) -> int:
     from airflow_csv_ingest.drafting import draft_feed
 
-    sys.stdout.buffer.write(draft_feed(args.files, args.encoding).encode())
+    sys.stdout.buffer.write(draft_feed(args.files, args.encoding, args.member, args.key_file).encode())
     return 0

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     with ExitStack() as stack:
         for file in args.files:
             try:
-                feed = feed or Feed.from_yaml(args.feed)
+                feed = feed or options.with_connections(Feed.from_yaml(args.feed))
                 if conn is None or conn.closed:
                     conn = options.open_database(feed, args.dsn)
                     stack.callback(conn.close)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from airflow_csv_ingest.arrival import Store
     from airflow_csv_ingest.feed import Feed
+    from airflow_csv_ingest.feed.pgp import PgpKeys
     from airflow_csv_ingest.postgres import Connection
 
 
@@ -46,6 +47,18 @@ def open_store(feed: "Feed", conn: "Connection | None" = None, read_only: bool =
     from airflow_csv_ingest.arrival.store import opening
 
     return opening.open_store(feed, conn, read_only)
+
+
+def with_connections(feed: "Feed") -> "Feed":
+    """Let the feed read its PGP keys from an Airflow Connection, if it asks for that."""
+    return feed.with_pgp_connections(_pgp_keys)
+
+
+def _pgp_keys(conn_id: str) -> "PgpKeys":
+    from airflow_csv_ingest.provider import connections
+
+    connections.expose(conn_id)
+    return connections.pgp_keys(conn_id)
 
 
 def add_feeds(parser: argparse.ArgumentParser) -> None:

@@ -35,7 +35,9 @@ def run(args: argparse.Namespace) -> int:
             starter = RunStarter(AirflowApi(args.airflow), wait_until_stable=args.once)
             watcher = Watcher(args.feeds, starter, options.open_store)
         else:
-            loader = FileLoader(lambda feed: options.open_database(feed, args.dsn), options.open_store)
+            loader = FileLoader(
+                lambda feed: options.open_database(feed, args.dsn), options.open_store, options.with_connections
+            )
             stack.enter_context(closing(loader))
             watcher = Watcher(args.feeds, loader, loader.open_store)
         for number in (signal.SIGTERM, signal.SIGINT):  # from a thread, as the handler may interrupt an Event's lock

@@ -3,73 +3,98 @@
 import json
 from collections.abc import Iterator
 
+from airflow_csv_ingest.drafting.other_lines import OtherLines
 from airflow_csv_ingest.drafting.profiles import Profile
-from airflow_csv_ingest.drafting.samples import Sample
-from airflow_csv_ingest.drafting.yaml_text import scalar
+from airflow_csv_ingest.drafting.samples import Line, Sample
+from airflow_csv_ingest.drafting.yaml_text import open_choice, scalar
+
+_LINES_SHOWN = 5
 
 
-def format_lines(samples: list[Sample], profiles: list[Profile], encoding: str) -> Iterator[str]:
-    if encoding != "utf-8":
-        yield f"encoding: {encoding}"
-    delimiter = samples[0].delimiter
-    if all(sample.delimiter == delimiter for sample in samples):
-        yield f"delimiter: {scalar(delimiter)}"
+def format_lines(
+    samples: list[Sample], other_lines: list[OtherLines], profiles: list[Profile], is_ragged: bool
+) -> Iterator[str]:
+    first = samples[0].format
+    if first.encoding != "utf-8":
+        yield f"encoding: {first.encoding}"
+    delimiters = {sample.format.delimiter or "" for sample in samples}
+    if len(delimiters) == 1:
+        yield f"delimiter: {scalar(first.delimiter or '')}"
+    yield from _quoting(samples)
     yield from _header(samples)
-    yield from _footer(samples)
-    yield from _row_of_totals(samples, profiles)
-    yield from _decimal(profiles, delimiter)
+    yield from _lines_that_are_no_rows(samples, other_lines)
+    if is_ragged:
+        yield "ragged: true  # TODO: rows differ in their number of fields; confirm that no value has shifted"
+    yield from _decimal(profiles, delimiters)
     yield from _date_order(profiles)
+    yield from _language(profiles)
     yield from _negative(profiles)
     yield from _timezone(profiles)
 
 
+def _quoting(samples: list[Sample]) -> Iterator[str]:
+    quotes = {sample.format.quote for sample in samples}
+    if None in quotes:
+        yield "quote: null  # TODO: the quotes do not pair up, so they stay in the values. Is the file cut short?"
+    elif "'" in quotes:
+        yield 'quote: "\'"'
+    if any(sample.format.escape for sample in samples):
+        yield "escape: '\\'"
+
+
 def _header(samples: list[Sample]) -> Iterator[str]:
-    if not samples[0].has_header:
-        yield "header: false  # TODO: the first line looks like data, so name the columns below"
+    if not samples[0].format.header:
+        yield "header: false  # TODO: confirm that no line is the header, and name the columns below"
         return
-    doubtful = [sample.header for sample in samples if sample.header_is_doubtful]
+    doubtful = [sample.layout.first_line for sample in samples if sample.layout.header_is_doubtful]
     if doubtful:
         names = scalar(", ".join(doubtful[0].names)[:60])
         yield f"# TODO: confirm that line {doubtful[0].line}, {names}, is the header, and that no row is above it."
+    if any(sample.layout.has_a_wide_title for sample in samples):
+        yield "title: true"
 
 
-def _footer(samples: list[Sample]) -> Iterator[str]:
-    patterns = dict.fromkeys(pattern for sample in samples for pattern in sample.footer_patterns)
-    if not patterns:
+def _lines_that_are_no_rows(samples: list[Sample], other_lines: list[OtherLines]) -> Iterator[str]:
+    footer = list(dict.fromkeys(pattern for found in other_lines for pattern in found.footer))
+    skip = [pattern for found in other_lines for pattern in found.skip]
+    if not all(found.footer for found in other_lines):
+        skip += [pattern.replace("?P<rows>", "") for pattern in footer]
+        footer = []
+    yield from _shown([line for found in other_lines for line in found.lines])
+    if skip:
+        yield f"skip: {scalar('|'.join(dict.fromkeys(skip)))}  # TODO: confirm that it is not data"
+    if footer:
+        # A group's name may come only once, so a pattern that counts the rows goes first and alone keeps it.
+        first, *others = sorted(footer, key=lambda pattern: "<rows>" not in pattern)
+        pattern = scalar("|".join([first, *(pattern.replace("?P<rows>", "") for pattern in others)]))
+        todo = "" if "<rows>" in first and not others else "TODO: confirm that it is not data; "
+        yield f"footer: {pattern}  # {todo}a file without it is refused as cut short"
         return
-    # A group's name may come only once, so a pattern that counts the rows goes first and alone keeps it.
-    first, *others = sorted(patterns, key=lambda pattern: "<rows>" not in pattern)
-    unnamed = [pattern.replace("?P<rows>", "") for pattern in others]
-    footer = scalar("|".join([first, *unnamed]))
-    if not all(sample.footer_patterns for sample in samples):
-        yield f"# footer: {footer}  # TODO: only some samples end so; use `footer: false` if that line is data"
-    elif "<rows>" in first:
-        yield f"footer: {footer}  # a file without it is refused as cut short"
-    else:
-        yield f"footer: {footer}  # TODO: confirm that it is not data; a file without it is refused as cut short"
-
-
-def _row_of_totals(samples: list[Sample], profiles: list[Profile]) -> Iterator[str]:
-    number_headers = [profile.header for profile in profiles if profile.type in ("bigint", "numeric")]
-    for sample in samples:
-        if sample.footer_patterns:
-            continue
-        line = sample.line_of_totals(number_headers)
-        if line:
-            yield f"# footer: false  # TODO: line {line} of {scalar(sample.path.name)} looks like a total."
-            yield "# Keep `false` if it is data; if it is a total, give a pattern that matches it, such as '^Total'"
+    for sample, found in zip(samples, other_lines, strict=True):
+        if line := found.unlabelled_total:
+            yield f"# footer: false  # TODO: keep one; line {line} of {scalar(sample.path.name)} looks like a total."
+            yield "# Keep `false` if it is data; if it is a total, give a pattern that matches it, such as '^,,'"
             return
 
 
-def _decimal(profiles: list[Profile], delimiter: str) -> Iterator[str]:
+def _shown(lines: list[Line]) -> Iterator[str]:
+    if lines:
+        yield "# Lines that seem not to be rows:"
+    for line in lines[:_LINES_SHOWN]:
+        yield f"#   {line.number}: {scalar(line.text[:80])}"
+    if len(lines) > _LINES_SHOWN:
+        yield f"#   and {len(lines) - _LINES_SHOWN} more"
+
+
+def _decimal(profiles: list[Profile], delimiters: set[str]) -> Iterator[str]:
     marks = _possible("decimal", [".", ","], profiles)
-    if marks == [","] and delimiter == ",":
+    if marks == [","] and "," in delimiters:
         yield 'decimal: ","  # TODO: confirm that these are numbers, not lists'
     elif len(marks) == 1:
         yield f"decimal: {scalar(marks[0])}"
     else:
         examples = _ambiguous_values("decimal", profiles)
-        if delimiter != ";":  # then a load takes a point for a decimal point
+        if delimiters == {","}:  # then a load takes a point for a decimal point
             examples = {name: value for name, value in examples.items() if "," in value}
         yield from _open_choice("decimal", marks, examples)
 
@@ -96,7 +121,7 @@ def _ambiguous_values(key: str, profiles: list[Profile]) -> dict[str, str]:
 
 
 def _affected_by(key: str, profiles: list[Profile]) -> list[Profile]:
-    return [profile for profile in profiles if profile.choices(key) - {None}]
+    return [profile for profile in profiles if any(profile.choices(key))]
 
 
 def _open_choice(key: str, choices: list[str], examples: dict[str, str]) -> Iterator[str]:
@@ -104,8 +129,15 @@ def _open_choice(key: str, choices: list[str], examples: dict[str, str]) -> Iter
     if not examples:
         return
     name, value = next(iter(examples.items()))
-    for choice in choices:
-        yield f"# {key}: {scalar(choice)}  # TODO: keep one; {json.dumps(value)} in {name} reads both ways"
+    yield from open_choice(key, choices, f"{json.dumps(value)} in {name} reads both ways")
+
+
+def _language(profiles: list[Profile]) -> Iterator[str]:
+    affected = _affected_by("language", profiles)
+    languages = _possible("language", affected[0].choices("language"), profiles) if affected else []
+    if languages:
+        todo = f"  # TODO: confirm; the month names would also fit {', '.join(languages[1:])}" if languages[1:] else ""
+        yield f"language: {languages[0]}{todo}"
 
 
 def _negative(profiles: list[Profile]) -> Iterator[str]:
@@ -117,10 +149,14 @@ def _negative(profiles: list[Profile]) -> Iterator[str]:
 
 
 def _timezone(profiles: list[Profile]) -> Iterator[str]:
-    partly_zoned = ", ".join(profile.name for profile in profiles if profile.choices("timezone") == {"UTC"})
+    partly_zoned = ", ".join(profile.name for profile in profiles if profile.choices("timezone") == ["UTC"])
+    by_name = [profile for profile in _affected_by("timezone", profiles) if profile.choices("timezone") != ["UTC"]]
     naive = ", ".join(profile.name for profile in profiles if profile.type == "timestamp")
-    if partly_zoned:
-        yield f"# timezone: Europe/Berlin  # TODO: the zone of the times in {partly_zoned} that have no offset"
+    if by_name:
+        example = json.dumps(by_name[0].examples[0])
+        yield f"timezone: {by_name[0].choices('timezone')[0]}  # TODO: confirm that it is the zone of {example}"
+    elif partly_zoned:
+        yield f"# timezone: Europe/Berlin  # TODO: keep one; the zone of times in {partly_zoned} without an offset"
     elif naive:
         yield f"# TODO: the times in {naive} have no zone. To store instants, name it and use timestamptz."
         yield "# timezone: Europe/Berlin"

@@ -10,6 +10,8 @@ from airflow_csv_ingest.drafting.profiles import Profile
 from airflow_csv_ingest.reading.arrays import Ints
 
 MAX_COLUMNS_TRIED = 16
+_MOST_WORDS = 6
+_FREE_TEXT_NAME = re.compile(r"(^|_)(description|desc|memo|notes?|comments?|details?|narrative|remarks?)$")
 _ID_NAME = re.compile(r"(?i)(^|_)(id|uuid|key|no|nr|number)$")
 
 Fingerprints = dict[str, Ints]
@@ -34,9 +36,15 @@ def key_candidates(profiles: list[Profile], files: list[Fingerprints]) -> list[l
 
 def _could_be_in_a_key(profile: Profile, files: list[Fingerprints]) -> bool:
     has_nulls = profile.has_empties or (bool(profile.null_words) and profile.type != "text")
-    if has_nulls or profile.type in ("numeric", "boolean"):
+    if has_nulls or profile.type in ("numeric", "boolean") or _is_free_text(profile):
         return False
     return all(profile.name in file for file in files)
+
+
+def _is_free_text(profile: Profile) -> bool:
+    """Such texts often differ within a few rows, and then repeat in the next file."""
+    has_sentences = any(len(text.split()) > _MOST_WORDS for text in profile.examples)
+    return has_sentences or bool(_FREE_TEXT_NAME.search(profile.name))
 
 
 def _unique_in_each(names: list[str], size: int, files: list[Fingerprints]) -> list[list[str]]:

@@ -1,22 +1,36 @@
 """What type a column's values allow, judged by the converters that will load them."""
 
 import re
+from datetime import date
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_csv_ingest.feed import Format
+from airflow_csv_ingest.drafting.format_guess import possible_formats
+from airflow_csv_ingest.drafting.value_kinds import NULL_WORDS
+from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.feed import Column, Format
+from airflow_csv_ingest.feed.models import NEGATIVE_STYLES
 from airflow_csv_ingest.reading import ColumnSpec, ColumnType, arrays
 from airflow_csv_ingest.reading.columns import Kind
 from airflow_csv_ingest.reading.types.conversion import Context
 from airflow_csv_ingest.reading.types.converters import FALSE, TRUE, converter_for
 from airflow_csv_ingest.reading.types.numbers import CUT_BY_A_SPREADSHEET
 
-NULL_WORDS = ("NA", "N/A", "n/a", "NULL", "null", "None", "#N/A", "-", "\\N")
 _FEW_VALUES = 20
+_EXAMPLES = 200
+_MONEY_NAME = re.compile(
+    r"(?i)(^|_)(price|amount|amt|cost|total|balance|fees?|tax(es)?|vat|net|gross|revenue|sales|spen[dt]|salary|wages?"
+    r"|pay|paid|debit|credit|discount|budget|value|rate|charge|refund|commission|weight|pct|preis|betrag|saldo|prix"
+    r"|montant|importe|precio|bedrag|kosten|belopp|usd|eur|gbp)s?(_|$)(?!(id|no|count|code|type)$)"
+)
+_LANGUAGES = ("de", "fr", "es", "it", "nl", "pt", "sv", "da", "nb", "fi", "pl", "cs", "hu", "ro", "tr", "ru")
+_ZONES = [f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles")]
+_ZONES += ["Europe/London", "Europe/Berlin", "Europe/Helsinki", "Asia/Kolkata", "Asia/Tokyo", "Australia/Sydney"]
+_BIRTH_NAME = re.compile(r"(?i)birth|born|(^|_)dob(_|$)")
 _CODE_NAME = re.compile(
-    r"(?i)(^|_)(zip|post_?code|postal|plz|phone|tel|fax|mobile|ean|upc|gtin|isbn|sku|code|iban)(_|$)"
+    r"(?i)(^|_)(zip|post_?code|postal|plz|phone|tel|fax|mobile|ean|upc|gtin|isbn|sku|code|iban|acct|ref|reference|account_(no|nr|number))(_|$)"
 )
 # Values that would read as numbers, but are codes.
 _CODE_VALUES = (
@@ -26,6 +40,7 @@ _CODE_VALUES = (
     r"^\d{19,}$",  # too long for bigint
     r"^\d+[eE]\d+$",  # 12E45
     r"^\d{1,3}(\.\d{1,3}){3}$",  # an IP address
+    r"^[A-Z]{2,3}\d+$",  # CUP100, although CUP is a currency
     CUT_BY_A_SPREADSHEET,
 )
 _PLAIN_INTEGER = r"^-?\d{1,18}$"
@@ -33,7 +48,7 @@ _PLAIN_INTEGER = r"^-?\d{1,18}$"
 _CLEARLY_BOOLEAN = [{true, false} for true, false in zip(TRUE, FALSE, strict=True)] + [{"true"}, {"false"}, {"yes"}]
 
 Settings = dict[str, Any]
-"""Some keys of `format`."""
+"""Some keys of `format`, and of the column."""
 
 
 class _Candidate(NamedTuple):
@@ -44,12 +59,13 @@ class _Candidate(NamedTuple):
 
 
 _NUMBER_SETTINGS: list[Settings] = [
-    {"decimal": mark, "negative": style} for style in (None, "parentheses", "trailing") for mark in ".,"
+    {"decimal": mark, "negative": style} for style in (None, *NEGATIVE_STYLES) for mark in ".,"
 ]
 _DATE_SETTINGS: list[Settings] = [{"date_order": "dmy"}, {"date_order": "mdy"}]
 # The first that holds for all values is drafted.
 _CANDIDATES = [
     _Candidate("numeric", _NUMBER_SETTINGS),
+    _Candidate("numeric", [settings | {"percent": "fraction"} for settings in _NUMBER_SETTINGS]),
     _Candidate("boolean", [{}]),
     _Candidate("date", _DATE_SETTINGS),
     _Candidate("timestamp", _DATE_SETTINGS),
@@ -60,12 +76,49 @@ _CANDIDATES = [
 ]
 
 
+def _with_words(value: str) -> list[_Candidate]:
+    """List the ways to read a date that has a zone's short name, or a month in another language."""
+    if not re.search(r"[^\W\d]{3}", value):
+        return []
+    by_language: list[Settings] = [{"language": language} for language in _LANGUAGES]
+    by_zone = [settings | {"timezone": zone} for zone in _ZONES for settings in _DATE_SETTINGS]
+    return [_Candidate("timestamptz", by_zone), _Candidate("date", by_language), _Candidate("timestamp", by_language)]
+
+
+def _with_a_format(value: str, name: str) -> list[_Candidate]:
+    """List the ways to read a column that needs a `format`, going by one of its values."""
+    formats = possible_formats(value)
+    if not formats:
+        return []
+    centuries: list[Settings] = [{}]
+    if "%y" in formats[0]:
+        never_ahead = {"years_from": date.today().year - 99}
+        centuries = [never_ahead] if _BIRTH_NAME.search(name) else [{}, never_ahead]
+    kind: Kind = "timestamp" if "%M" in formats[0] else "date"
+    variants: list[list[Settings]] = [[{}]]
+    if "%Z" in formats[0]:
+        kind = "timestamptz"
+        variants.append([{"timezone": zone} for zone in _ZONES])
+    elif "%b" in formats[0]:
+        variants.append([{"language": language} for language in _LANGUAGES])
+    return [
+        _Candidate(kind, [{"format": format} | century | settings for format in formats for settings in variant])
+        for variant in variants
+        for century in centuries
+    ]
+
+
 class Profile:
     """What one column's values have shown, over all samples."""
 
-    def __init__(self, name: str, header: str) -> None:
+    def __init__(self, name: str, header: str, position: int | None) -> None:
         self.name = name
         self.header = header
+        self.position = position
+        """From 1, where the header does not tell the column."""
+        self.examples: list[str] = []
+        self.is_a_code = False
+        """It may read as numbers, but its name or its values say that it is not."""
         self.has_values = False
         self.has_empties = False
         self.null_words: set[str] = set()
@@ -83,15 +136,15 @@ class Profile:
         kind = self._candidates[0].kind
         if kind == "boolean" and self._first_words not in _CLEARLY_BOOLEAN:
             return "text"
-        if kind == "numeric" and self._only_integers:
+        if kind == "numeric" and self._only_integers and not _MONEY_NAME.search(self.name):
             return "bigint"
         return kind
 
-    def choices(self, key: str) -> set[str | None]:
-        """Return the values of a `format` key under which the type holds. None stands for leaving the key out."""
+    def choices(self, key: str) -> list[Any]:
+        """Return the values of a key under which the type holds, the likeliest first. None is for leaving it out."""
         if self.type == "text":
-            return set()
-        return {settings.get(key) for settings in self._candidates[0].settings}
+            return []
+        return list(dict.fromkeys(settings.get(key) for settings in self._candidates[0].settings))
 
     def add(self, texts: pa.Array) -> None:
         """Drop the types and settings that a batch of values rules out."""
@@ -103,7 +156,11 @@ class Profile:
         values = distinct.filter(pc.invert(is_null))
         if not len(values):
             return
+        if not self.has_values:
+            first = values[0].as_py()
+            self._candidates = [*self._candidates, *_with_words(first), *_with_a_format(first, self.name)]
         self.has_values = True
+        self.examples += values[: _EXAMPLES - len(self.examples)].to_pylist()
         if len(self._first_words) < 3:  # a third word shows that it is no boolean
             self._first_words |= set(pc.ascii_lower(values[:_FEW_VALUES]).to_pylist())
         if not arrays.matches(values, _PLAIN_INTEGER).all():
@@ -119,6 +176,7 @@ class Profile:
         named_like_a_code = self._only_integers and _CODE_NAME.search(self.name)
         if named_like_a_code or arrays.matches(values, "|".join(_CODE_VALUES)).any():
             kinds.add("numeric")
+            self.is_a_code = True
         if pc.any(pc.ascii_is_decimal(values)).as_py():
             kinds |= {"boolean", "date", "timestamp", "timestamptz", "uuid"}
         if pc.any(pc.match_substring(values, ":")).as_py():
@@ -141,8 +199,14 @@ class Profile:
 
     def _read(self, texts: pa.Array, kind: Kind, settings: Settings) -> pa.Array | None:
         """Convert the texts, or return None if any is bad."""
-        converter = converter_for(ColumnSpec(self.name, ColumnType(kind, kind)), Context(Format(**settings)))
-        if converter.convert_without_lines(texts[:_FEW_VALUES]).first_reason():  # most candidates fail at once
+        of_column = {key: value for key, value in settings.items() if key in Column.model_fields}
+        of_file = {key: value for key, value in settings.items() if key not in of_column}
+        column = ColumnSpec(self.name, ColumnType(kind, kind), Column(**of_column))
+        converter = converter_for(column, Context(Format.model_construct(**of_file)))
+        try:
+            if converter.convert_without_lines(texts[:_FEW_VALUES]).first_reason():  # most candidates fail at once
+                return None
+            converted = converter.convert_without_lines(texts)
+        except ValidationError:  # a text reads in two ways
             return None
-        converted = converter.convert_without_lines(texts)
         return None if converted.first_reason() else converted.values

@@ -1,71 +1,142 @@
-"""Reading a sample with no feed to go by. The reader guesses at its header and footer."""
+"""Reading a sample with no feed to go by."""
 
-from collections.abc import Collection, Iterator
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from airflow_csv_ingest.errors import TotalRowError, ValidationError
-from airflow_csv_ingest.feed import Format, Source
-from airflow_csv_ingest.reading import ColumnSpec, ColumnType, Content, Reader
-from airflow_csv_ingest.reading.header_candidates import holds_data, likeliest_candidate
+import numpy as np
+
+from airflow_csv_ingest.drafting.layout import Layout, guess_layout
+from airflow_csv_ingest.drafting.value_kinds import kinds_by_position
+from airflow_csv_ingest.errors import EncodingError, ValidationError
+from airflow_csv_ingest.feed import Column, Format
+from airflow_csv_ingest.feed.pattern import without_encryption
+from airflow_csv_ingest.reading import ColumnSpec, ColumnType, Content, Reader, arrays
+from airflow_csv_ingest.reading.compression import tables_in
 from airflow_csv_ingest.reading.reader import top_of
 from airflow_csv_ingest.reading.records import Records
-from airflow_csv_ingest.reading.totals import closing_lines, footer_pattern
 
+LINES_LOOKED_AT = 200
 _TEXT = ColumnType("text", "text")
-_NUMERIC = ColumnType("numeric", "numeric")
+_QUOTING_STYLES: list[dict[str, str | None]] = [{}, {"escape": "\\"}, {"quote": None}]
+
+
+class Line(NamedTuple):
+    """One record."""
+
+    number: int
+    text: str
+    fields: list[str]
+
+
+def lines_of(records: Records) -> list[Line]:
+    """Turn a few records into plain values."""
+    fields = arrays.trimmed(records.fields()).to_pylist()
+    ends = np.cumsum(records.field_counts).tolist()
+    rows = [fields[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    return list(map(Line, records.lines.tolist(), records.raw().to_pylist(), rows))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass shows of the records below the header."""
+
+    count: int
+    first: list[Line]
+    last: list[Line]
+    misfits: list[Line]
+    """The first few that do not have the commonest number of fields."""
+    width: int
+    """The fields up to the last one that the header names, or that the usual records fill."""
 
 
 class Sample:
-    """One sample file, read as a feed would read it that has the likeliest header and only text columns."""
+    """One sample file, read under the likeliest layout."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
+    def __init__(self, path: Path, content: Content, encoding: str) -> None:
         self.path = path
-        self._content = Content.of(lambda: path.open("rb"), path.name, Source(root=".", file="*"))
-        first_row = likeliest_candidate(top_of(self._content, Format(encoding=encoding)))
-        self.has_header = first_row.looks_like_header
-        self.delimiter = first_row.dialect.delimiter
-        if self.has_header:
-            names = [name for name in first_row.names if name]
-        else:
-            names = [f"column_{number}" for number in range(1, len(first_row.fields) + 1)]
-        self._format = Format(encoding=encoding, delimiter=self.delimiter, header=self.has_header, title=True)
-        columns = [ColumnSpec(name, _TEXT) for name in dict.fromkeys(names)]
-        self._reader = Reader(self._content, None, self._format, columns)
-        self.header = self._reader.header
-        self.footer_patterns: list[str] = []
-        """One for each closing line. They are known once `rows` has ended."""
+        self.content = content
+        self.layout, self.survey = self._best_reading(Format(encoding=encoding, title=True))
+        self.format = self.layout.format
+        names = self.layout.first_line.names if self.format.header else []
+        self.names = names + [""] * (self.survey.width - len(names))
+        """One for each field. It is empty where the header gives none."""
+        edges = {line.number: line.fields for line in (*self.survey.first, *self.survey.last)}
+        self.kinds = kinds_by_position(list(edges.values()), self.survey.width)
 
-    @property
-    def header_is_doubtful(self) -> bool:
-        return self.has_header and (self.header.line > 1 or holds_data(self.header.names))
+    def records(self) -> Iterator[Records]:
+        """Yield all records below the header, rows or not."""
+        with closing(self.reader(self.format, []).records()) as whole_file:
+            yield from whole_file
 
-    def rows(self) -> Iterator[Records]:
-        """Yield the records that have all of the header's fields, without the closing lines."""
-        width = len(self.header.names)
-        count = 0
-        last = None  # each batch waits for the next, because only the last one has closing lines
-        for records in self._reader.records():
-            if last is not None:
-                yield last.where(last.field_counts >= width)
-            count += len(records)
-            last = records
-        if last is None:
-            return
-        closing = closing_lines(last, width)
-        self.footer_patterns = [footer_pattern(text, rows=count - len(closing)) for text in closing]
-        last = last[: len(last) - len(closing)]
-        yield last.where(last.field_counts >= width)
+    def reader(self, format: Format, by_position: Sequence[ColumnSpec]) -> Reader:
+        """Return a reader for these columns. It reads the header's other names as texts."""
+        return _reader(self.content, replace(self.layout, format=format), by_position)
 
-    def line_of_totals(self, number_headers: Collection[str]) -> int | None:
-        """Return the line that a load would refuse as a row of totals, if these columns were numbers."""
-        names = dict.fromkeys(name for name in self.header.names if name)
-        columns = [ColumnSpec(name, _NUMERIC if name in number_headers else _TEXT) for name in names]
-        reader = Reader(self._content, None, self._format, columns)
-        try:
-            for _ in reader.batches():
-                pass
-        except TotalRowError as error:
-            return error.line
-        except ValidationError:  # such as a number that reads in two ways, which gets a TODO of its own
-            pass
-        return None
+    def _best_reading(self, format: Format) -> tuple[Layout, Survey]:
+        """Try the usual quoting, and the others if the file does not split evenly under it."""
+        top = top_of(self.content, format)
+        readings: list[tuple[Layout, Survey]] = []
+        errors = []
+        for style in _QUOTING_STYLES:
+            if readings and (not readings[0][1].misfits or b"\\" not in top or "quote" in style):
+                break
+            try:
+                layout = guess_layout(top, format.model_copy(update=style))
+                readings.append((layout, _survey(_reader(self.content, layout, []), layout)))
+            except EncodingError:
+                raise
+            except ValidationError as error:
+                errors.append(error)
+        if not readings:
+            raise errors[0]
+        return min(readings, key=lambda reading: len(reading[1].misfits))
+
+
+def _reader(content: Content, layout: Layout, by_position: Sequence[ColumnSpec]) -> Reader:
+    """The names that occur once find the header."""
+    names = layout.first_line.names if layout.format.header else []
+    taken = {column.options.position for column in by_position}
+    counts = Counter(names)
+    named = [name for position, name in enumerate(names, 1) if name and counts[name] == 1 and position not in taken]
+    columns = [*(ColumnSpec(name, _TEXT) for name in named), *by_position]
+    return Reader(content, None, layout.format, columns or [ColumnSpec("", _TEXT, Column(position=len(names) or 1))])
+
+
+def _survey(reader: Reader, layout: Layout) -> Survey:
+    count = 0
+    first: list[Line] = []
+    last: list[Line] = []
+    misfits: list[Line] = []
+    width = len(layout.first_line.names) if layout.format.header else 1
+    usual_count = 0
+    for records in reader.records():
+        count += len(records)
+        first += lines_of(records[: LINES_LOOKED_AT - len(first)])
+        last = (last + lines_of(records[-LINES_LOOKED_AT:]))[-LINES_LOOKED_AT:]
+        usual_count = usual_count or _commonest_count(records, width)
+        is_usual = records.field_counts == usual_count
+        misfits += lines_of(records[~is_usual][: LINES_LOOKED_AT - len(misfits)])
+        if usual_count > width and is_usual.any():
+            width = max(width, int(records[is_usual].filled_widths().max()))
+    return Survey(count, first, last, misfits, width)
+
+
+def _commonest_count(records: Records, at_least: int) -> int:
+    counts = np.bincount(records.field_counts, minlength=at_least + 1)
+    return at_least + int(counts[at_least:].argmax())
+
+
+def tables_in_zip(content: Content) -> list[str]:
+    """Name the CSV files of a zip, the largest first. Any other file has none."""
+    if not without_encryption(content.name).lower().endswith(".zip"):
+        return []
+    try:
+        with content.open_decrypted() as file, zipfile.ZipFile(file) as archive:
+            return [info.filename for info in sorted(tables_in(archive), key=lambda info: -info.file_size)]
+    except zipfile.BadZipFile:  # reading it will say so
+        return []

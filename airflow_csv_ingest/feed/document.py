@@ -1,6 +1,7 @@
 """A YAML file as plain data that remembers the line of each key."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ MAX_VALUES = 100_000
 MAX_DEPTH = 20
 
 KeyPath = tuple[str | int, ...]
+_ODD_SPACE_AT_A_KEY = re.compile(r"(?m)^ *(- )?([\w.-]+:? *)?[\u00a0\u2007\u202f]")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -34,17 +36,14 @@ class Document:
         """Parse the file, or `text` as if it stood there. Raises `FeedError`."""
         document = cls(path)
         try:
-            root = document._compose(document._text() if text is None else text)
+            text = document._text() if text is None else text
+            document._require_plain_spaces(text)
+            root = document._compose(text)
             if root is not None and not isinstance(root, yaml.MappingNode):
                 raise document._error("a feed file holds keys and values, such as `name: orders`", root)
             document.data = document._plain(root, ()) if root else {}
         except yaml.MarkedYAMLError as error:
-            raise FeedError(
-                f"not valid YAML: {' '.join(filter(None, [error.context, error.problem]))}. "
-                "Put quotes around a value that starts with one of * { [ % , or holds a colon",
-                file=str(path),
-                line=error.problem_mark.line + 1 if error.problem_mark else None,
-            ) from None
+            raise _syntax_error(error, text or "", path) from None
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise FeedError("a feed file must be saved as UTF-8", file=str(path), line=line) from None
@@ -58,6 +57,12 @@ class Document:
         if len(content) > MAX_BYTES:
             raise FeedError("larger than the limit of 1 MB for a feed file", file=str(self.path))
         return content.decode("utf-8-sig")
+
+    def _require_plain_spaces(self, text: str) -> None:
+        """Refuse a no-break space in the indent or around a key's colon, as text copied from a page may have."""
+        if found := _ODD_SPACE_AT_A_KEY.search(text):
+            cause = "this line has a no-break space, which YAML takes for a letter. Type a plain space in its place"
+            raise FeedError(cause, file=str(self.path), line=text.count("\n", 0, found.end()) + 1)
 
     def _compose(self, text: str) -> yaml.Node | None:
         depth = 0
@@ -107,6 +112,16 @@ class Document:
 
     def _error(self, cause: str, where: Any) -> FeedError:
         return FeedError(cause, file=str(self.path), line=where.start_mark.line + 1)
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> FeedError:
+    mark = error.problem_mark
+    advice = "Put quotes around a value that starts with one of * { [ % , or holds a colon"
+    line = "".join(text.splitlines()[mark.line : mark.line + 1]) if mark else ""
+    if mark and "\t" in line[: mark.column + 1]:
+        advice = "This line has a tab. Indent with spaces, and write a tab as a value as `tab`"
+    problem = " ".join(filter(None, [error.context, error.problem]))
+    return FeedError(f"not valid YAML: {problem}. {advice}", file=str(path), line=mark.line + 1 if mark else None)
 
 
 def merged(defaults: Any, own: Any) -> Any:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed.document import MAX_BYTES
-from airflow_csv_ingest.feed.models import Feed
+from airflow_csv_ingest.feed.models import DEFAULTS_FILE, Feed
 
 
 def feed_files(place: str | os.PathLike[str]) -> list[Path]:
@@ -33,6 +33,25 @@ def read_feeds(
     elif not files:
         return [], {Path(place): FeedError("holds no feed file (*.yaml)", file=str(place))}
     return _read_files(files)
+
+
+def other_readers_of_zips(feed: Feed) -> list[Feed] | None:
+    """Return the feeds beside this one that read a `member` in the same root. None if a broken one may be such."""
+    if feed.path is None or not feed.path.parent.is_dir():
+        return []
+    folder = feed.path.parent
+    files = feed_files(folder)
+    if not _contains(folder / DEFAULTS_FILE, "member"):
+        files = [file for file in files if _contains(file, "member")]
+    others = []
+    for file in files:
+        try:
+            other = Feed.from_yaml(file)
+        except FeedError:
+            return None
+        if other.source.member and other.name != feed.name and other.place == feed.place:
+            others.append(other)
+    return others
 
 
 def _is_feed_file(file: Path) -> bool:
@@ -63,7 +82,19 @@ def _read_files(files: list[Path]) -> tuple[list[Feed], dict[Path, FeedError]]:
             first = by_source_and_table.setdefault((feed.source_hash, feed.target.conn_id, feed.target.table), feed)
             if first.columns.keys() != feed.columns.keys():
                 raise FeedError(f"takes the same files into one table as {first.name}; merge them", file=str(file))
+            if feed.source.member:
+                _require_one_database(feed, [other for other in feeds if other.source.member])
             feeds.append(feed)
         except FeedError as error:
             errors[file] = error
     return feeds, errors
+
+
+def _require_one_database(feed: Feed, others: list[Feed]) -> None:
+    """Only their ledger tells when all feeds have loaded a zip, so that it may move."""
+    for other in others:
+        is_shared = (other.place, other.source.pattern.text) == (feed.place, feed.source.pattern.text)
+        is_moved = any(it.source.archive or it.source.failed for it in (feed, other))
+        if is_shared and is_moved and other.target.conn_id != feed.target.conn_id:
+            cause = f"must be that of {other.name}, which reads the same zips. Or leave out archive and failed in both"
+            raise feed.problem(("target", "conn_id"), cause)

@@ -5,10 +5,11 @@ import json
 import os
 import posixpath
 import re
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 import pydantic
@@ -28,15 +29,18 @@ from airflow_csv_ingest.feed.date_formats import format_pattern
 from airflow_csv_ingest.feed.document import Document, KeyPath, as_yaml, merged
 from airflow_csv_ingest.feed.mode_keys import MODE_KEYS
 from airflow_csv_ingest.feed.pattern import FIELD, FilePattern
+from airflow_csv_ingest.feed.pgp import Pgp, PgpKeys
 from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.feed.units import (
     Allowance,
     Character,
     CountOrAuto,
     Cron,
+    Delimiter,
     Duration,
     Encoding,
     Identifier,
+    Language,
     Share,
     ShareOrAuto,
     Size,
@@ -49,8 +53,20 @@ from airflow_csv_ingest.feed.validation import KeyProblem, Section, explain, loc
 
 DEFAULTS_FILE = "_defaults.yaml"
 MAX_COLUMNS = 1600
-_SOURCE_KEYS_OF_A_VERDICT = {"file", "several", "day_offset", "ready", "manifest", "max_size", "max_compression_ratio"}
+_SOURCE_KEYS_OF_A_VERDICT = {
+    "file",
+    "member",
+    "several",
+    "day_offset",
+    "ready",
+    "manifest",
+    "max_size",
+    "max_compression_ratio",
+}
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
+NegativeStyle = Literal["parentheses", "trailing"]
+NEGATIVE_STYLES: tuple[str, ...] = get_args(NegativeStyle)
 Name = Annotated[str, Field(pattern=r"^[\w][\w.-]*$", max_length=200)]
 _NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
 _TYPE_WORD = r'(?:[A-Za-z_]\w*|"[^"]+")'
@@ -67,6 +83,9 @@ class Source(Section):
     """The Airflow Connection for a remote root."""
     file: str = Field(min_length=1)
     """The path under the root. Takes `{date}`, `{date:%Y/%m/%d}`, `*`, `**` and `{any_field}`."""
+    member: str | None = Field(default=None, min_length=1)
+    """Which file of a zip to load, such as `orders*.csv`. Several feeds of one folder may read one zip."""
+    pgp: Pgp | None = None
     several: Literal["parts", "versions"] | None = None
     """What a second file on one day is: more rows (`append` only), or a correction."""
     lookback: Duration = timedelta(days=7)
@@ -129,13 +148,20 @@ def _false_or_text(value: Any) -> Any:
     return False if str(value).lower() in ("false", "no", "off") else value
 
 
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+
+
 class Format(Section):
     """How the text of a file reads."""
 
     encoding: Encoding = "utf-8"
     """Declared, never detected. A byte order mark is dropped."""
-    delimiter: Character | None = None
-    """By default, the one of `,` `;` tab `|` that yields the expected header."""
+    delimiter: Delimiter | None = None
+    """By default, the one of `,` `;` tab `|` that yields the expected header. It may have several characters."""
     quote: Character | None = '"'
     """`null` for a file without quoting."""
     escape: Character | None = None
@@ -146,21 +172,27 @@ class Format(Section):
     """`true` says that all above the header is a title, even a line that could be a row."""
     footer: Annotated[str | Literal[False] | None, BeforeValidator(_false_or_text)] = None
     """A regular expression for closing lines, which must be there. Its groups `rows` and `sum_<column>` are
-    checked. `false` says that the last row is data even if it looks like a total."""
+    checked. `false` says that all rows which look like totals are data."""
+    skip: str | None = None
+    """A regular expression for records after the header that are not rows, such as comments and subtotals."""
+    ragged: bool = False
+    """Rows may leave out, or add, empty last fields."""
     trim: bool = True
     """Drop spaces, tabs and no-break spaces around each value."""
     null_values: Texts = ("",)
     """Values that stand for NULL."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark. Without it, a column loads where its values allow one reading."""
+    """The decimal mark. Without it, a number loads where it has one reading, or the file proves which is meant."""
     thousands: Literal[".", ",", " ", "'", "’", "\u00a0", "\u202f", ""] | None = None
     """The only grouping mark allowed; `""` allows none."""
-    negative: Literal["parentheses", "trailing"] | None = None
+    negative: NegativeStyle | None = None
     """Also read `(5)` or `5-` as negative."""
     date_order: Literal["dmy", "mdy"] | None = None
     """How `02/10/2026` reads. Without it, a column loads where it proves its order."""
+    language: Language | None = None
+    """The language of month names, such as `de` or `pt_BR`. English names load too."""
     timezone: Zone | None = None
-    """The zone of times without an offset that go into `timestamptz`."""
+    """The zone of times that go into `timestamptz` without an offset, or with an abbreviation such as `PDT`."""
     dst: Literal["refuse", "earlier", "later"] = "refuse"
     """Which instant a local time means when daylight saving skips or repeats it."""
     strip_nul: bool = False
@@ -171,10 +203,7 @@ class Format(Section):
     @field_validator("footer")
     @classmethod
     def _valid_footer(cls, footer: Any) -> Any:
-        try:
-            groups = re.compile(footer or "").groupindex
-        except re.error as error:
-            raise ValueError(f"not a regular expression: {error}") from None
+        groups = _compiled(footer or "").groupindex
         if isinstance(footer, str) and (footer.lower() == "true" or re.search(footer, "")):
             raise ValueError("give a pattern that matches only the closing lines, such as ^Total, or false")
         unknown = [group for group in groups if group != "rows" and not group.startswith("sum_")]
@@ -182,12 +211,19 @@ class Format(Section):
             raise ValueError(f"the group {unknown[0]!r} would check nothing; name it rows or sum_<column>")
         return footer
 
+    @field_validator("skip")
+    @classmethod
+    def _valid_skip(cls, skip: str | None) -> str | None:
+        if skip is not None and (_compiled(skip).search("") or re.fullmatch(r"(?i)\d+|true|false", skip)):
+            raise ValueError("give a pattern that matches only the lines to pass over, such as ^Subtotal")
+        return skip
+
     @model_validator(mode="after")
     def _distinct_marks(self) -> Self:
         if self.decimal and self.decimal == self.thousands:
             raise KeyProblem(("thousands",), "cannot be the same as decimal")
-        if self.delimiter and self.delimiter in (self.quote, self.escape):
-            raise KeyProblem(("delimiter",), "cannot be the same as quote or escape")
+        if self.delimiter and not {self.quote, self.escape}.isdisjoint(self.delimiter):
+            raise KeyProblem(("delimiter",), "cannot hold the quote or the escape")
         return self
 
 
@@ -206,6 +242,8 @@ class Target(Section):
     """What becomes of differing rows with one key. Wholly equal rows count as one."""
     scope: Texts = ()
     """`value` columns that bound what a file may delete. Order, guards and `several` count per scope."""
+    where: str | None = Field(default=None, min_length=1)
+    """A PostgreSQL condition on the file's columns. Rows for which it is not true count as `filtered`."""
     day_column: Identifier | None = None
     """A column to fill with the day. `replace_day` needs it."""
     load_id_column: Identifier | None = None
@@ -253,16 +291,26 @@ class Column(Section):
     """A PostgreSQL type, used to create the table when it is missing. An existing table's own type wins."""
     from_: Texts = Field(default=(), alias="from")
     """The header names that it may have, in place of its own."""
+    position: int | None = Field(default=None, ge=1, le=MAX_COLUMNS)
+    """Its place among the fields, from 1, where the header gives it no name, or one that is there twice."""
+    percent: Literal["fraction", "points"] | None = None
+    """How to store `9.81%`: as 0.0981, or as 9.81."""
     round: bool = False
     """Round a number or time that has more digits than the type keeps."""
     format: Texts = ()
-    """Date and time spellings, such as `%d.%m.%y`, in place of the usual ones."""
+    """Date and time spellings, such as `%d.%m.%y`, in place of the usual ones. `%s` is seconds since 1970."""
+    years_from: int | None = Field(default=None, ge=1000, le=9900)
+    """The first of the hundred years in which a two-digit year lies. With 1930, `64` is 1964 and `29` is 2029."""
     optional: bool = False
     """The file may lack this column; existing rows then keep their value."""
     null_values: Texts | None = None
     """In place of `format.null_values`."""
     value: str | None = None
     """A constant, or fields of the file's name such as `{store}`, in place of a column of the file."""
+    sql: str | None = Field(default=None, min_length=1)
+    """A PostgreSQL expression over the columns that the file and its name supply, in place of a column of the file."""
+    store: bool = True
+    """With `false`, it is read for `sql` and `where`, but is no column of the table. Its values are never shown."""
 
     @field_validator("type")
     @classmethod
@@ -277,6 +325,18 @@ class Column(Section):
         for format in formats:
             format_pattern(format)
         return formats
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        sources = {"from": self.from_, "position": self.position, "value": self.value is not None, "sql": self.sql}
+        given = [key for key, is_given in sources.items() if is_given]
+        if len(given) > 1:
+            raise KeyProblem((given[1],), f"cannot stand beside {given[0]}, since each says where the value comes from")
+        if self.sql and not self.store:
+            raise KeyProblem(("store",), "cannot be false beside sql, since no expression can use another's result")
+        if self.years_from and not any("%y" in format for format in self.format):
+            raise KeyProblem(("years_from",), "needs a `format` with %y, such as %d.%m.%y")
+        return self
 
 
 def _type_or_keys(value: Any) -> Any:
@@ -330,6 +390,7 @@ class Feed(Section):
     checks: Checks = Checks()
 
     _documents: tuple[Document, ...] = PrivateAttr(default=())
+    _read_pgp_connection: Callable[[str], PgpKeys] | None = PrivateAttr(default=None)
 
     @classmethod
     def from_yaml(cls, path: str | os.PathLike[str]) -> Self:
@@ -366,6 +427,15 @@ class Feed(Section):
         for name in self.target.scope:
             if name not in self.values:
                 raise KeyProblem(("target", "scope"), f"{name!r} is not one of the columns with a `value`")
+        stored_elsewhere = {
+            "key": self.target.key,
+            "scope": self.target.scope,
+            "day_column": [self.target.day_column],
+            "load_id_column": [self.target.load_id_column],
+        }
+        for key, names in stored_elsewhere.items():
+            for name in self.unstored.keys() & names:
+                raise KeyProblem(("target", key), f"{name!r} has `store: false`, so it is not in the table")
         for name, value in self.values.items():
             for field, _ in FIELD.findall(value):
                 if field not in ("date", *self.source.pattern.fields):
@@ -381,13 +451,48 @@ class Feed(Section):
         return located(at, cause, self._documents or [Document(Path(self.name))])
 
     def shown_yaml(self) -> str:
-        """Return the feed with its defaults, less what may be secret: the `airflow` keys and the root's password."""
+        """Return the feed with its defaults, less what may be secret: the `airflow` keys, passwords and passphrases."""
         if self._documents:
             keys = merged(self._documents[1].data, self._documents[0].data)
         else:
             keys = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-        keys = keys | {"source": keys["source"] | {"root": redacted(self.source.root)}}
+        source = keys["source"] | {"root": redacted(self.source.root)}
+        if self._has_a_literal_passphrase:
+            source["pgp"] = source["pgp"] | {"passphrase": "***"}
+        keys = keys | {"source": source}
         return as_yaml({key: value for key, value in keys.items() if key != "airflow"})
+
+    @property
+    def has_secrets(self) -> bool:
+        """Whether `shown_yaml` lacks something that reading the feed's files needs."""
+        return redacted(self.source.root) != self.source.root or self._has_a_literal_passphrase
+
+    @property
+    def _has_a_literal_passphrase(self) -> bool:
+        passphrase = self.source.pgp and self.source.pgp.passphrase
+        return bool(passphrase and not _VARIABLE.fullmatch(passphrase))
+
+    def with_pgp_connections(self, read: Callable[[str], PgpKeys]) -> Self:
+        """Return the feed with a way to read `source.pgp.conn_id`, which only Airflow has."""
+        feed = self.model_copy()
+        feed._read_pgp_connection = read
+        return feed
+
+    def pgp_keys(self) -> PgpKeys:
+        """Read the keys that `source.pgp` names. The feed's own entries win over those of its Connection."""
+        pgp = self.source.pgp
+        assert pgp
+        keys = PgpKeys()
+        if pgp.conn_id:
+            if self._read_pgp_connection is None:
+                raise self.problem(("source", "pgp", "conn_id"), "only a DAG or csv-ingest can read it; use key_file")
+            keys = self._read_pgp_connection(pgp.conn_id)
+        passphrase = self._expanded(pgp.passphrase or "", ("source", "pgp", "passphrase"))
+        return PgpKeys(
+            secret_key=self._key_file(pgp.key_file, "key_file") if pgp.key_file else keys.secret_key,
+            passphrase=passphrase or keys.passphrase,
+            signers=self._key_file(pgp.signed_by, "signed_by") if pgp.signed_by else keys.signers,
+        )
 
     @property
     def values(self) -> dict[str, str]:
@@ -395,15 +500,14 @@ class Feed(Section):
         return {name: column.value for name, column in self.columns.items() if column.value is not None}
 
     @property
+    def unstored(self) -> dict[str, Column]:
+        """The columns that are only read, for expressions."""
+        return {name: column for name, column in self.columns.items() if not column.store}
+
+    @property
     def root(self) -> str:
         """`source.root` as a URL or an absolute path. It may hold a secret, so it is for opening, not showing."""
-
-        def variable(found: re.Match[str]) -> str:
-            if not os.environ.get(found[1]):
-                raise self.problem(("source", "root"), f"{found[0]} is not set")
-            return os.environ[found[1]]
-
-        return self._absolute(re.sub(r"\$\{(\w+)\}", variable, self.source.root))
+        return self._absolute(self._expanded(self.source.root, ("source", "root")))
 
     @cached_property
     def config_hash(self) -> str:
@@ -414,6 +518,7 @@ class Feed(Section):
         keys = {
             "feed": _changed_keys(self, include={"timezone"}),
             "source": _changed_keys(self.source, include=_SOURCE_KEYS_OF_A_VERDICT),
+            "pgp": self.source.pgp and ["given", _changed_keys(self.source.pgp, exclude={"passphrase"})],
             "format": _changed_keys(self.format),
             "target": _changed_keys(self.target, exclude={"lock_timeout"}),
             "columns": [[name, _changed_keys(column)] for name, column in self.columns.items()],
@@ -421,14 +526,37 @@ class Feed(Section):
         }
         return _digest(json.dumps({name: value for name, value in keys.items() if value}, sort_keys=True))
 
+    @property
+    def place(self) -> tuple[str, str | None]:
+        """The same for two feeds with one root. It may hold a secret."""
+        root = self.source.root if self.source.root.startswith("${") else self._absolute(self.source.root)
+        return root, self.source.conn_id
+
     @cached_property
     def source_hash(self) -> str:
         """The same for two feeds that take the same files, which is how the ledger knows a renamed one."""
-        root = self.source.root if self.source.root.startswith("${") else self._absolute(self.source.root)
-        return _digest((root, self.source.conn_id, self.source.pattern.text, sorted(self.values.items())))
+        parts = (*self.place, self.source.pattern.text, sorted(self.values.items()))
+        return _digest((*parts, self.source.member) if self.source.member else parts)
 
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.timezone)).date()
+
+    def _expanded(self, text: str, at: KeyPath) -> str:
+        """Put in the value of each `${VAR}`."""
+
+        def variable(found: re.Match[str]) -> str:
+            if not os.environ.get(found[1]):
+                raise self.problem(at, f"{found[0]} is not set")
+            return os.environ[found[1]]
+
+        return _VARIABLE.sub(variable, text)
+
+    def _key_file(self, path: str, key: str) -> bytes:
+        at = ("source", "pgp", key)
+        try:
+            return Path(self._absolute(self._expanded(path, at))).read_bytes()
+        except OSError as error:
+            raise self.problem(at, f"{path} cannot be read: {error.strerror}") from None
 
     def _absolute(self, root: str) -> str:
         """Resolve a local root against the feed file's folder. A URL stays as it is."""

@@ -9,9 +9,10 @@ from functools import cached_property
 from airflow_csv_ingest.feed.period import Length, Period
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
-ARCHIVED_VERSION = re.compile(r"~(\d+)(?=(\.\w+){0,2}$)")  # a second a.csv is archived as a~2.csv
+ARCHIVED_VERSION = re.compile(r"~(\d+)(?=(\.\w+){0,3}$)")  # a second a.csv is archived as a~2.csv
 FIELD = re.compile(r"\{([A-Za-z_]\w*)(?::([^{}]+))?\}")
 
+_ENCRYPTION_SUFFIX = re.compile(r"(?i)\.(?:pgp|gpg)$|(\.[a-z]\w*)\.asc$")  # by itself, .asc is an old name for text
 _TOKEN = re.compile(rf"{FIELD.pattern}|\*\*/|\*\*|\*|\?|\[!?[\w-]+\]|.", re.DOTALL)
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _DATE_PARTS = {
@@ -29,8 +30,14 @@ _DATE_PARTS = {
 _DEFAULT_DATE_FORMAT = "%Y-%m-%d"
 
 
+def without_encryption(name: str) -> str:
+    """Take a suffix such as `.pgp` off a name."""
+    return _ENCRYPTION_SUFFIX.sub(r"\1", name) if name.lower().endswith((".pgp", ".gpg", ".asc")) else name
+
+
 def without_compression(name: str) -> str:
-    """Take a suffix such as `.gz` off a name."""
+    """Take suffixes such as `.gz` and `.pgp` off a name."""
+    name = without_encryption(name)
     return name.rpartition(".")[0] if name.lower().endswith(COMPRESSION_SUFFIXES) else name
 
 

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, ByteSize, PlainSerializer, PlainValidator, WithJsonSchema
 
 MAX_NAME_BYTES = 63
+MAX_DELIMITER_LENGTH = 16
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _MAX_SECONDS = 36500 * 86400
 _SIZE_UNITS = ("", "b", "kb", "mb", "gb", "tb", "kib", "mib", "gib", "tib")
@@ -105,6 +106,24 @@ def _character(text: str) -> str:
     return text
 
 
+def _delimiter(text: str) -> str:
+    if text.lower() in ("tab", r"\t"):
+        return "\t"
+    is_a_word = text.isascii() and text.isalnum()
+    if not 0 < len(text) <= MAX_DELIMITER_LENGTH or is_a_word or not set(text).isdisjoint("\r\n\0"):
+        raise ValueError(f'{text!r} is not a delimiter such as ";", tab or "~|~"')
+    return text
+
+
+def _language(name: str) -> str:
+    from babel import Locale, UnknownLocaleError
+
+    try:
+        return str(Locale.parse(name.replace("-", "_")))
+    except (UnknownLocaleError, ValueError):
+        raise ValueError(f"{name!r} is not the code of a language, such as de, fr or pt_BR") from None
+
+
 def identifier(name: str) -> str:
     if not 0 < len(name.encode()) <= MAX_NAME_BYTES or "\0" in name:
         raise ValueError(f"{name!r} is not a PostgreSQL name of 1 to {MAX_NAME_BYTES} bytes")
@@ -138,5 +157,7 @@ Cron = Annotated[str, AfterValidator(cron)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Encoding = Annotated[str, AfterValidator(encoding)]
 Character = Annotated[str, AfterValidator(_character)]
+Delimiter = Annotated[str, AfterValidator(_delimiter)]
+Language = Annotated[str, AfterValidator(_language)]
 Identifier = Annotated[str, AfterValidator(identifier)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]

@@ -178,6 +178,7 @@ class Ledger:
         own_values = {
             "feed": self.feed.name,
             "mode": self.feed.target.mode,
+            "member": self.feed.source.member,
             "config_hash": self.feed.config_hash,
             "feed_id": self.state.feed_id or 0,
             "table_feed_ids": self.state.table_feed_ids,

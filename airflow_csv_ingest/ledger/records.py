@@ -10,7 +10,7 @@ Status = Literal["loaded", "already_loaded", "superseded", "refused", "failed"]
 
 @dataclass(frozen=True)
 class Counts:
-    """`rows` is the sum of the six counts after it."""
+    """`rows` is the sum of the seven counts after it."""
 
     rows: int = 0
     inserted: int = 0
@@ -19,6 +19,7 @@ class Counts:
     superseded: int = 0
     duplicates: int = 0
     rejected: int = 0
+    filtered: int = 0
     deleted: int = 0
 
     @property

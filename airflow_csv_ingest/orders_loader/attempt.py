@@ -29,17 +29,13 @@ class Attempt:
     delivery: Delivery
     options: LoadOptions
     progress: Progress | None
+    content: Content
     started: float = field(default_factory=time.monotonic)
     manifest: Manifest | None = None
     checksums: Checksums | None = None
     footprint: Footprint = field(default_factory=Footprint)
     write_counter_at_lock: int = 0
     """How many writes the ledger had counted. A file that is refused for a conflict is tried again once that rises."""
-
-    @property
-    def content(self) -> Content:
-        file = self.delivery.file
-        return Content.of(file.open, file.path, self.feed.source)
 
     @property
     def sha256(self) -> str | None:

@@ -7,13 +7,14 @@ from functools import cached_property
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed import Column, Feed
+from airflow_csv_ingest.feed.expressions import columns_used
 from airflow_csv_ingest.feed.pattern import FIELD, fill
 from airflow_csv_ingest.ledger import Footprint
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes import Mode
 from airflow_csv_ingest.postgres.catalog import Table, TableColumn
 from airflow_csv_ingest.reading import ColumnSpec
-from airflow_csv_ingest.reading.checking import read_constant
+from airflow_csv_ingest.reading.file_columns import read_constant
 from airflow_csv_ingest.reading.types.converters import as_text
 
 
@@ -25,11 +26,26 @@ class ColumnMap:
     mode: Mode
     table: Table
     delivery: Delivery
+    unstored: Mapping[str, TableColumn]
+    """The columns with `store: false`, described as if a table had them."""
 
     @cached_property
     def declared(self) -> dict[str, Column]:
-        """The feed's `columns`."""
-        return {self._resolve(name, "columns"): options for name, options in self.feed.columns.items()}
+        """The feed's `columns` that are stored."""
+        return {name: options for name, options in self.options.items() if options.store}
+
+    @cached_property
+    def options(self) -> dict[str, Column]:
+        """All of the feed's `columns`, in their order."""
+        columns = self.feed.columns.items()
+        return {self._resolve(name, "columns") if options.store else name: options for name, options in columns}
+
+    def column(self, name: str) -> TableColumn:
+        return self.unstored.get(name) or self.table.columns[name]
+
+    def name_in_feed(self, name: str) -> str:
+        """Return how `columns` spells a name."""
+        return dict(zip(self.options, self.feed.columns, strict=False))[name]
 
     @cached_property
     def day_column(self) -> str | None:
@@ -54,12 +70,7 @@ class ColumnMap:
     @cached_property
     def fixed_texts(self) -> dict[str, str]:
         """The text of each `value` column, and of the day column, for this delivery."""
-        delivery = self.delivery
-        texts = {}
-        for name, template in self._templates.items():
-            if any(field not in ("date", *delivery.fields) for field, _ in FIELD.findall(template)):
-                raise ValidationError(f"its name does not fit {self.feed.source.file}, so it gives no {name}")
-            texts[name] = fill(template, delivery.day, delivery.fields)
+        texts = {name: self._filled(name, template) for name, template in self._templates.items()}
         if self.day_column:
             texts[self.day_column] = self._day_as_text(self.table.columns[self.day_column])
         return texts
@@ -105,20 +116,25 @@ class ColumnMap:
         constants = dict(self.fixed_texts)
         if self.load_id_column:
             constants[self.load_id_column] = str(load_id)
+        for name, options in self.feed.unstored.items():
+            if options.value is not None:
+                constants[name] = self._filled(name, options.value)
         specs = []
         for name in self._loadable_names(constants):
-            column = self.table.columns[name]
+            column = self.column(name)
+            options = self.options.get(name, Column())
             if column.always_generated and name in self.declared:
                 raise FeedError(f"columns: {name} is GENERATED ALWAYS, so no file can fill it")
             if not column.always_generated:
                 spec = ColumnSpec(
                     name=name,
                     type=column.type,
-                    options=self.declared.get(name, Column()),
+                    options=options,
                     expected=name not in constants and self._is_expected(column, supplied_before),
                     not_null=column.not_null,
                     constant=constants.get(name),
                     may_repeat_constant=name == self.day_column,
+                    is_secret=not options.store or bool(columns_used(options.sql or "", self.unstored)),
                 )
                 specs.append(spec)
         return specs
@@ -131,12 +147,12 @@ class ColumnMap:
     @property
     def _lists_file_columns(self) -> bool:
         """Whether `columns` says what the file has. If not, the table's columns do."""
-        return len(self.declared) > len(self._templates)
+        return any(options.value is None and not options.sql for options in self.options.values())
 
     def _loadable_names(self, constants: Iterable[str]) -> list[str]:
         if not self._lists_file_columns:
-            return list(self.table.columns)
-        names = [*self.declared, *constants]
+            return list(dict.fromkeys([*self.table.columns, *self.unstored]))
+        names = [*self.options, *constants]
         if self.feed.format.extra_columns == "add":
             names += self.table.columns
         return list(dict.fromkeys(names))
@@ -146,8 +162,15 @@ class ColumnMap:
         if column.name in self.feed.target.key:
             return True
         if self._lists_file_columns:
-            return column.name in self.declared and not self.declared[column.name].optional
+            return column.name in self.options and not self.options[column.name].optional
         return not column.added and (not column.has_default or column.name in supplied_before)
+
+    def _filled(self, name: str, template: str) -> str:
+        """Return a column's `value` with the fields of this delivery's name."""
+        delivery = self.delivery
+        if any(field not in ("date", *delivery.fields) for field, _ in FIELD.findall(template)):
+            raise ValidationError(f"its name does not fit {self.feed.source.file}, so it gives no {name}")
+        return fill(template, delivery.day, delivery.fields)
 
     def _day_as_text(self, column: TableColumn) -> str:
         period = self.delivery.period

@@ -1,7 +1,7 @@
 """Guards, which can refuse a file. They run after the write and before the commit."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import psycopg
 
@@ -32,6 +32,10 @@ class Failure:
     depends_on_database: bool = False
     cause_for_sender: str | None = None
     """In place of a cause that quotes our SQL or rows."""
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.cause}" if self.line else self.cause
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ def run_guards(placement: Placement, file: OpenedFile, written: WriteResult) -> 
     failures = []
     for name, failure in _each_guard(placement, file, written):
         if failure and failure.waivable and options.accept:
-            notes.append(f"accepted: {failure.cause}")
+            notes.append(f"accepted: {failure}")
         elif failure:
             failures.append(failure)
         elif options.dry_run and name:
@@ -71,9 +75,11 @@ def run_guards(placement: Placement, file: OpenedFile, written: WriteResult) -> 
     if not failures:
         return GuardReport(None, notes)
     kind = ConflictError if any(failure.depends_on_database for failure in failures) else ValidationError
-    cause = "\n".join(failure.cause for failure in failures)
-    cause_for_sender = "\n".join(failure.cause_for_sender or failure.cause for failure in failures)
-    return GuardReport(kind(cause, cause_for_sender=cause_for_sender), notes)
+    line = failures[0].line
+    failures[0] = replace(failures[0], line=None)  # the error itself names that line
+    cause = "\n".join(map(str, failures))
+    cause_for_sender = "\n".join(failure.cause_for_sender or str(failure) for failure in failures)
+    return GuardReport(kind(cause, line=line, cause_for_sender=cause_for_sender), notes)
 
 
 def _each_guard(
@@ -84,6 +90,8 @@ def _each_guard(
     checks = placement.attempt.feed.checks
     manifest = placement.attempt.manifest
     plan = file.plan
+    for doubt in file.reader.findings.doubts:
+        yield None, Failure(doubt.cause, waivable=True, line=doubt.line)
     too_many_bad_rows = _too_many_bad_rows(plan, written)
     yield "max_bad_rows", too_many_bad_rows
     if manifest and manifest.rows is not None:
@@ -149,11 +157,12 @@ def _renamed_optional_column(placement: Placement, file: OpenedFile) -> Failure 
     before = placement.history.previous or placement.history.last_of_name
     if before is None:
         return None
-    optional = [name for name, options in placement.columns.declared.items() if options.optional]
-    gone = [name for name in optional if name in before.columns and name not in file.plan.names]
+    may_be_absent = [name for name, options in placement.columns.declared.items() if options.optional or options.sql]
+    gone = [name for name in may_be_absent if name in before.columns and name not in file.plan.names]
     seen = set(map(comparable, [*before.ignored_columns, *before.columns]))
     header = file.reader.header
-    added = [header.names[place] for name, place in header.positions.items() if file.plan.column(name).added]
+    added_names = {column.name for column in file.plan.columns if column.added}
+    added = [header.names[place] for name, place in header.positions.items() if name in added_names]
     unknown = [name for name in (*file.ignored_columns, *added) if comparable(name) not in seen]
     if not (gone and unknown):
         return None

@@ -1,7 +1,7 @@
 """The loader's entry points, and the story of one load."""
 
 import os
-from dataclasses import replace
+from contextlib import closing
 from datetime import date
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from airflow_csv_ingest.orders_loader.skip_step import skip
 from airflow_csv_ingest.orders_loader.write_step import write
 from airflow_csv_ingest.postgres import Connection, translated
 from airflow_csv_ingest.postgres.transaction import transaction
+from airflow_csv_ingest.reading import Content
 
 
 def load_delivery(
@@ -30,21 +31,28 @@ def load_delivery(
     conn: Connection,
     options: LoadOptions = DEFAULT_OPTIONS,
     progress: Progress | None = None,
-    rehearsal: RehearsalPassed | None = None,
 ) -> LoadResult:
-    """Load a delivery from any store, all or nothing: hash, lock, ask the ledger, write, guard, record.
+    """Load a delivery from any store, all or nothing."""
+    with closing(Content.of(delivery.file.open, delivery.file.path, feed)) as content:
+        attempt = Attempt(feed, delivery, options, progress, content)
+        rehearsal = None
+        while True:
+            try:
+                return _load(attempt, conn, rehearsal)
+            except RehearsalPassed as passed:  # the table first needs new columns
+                rehearsal = passed
 
-    A file with new columns for the table is rehearsed first. This then calls itself, with that `rehearsal`.
-    """
-    attempt = Attempt(feed, delivery, options, progress)
+
+def _load(attempt: Attempt, conn: Connection, rehearsal: RehearsalPassed | None) -> LoadResult:
+    """Hash, lock, ask the ledger, write, guard, record."""
+    feed = attempt.feed
     outcome = None
     try:
         with translated():
             if rehearsal:
-                attempt = replace(attempt, started=rehearsal.started)
                 new_columns.add_to_table(conn, feed, rehearsal.new_columns)
             attempt = attempt.hashed()
-            with transaction(conn, feed.target.lock_timeout, keep=not options.dry_run) as own_transaction:
+            with transaction(conn, feed.target.lock_timeout, keep=not attempt.options.dry_run) as own_transaction:
                 ledger, load_id = Ledger.lock_and_open(own_transaction, feed, lock=True)
                 placement = place(attempt, ledger, load_id)
                 attempt = placement.attempt
@@ -56,8 +64,6 @@ def load_delivery(
                 if outcome.refusal:
                     raise outcome.refusal
                 return record(placement, outcome)
-    except RehearsalPassed as passed:
-        return load_delivery(feed, delivery, conn, options, progress, rehearsal=passed)
     except (OSError, IngestError) as problem:
         raise record_failure(conn, attempt, outcome, problem) from None
 

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, Self
 
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import without_compression
+from airflow_csv_ingest.feed.pattern import without_encryption
 
 MAX_MANIFEST_BYTES = 1_000_000
 
@@ -41,6 +42,7 @@ class Manifest:
 def path_beside(template: str, path: str) -> str:
     """Return where the marker or manifest of a file lies. `{stem}` lacks the extension; `{name}` is the whole name."""
     folder, name = posixpath.split(path)
-    uncompressed = name if name.lower().endswith(".zip") else without_compression(name)
+    decrypted = without_encryption(name)
+    uncompressed = decrypted if decrypted.lower().endswith(".zip") else without_compression(name)
     stem = re.sub(r"(?i)\.csv$", "", posixpath.splitext(uncompressed)[0])
     return posixpath.join(folder, template.replace("{stem}", stem).replace("{name}", name))

@@ -25,9 +25,8 @@ from airflow_csv_ingest.reading.header import Header
 class RehearsalPassed(Exception):
     """Ends a rehearsal that went well, which also undoes it."""
 
-    def __init__(self, new_columns: Sequence[str], started: float) -> None:
+    def __init__(self, new_columns: Sequence[str]) -> None:
         self.new_columns = new_columns
-        self.started = started
 
 
 def columns_to_add(columns: ColumnMap, header: Header) -> list[str]:

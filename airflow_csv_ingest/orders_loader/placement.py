@@ -41,7 +41,9 @@ def place(attempt: Attempt, ledger: Ledger, load_id: int) -> Placement:
     attempt.require_unchanged()
     mode = mode_named(attempt.feed.target.mode)
     table = describe(ledger.conn, ledger.table.schema, ledger.table.name) or _create_table(ledger, mode)
-    columns = _under_original_name(ledger, ColumnMap(attempt.feed, mode, table, attempt.delivery))
+    unstored_types = {name: column.type or "text" for name, column in attempt.feed.unstored.items()}
+    unstored = ddl.describe_types(ledger.conn, unstored_types) if unstored_types else {}
+    columns = _under_original_name(ledger, ColumnMap(attempt.feed, mode, table, attempt.delivery, unstored))
 
     attempt, history = _read_history(attempt, ledger, load_id, columns)
     earlier = _attempt_whose_place_it_keeps(attempt, history, mode)
@@ -78,7 +80,7 @@ def _create_table(ledger: Ledger, mode: Mode) -> Table:
         raise FeedError(f"the table {ledger.table} does not exist, and the feed has no `columns` to create it from")
     if mode.keeps_key_history and not target.key:
         raise FeedError(f"the table {ledger.table} does not exist, and creating it for {mode.name} needs target.key")
-    types = {name: column.type or "text" for name, column in feed.columns.items()}
+    types = {name: column.type or "text" for name, column in feed.columns.items() if column.store}
     if target.day_column:
         types.setdefault(target.day_column, "date not null")
     if load_id_column := target.load_id_column or mode.default_load_id_column:

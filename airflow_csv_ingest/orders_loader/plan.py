@@ -16,12 +16,15 @@ class PlanColumn(TableColumn):
     """A column that the load supplies."""
 
     source: Literal["file", "constant", "day", "load_id"]
+    """A value that an expression gives is the file's."""
     stored: bool
     """False while the table lacks it, in the rehearsal before it is added."""
     compared: bool
     """Whether a row that differs in it has changed."""
     rounded: bool
     """The feed allows its values to be rounded."""
+    is_secret: bool
+    """It is worked out from a column that is not stored, so a value that the table refuses must not be shown."""
 
     @property
     def stage_name(self) -> str:
@@ -36,7 +39,12 @@ class PlanColumn(TableColumn):
     @property
     def is_cut_by_a_cast(self) -> bool:
         """Whether the server would shorten a value without an error, as for `bit(3)` or `varchar(3)[]`."""
-        return self.type.kind == "other" and self.base_type != self.unsized_type
+        return self.type.kind == "other" and (self.base_type != self.unsized_type or self.has_fields)
+
+    @property
+    def has_fields(self) -> bool:
+        """Whether it is of a composite type, or an array of one."""
+        return (self.type.element or self.type).is_composite
 
     @property
     def equal_implies_same_text(self) -> bool:

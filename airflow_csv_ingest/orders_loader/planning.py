@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 from airflow_csv_ingest.errors import FeedError
-from airflow_csv_ingest.orders_loader import new_columns
+from airflow_csv_ingest.orders_loader import expressions, new_columns
 from airflow_csv_ingest.orders_loader.column_map import ColumnMap
 from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
@@ -27,7 +27,10 @@ class OpenedFile:
 
 
 def open_file(placement: Placement) -> OpenedFile:
-    """Read the header, and make the plan. New columns are added if the table is new, and else only pretended."""
+    """Read the header, make the plan, and work out the feed's expressions.
+
+    New columns are added if the table is new, and else only pretended.
+    """
     columns = placement.columns
     reader = open_reader(placement, columns)
     added = new_columns.columns_to_add(columns, reader.header)
@@ -40,9 +43,11 @@ def open_file(placement: Placement) -> OpenedFile:
             pretended = added
         columns = replace(columns, table=table)
         reader = open_reader(placement, columns)
+    plan = _make_plan(columns, [spec for spec in reader.columns if spec.options.store], pretended)
+    expressions.derive(placement.ledger.conn, columns, reader, plan.key_names)
     return OpenedFile(
         reader=reader,
-        plan=_make_plan(columns, reader.columns, pretended),
+        plan=plan,
         added_columns=added,
         ignored_columns=[name for name in reader.header.extras.values() if name],
         notes=new_columns.notes_on_ignored(reader.header),
@@ -99,7 +104,12 @@ def _plan_column(columns: ColumnMap, spec: ColumnSpec, stored: bool) -> PlanColu
     column = columns.table.columns[spec.name]
     described = {field.name: getattr(column, field.name) for field in fields(TableColumn)}
     return PlanColumn(
-        **described, source=source, stored=stored, compared=source != "load_id", rounded=spec.options.round
+        **described,
+        source=source,
+        stored=stored,
+        compared=source != "load_id",
+        rounded=spec.options.round,
+        is_secret=spec.is_secret,
     )
 
 

@@ -9,7 +9,7 @@ from airflow_csv_ingest.ledger.records import COUNTS, Status
 
 @dataclass(frozen=True)
 class LoadResult:
-    """`rows` is the sum of the six counts after it. For a plain rerun, `load_id` is the load that did the work."""
+    """`rows` is the sum of the seven counts after it. For a plain rerun, `load_id` is the load that did the work."""
 
     status: Status
     feed: str
@@ -24,6 +24,7 @@ class LoadResult:
     superseded: int = 0
     duplicates: int = 0
     rejected: int = 0
+    filtered: int = 0
     deleted: int = 0
     alarms: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

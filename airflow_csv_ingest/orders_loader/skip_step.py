@@ -33,9 +33,8 @@ def _superseded(placement: Placement, later: LoadRecord) -> Outcome:
     columns = placement.columns
     reader = open_reader(placement, columns)
     rows = sum(map(len, reader.records()))
-    own_columns = [
-        spec.name for spec in reader.columns if spec.name not in (columns.day_column, columns.load_id_column)
-    ]
+    not_its_own = (columns.day_column, columns.load_id_column, *columns.unstored)
+    own_columns = [spec.name for spec in reader.columns if spec.name not in not_its_own]
     lacking = [name for name in own_columns if name not in later.columns]
     return Outcome(
         "superseded",

@@ -30,12 +30,15 @@ def write(placement: Placement, corrects: LoadRecord | None, rehearsal: Rehearsa
     report = guards.run_guards(placement, file, written)
     is_a_rehearsal = any(not column.stored for column in file.plan.columns)
     if is_a_rehearsal and not report.refusal and not attempt.options.dry_run:
-        raise RehearsalPassed(file.added_columns, attempt.started)
+        raise RehearsalPassed(file.added_columns)
     return Outcome(
         "refused" if report.refusal else "loaded",
         written.counts,
-        notes=[*notes, *file.reader.notes, *report.notes],
-        alarms=[*file.reader.alarms, *alarms.find_alarms(placement, corrects, written, newer.unfilled_columns)],
+        notes=[*notes, *file.reader.findings.notes, *report.notes],
+        alarms=[
+            *file.reader.findings.alarms,
+            *alarms.find_alarms(placement, corrects, written, newer.unfilled_columns),
+        ],
         refusal=report.refusal,
         columns=file.plan.names,
         ignored_columns=file.ignored_columns,

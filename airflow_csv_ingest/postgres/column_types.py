@@ -66,6 +66,8 @@ class TypeCatalog:
         if entry["inner"]:  # an array or a range
             element = self.base_of(entry["inner"], base.typmod, base.sql.removesuffix("[]"))
             return ColumnType("other", base.sql, element=self.column_type(element))
+        if entry["kind"] == "c":
+            return ColumnType("other", base.sql, is_composite=True)
         is_known = entry["builtin"] or entry["name"] == "citext"
         kind = _KINDS.get(entry["name"], "other") if is_known else "other"
         if kind in ("integer", "float"):

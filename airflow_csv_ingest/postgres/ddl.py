@@ -8,7 +8,7 @@ from datetime import timedelta
 import psycopg
 
 from airflow_csv_ingest.errors import FeedError
-from airflow_csv_ingest.postgres.catalog import ADDED_COMMENT, Table, describe
+from airflow_csv_ingest.postgres.catalog import ADDED_COMMENT, Table, TableColumn, describe
 from airflow_csv_ingest.postgres.statements import Connection, has_rows, literal, quoted, run
 
 LONGEST_WAIT_FOR_READERS = "100ms"
@@ -28,6 +28,20 @@ def create_table(conn: Connection, schema: str, name: str, types: Mapping[str, s
     except (psycopg.DataError, psycopg.ProgrammingError) as error:
         raise FeedError(f"cannot create {schema}.{name} from `columns`: {error.diag.message_primary}") from None
     return _describe_new(conn, schema, name)
+
+
+def describe_types(conn: Connection, types: Mapping[str, str]) -> Mapping[str, TableColumn]:
+    """Describe columns that no table has, as a table would have them."""
+    definitions = ", ".join(f"{quoted(column)} {type}" for column, type in types.items())
+    try:
+        with conn.transaction(force_rollback=True):
+            create = (
+                f"create temp table csv_ingest_types ({definitions}); select pg_my_temp_schema()::regnamespace::text"
+            )
+            [(schema,)] = run(conn, create).set_result(-1)
+            return _describe_new(conn, schema, "csv_ingest_types").columns
+    except (psycopg.DataError, psycopg.ProgrammingError) as error:
+        raise FeedError(f"columns: {error.diag.message_primary}") from None
 
 
 def drop_table(conn: Connection, table: Table) -> None:

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import psycopg
@@ -15,6 +16,7 @@ from airflow_csv_ingest.arrival import Inbox, LedgerMemory, Store
 from airflow_csv_ingest.arrival.store import opening
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.feed.pgp import PgpKeys
 from airflow_csv_ingest.postgres import CONNECTION_DEFAULTS, Connection, translated
 
 if TYPE_CHECKING:
@@ -55,7 +57,28 @@ def open_store(feed: Feed, conn: Connection | None = None, read_only: bool = Fal
 @contextmanager
 def open_inbox(feed: Feed) -> Iterator[tuple[Inbox, Connection]]:
     with closing(connect(feed.target.conn_id)) as conn, closing(open_store(feed, conn)) as store:
-        yield Inbox(feed, store, LedgerMemory(conn, feed)), conn
+        yield Inbox(feed.with_pgp_connections(pgp_keys), store, LedgerMemory(conn, feed)), conn
+
+
+def pgp_keys(conn_id: str) -> PgpKeys:
+    """Read the Connection that `source.pgp.conn_id` names."""
+    with _airflow_lock:
+        found = _connection(conn_id)
+        extras = found.extra_dejson
+
+    def key(*names: str) -> bytes | None:
+        """Each extra may be the armoured text, or the path of a file."""
+        for name in names:
+            if text := extras.get(name):
+                try:
+                    return text.encode() if "-----BEGIN" in text else Path(text).read_bytes()
+                except OSError as error:
+                    raise FeedError(
+                        f"the Connection {conn_id!r}: its {name} cannot be read: {error.strerror}"
+                    ) from None
+        return None
+
+    return PgpKeys(key("private_key", "key_file"), found.password or extras.get("passphrase"), key("signed_by"))
 
 
 def expose(conn_id: str) -> None:

@@ -13,7 +13,6 @@ from airflow.triggers.base import BaseEventTrigger, BaseTrigger, TriggerEvent
 
 from airflow_csv_ingest.errors import FeedError, IngestError
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.provider.waiting import Wait
 
 MAX_SCANS = 8
@@ -31,9 +30,8 @@ T = TypeVar("T")
 
 
 def serialize_feed(feed: Feed) -> dict[str, Any]:
-    """Pack a feed's keys for the triggerer, which may not have its file. If the root has a secret, send the path."""
-    secret = redacted(feed.source.root) != feed.source.root
-    return {"path": feed.path and str(feed.path), "keys": None if secret else feed.shown_yaml()}
+    """Pack a feed's keys for the triggerer, which may not have its file. If they hold a secret, send the path."""
+    return {"path": feed.path and str(feed.path), "keys": None if feed.has_secrets else feed.shown_yaml()}
 
 
 def _deserialize_feed(feed: dict[str, Any]) -> Feed:

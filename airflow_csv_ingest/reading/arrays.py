@@ -85,6 +85,12 @@ def matches(texts: pa.Array, pattern: str) -> Mask:
     return to_numpy(pc.match_substring_regex(texts, pattern))
 
 
+def occurs_in_any(texts: pa.Array, pattern: str) -> bool:
+    """Search all texts end to end, which is much quicker than one by one. So it may find what lies across two."""
+    data, offsets = to_bytes(texts)
+    return bool(matches(from_bytes(data, offsets[[0, -1]]), pattern)[0])
+
+
 def is_in(texts: pa.Array, *choices: str) -> Mask:
     """Mark the texts that are one of the choices."""
     return to_numpy(pc.is_in(texts, texts_of(*choices)))
@@ -113,10 +119,19 @@ def shapes(texts: pa.Array, table: bytes = DIGITS_AS_NINES) -> tuple[list[bytes]
 
 def spread(values: pa.Array, present: Mask) -> pa.Array:
     """Put `values` where `present` is true, and nulls between."""
+    if not len(values):
+        return pa.nulls(len(present), values.type)
     places = np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)
     validity = to_arrow(present).buffers()[1]
     indices = pa.Array.from_buffers(pa.int32(), len(present), [validity, pa.py_buffer(places)])
     return values.take(indices)
+
+
+def among_zeros(values: NDArray[Any], present: Mask) -> NDArray[Any]:
+    """Put `values` where `present` is true, and zeros or false between."""
+    spread_out = np.zeros(len(present), values.dtype)
+    spread_out[present] = values
+    return spread_out
 
 
 def ranks_within(counts: Ints) -> Ints:

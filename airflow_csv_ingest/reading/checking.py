@@ -1,27 +1,26 @@
 """From records to typed rows and faults."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.errors import ValidationError
-from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.columns import ColumnSpec
+from airflow_csv_ingest.reading.derived import BatchResults, DerivedValues, Result
+from airflow_csv_ingest.reading.doubts import Doubt, ditto_marks
+from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
-from airflow_csv_ingest.reading.header import Header
-from airflow_csv_ingest.reading.raw_text import escaped
 from airflow_csv_ingest.reading.records import Records
-from airflow_csv_ingest.reading.row_errors import cell_faults, fault_table, with_raw_text
-from airflow_csv_ingest.reading.row_shapes import by_shape, first_reordered
-from airflow_csv_ingest.reading.totals import TotalDetector
-from airflow_csv_ingest.reading.types.conversion import Context, Converted, Fault
-from airflow_csv_ingest.reading.types.converters import as_text, converter_for
+from airflow_csv_ingest.reading.row_errors import CellFaults, fault_table, with_raw_text
+from airflow_csv_ingest.reading.row_shapes import first_reordered, why_ragged
+from airflow_csv_ingest.reading.totals import Cells, TotalDetector
+from airflow_csv_ingest.reading.types.conversion import Converted, Fault
+from airflow_csv_ingest.reading.types.converters import as_text
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,8 @@ class Batch:
     """What became of some records."""
 
     count: int
-    """Good and bad rows together."""
+    """Good, bad and filtered rows together."""
+    filtered: int
     good: Rows
     faults: pa.Table | None
     bad_keys: Rows
@@ -55,15 +55,13 @@ class Batch:
     """How many bad rows may stand for any key."""
 
 
-def read_constant(column: ColumnSpec) -> pa.Array:
-    """Convert a column's `value`. It is the feed's text, not the vendor's, so the file's format does not apply."""
-    plain = replace(column, options=Column(format=column.options.format))
-    converter = converter_for(plain, Context(Format(decimal=".")))
-    converted = converter.convert_without_lines(arrays.texts_of(column.constant or ""))
-    reason = converted.first_reason()
-    if reason:
-        raise ValidationError(f"column {column.name}: its value {column.constant!r} {reason}")
-    return converted.values
+@dataclass(frozen=True)
+class Findings:
+    """What a full pass has shown of the file as a whole."""
+
+    notes: Sequence[str] = ()
+    alarms: Sequence[str] = ()
+    doubts: Sequence[Doubt] = ()
 
 
 class Checker:
@@ -71,214 +69,160 @@ class Checker:
 
     def __init__(
         self,
-        header: Header,
-        format: Format,
+        file: FileColumns,
         columns: Sequence[ColumnSpec],
         key: Sequence[str],
-        whole_file: Callable[[], Generator[Records, None, None]],
-        database_encoding: str | None,
+        derived: DerivedValues | None,
+        is_full_pass: bool,
     ) -> None:
-        self._header = header
-        self._format = format
+        format = file.format
+        self._file = file
         self._columns = columns
         self._key = key
-        self._whole_file = whole_file
-        self._database_encoding = database_encoding
-        context = Context(format, header.dialect.delimiter, self._scan_file)
-        in_file = [column for column in columns if column.name in header.positions]
-        self._converters = {column.name: converter_for(column, context) for column in in_file}
-        self._constants = {column.name: read_constant(column) for column in columns if column.constant is not None}
-        self.footer = Footer(format.footer) if isinstance(format.footer, str) else None
-        self._totals = TotalDetector() if format.footer is None else None
-        self._scanned = False
+        self._derived = derived
+        self._is_full_pass = is_full_pass
+        self.footer = Footer(format.footer, format.skip) if isinstance(format.footer, str) else None
+        looks_for_totals = is_full_pass and format.footer is not False
+        self._totals = TotalDetector(file.header, judges_the_end=not self.footer) if looks_for_totals else None
+        self._ditto_marks: Doubt | None = None
         self._row_count = 0
+        self._filtered_by_null = 0
         self._unreadable_columns: set[str] = set()
 
     def check(self, records: Records, known_faults: pa.Table | None) -> Batch:
         """Convert a batch, and separate its good rows from its bad ones."""
         self._row_count += len(records)
-        if self._totals:
-            self._totals.add_records(records)
-        rows, ragged, repeated_headers = by_shape(records, self._header.names)
-        faults = self._shape_faults(ragged, repeated_headers)
-
-        value_faults = []
-        bad = np.zeros(len(rows), bool)
-        key_unreadable = np.zeros(len(rows), bool)
-        if known_faults is not None and len(rows):
-            faults_here = _faults_among(rows, known_faults)
-            if len(faults_here):
-                bad[np.searchsorted(rows.lines, to_numpy(faults_here["line"].chunk(0)))] = True
-                value_faults.append(faults_here)
+        if self._is_full_pass and not self._ditto_marks:
+            self._ditto_marks = ditto_marks(records, self._file.header)
+        all_rows, ragged, repeated_headers = self._file.by_shape(records)
+        rows, derived = self._without_filtered(all_rows)
+        faults = CellFaults(rows.lines)
+        if known_faults is not None:
+            faults.add_known(known_faults)
 
         values = {}
+        cells = {}
+        key_unreadable = np.zeros(len(rows), bool)
         for column in self._columns:
-            if column.name not in self._converters:
-                values[column.name] = arrays.repeated(self._constants[column.name], len(rows))
+            name = column.name
+            if name not in self._file.readers:
+                values[name] = arrays.repeated(self._file.constants[name], len(rows))
                 continue
-            texts = self._texts(column, rows)
-            converted = self._convert(column, texts, rows)
-            values[column.name] = converted.values
-            for faulty, reason in _first_fault_of_each_cell(converted.faults):
-                value_faults.append(cell_faults(rows.lines, column.name, texts, reason, faulty, bad))
-                self._unreadable_columns.add(column.name)
-                bad |= faulty
-                if column.name in self._key:
-                    key_unreadable |= faulty
-        if value_faults:
-            faults.append(with_raw_text(pa.concat_tables(value_faults), rows))
+            texts, failed = self._texts(column, rows, derived, faults)
+            converted = self._convert(column, texts, rows, failed)
+            values[name] = converted.values
+            unreadable = failed | faults.add(column, texts, converted.faults)
+            if unreadable.any():
+                self._unreadable_columns.add(name)
+            if name in self._key:
+                key_unreadable |= unreadable
+            if not column.options.sql:
+                may_be_a_label = column.type.kind in ("text", "other") or bool(unreadable.any())
+                cells[name] = Cells(texts, None if name in self._key else converted.amounts, may_be_a_label)
+        if derived:
+            _add_faults_of_the_row(derived, faults)
+        if self._totals:
+            self._totals.add(rows, cells, ragged)
 
+        tables = self._shape_faults(ragged, repeated_headers)
+        if faults.tables:
+            tables.append(with_raw_text(pa.concat_tables(faults.tables), rows))
         keys = Rows(rows.lines, {name: values[name] for name in self._key})
         return Batch(
             count=len(records),
-            good=Rows(rows.lines, values).where(~bad),
-            faults=pa.concat_tables(faults) if faults else None,
-            bad_keys=keys.where(bad & ~key_unreadable),
+            filtered=len(all_rows) - len(rows),
+            good=Rows(rows.lines, values).where(~faults.bad),
+            faults=pa.concat_tables(tables) if tables else None,
+            bad_keys=keys.where(faults.bad & ~key_unreadable),
             unknown_keys=len(ragged) + int(key_unreadable.sum()),
         )
 
-    def verify_end(self) -> list[str]:
-        """Make the checks that need the whole file, and return their alarms."""
-        inferred_formats = [converter.inferred for converter in self._converters.values() if converter.inferred]
-        for inferred in inferred_formats:
-            inferred.require_agreement(inferred_formats)
-        if self._totals:
-            self._totals.verify()
-        if self.footer:
-            return self.footer.verify(self._row_count, self._converters, self._unreadable_columns)
-        return []
+    def finish(self) -> Findings:
+        """Make the checks that need the whole file."""
+        converters = {name: reader.converter for name, reader in self._file.readers.items()}
+        for converter in converters.values():
+            if converter.inferred:
+                converter.inferred.require_agreement()
+        notes = list(dict.fromkeys(filter(None, (converter.note() for converter in converters.values()))))
+        if count := self._filtered_by_null:
+            notes.append(f"target.where is null for {count:,} of the filtered rows, as it is when it compares a NULL")
+        doubts = [self._ditto_marks, self._totals.doubt() if self._totals else None]
+        alarms = self.footer.verify(self._row_count, converters, self._unreadable_columns) if self.footer else []
+        return Findings(notes, alarms, [doubt for doubt in doubts if doubt])
 
-    def notes(self) -> list[str]:
-        """Return what the user should know about how the columns were read."""
-        notes = [converter.note() for converter in self._converters.values()]
-        return [note for note in notes if note]
+    def _without_filtered(self, rows: Records) -> tuple[Records, BatchResults | None]:
+        """Return the rows that `where` keeps, and their results."""
+        if self._derived is None or not len(rows):
+            return rows, None
+        batch = self._derived.of(rows)
+        if not batch.filtered.any():
+            return rows, batch
+        self._filtered_by_null += int((to_numpy(batch.results[None].texts.is_null()) & batch.filtered).sum())
+        self._add_to_control_totals(rows[batch.filtered])
+        kept = ~batch.filtered
+        results = {
+            name: Result(*(part.filter(to_arrow(kept)) for part in result)) for name, result in batch.results.items()
+        }
+        return rows[kept], BatchResults(results, batch.filtered[kept], batch.unread[kept])
+
+    def _add_to_control_totals(self, filtered: Records) -> None:
+        """The footer speaks of the whole file."""
+        for name in self._file.header.positions:
+            if self.footer and self.footer.sums(name):
+                reader = self._file.readers[name]
+                texts = self._file.texts(name, filtered)
+                converted = reader.convert(texts, reader.nulls(texts), filtered)
+                self.footer.add(name, converted)
+                if converted.first_reason():
+                    self._unreadable_columns.add(name)
+
+    def _texts(
+        self, column: ColumnSpec, rows: Records, derived: BatchResults | None, faults: CellFaults
+    ) -> tuple[pa.Array, Mask]:
+        """Return a column's texts, and which of them its expression could not give."""
+        if not column.options.sql:
+            return self._file.texts(column.name, rows), np.zeros(len(rows), bool)
+        if derived is None:  # the batch has no rows
+            return arrays.texts_of(), np.zeros(0, bool)
+        texts, errors = derived.results[column.name]
+        return texts, derived.unread | faults.add_errors(column.name, "cannot be worked out by its `sql`", errors)
+
+    def _convert(self, column: ColumnSpec, texts: pa.Array, rows: Records, failed: Mask) -> Converted:
+        """Convert one column of a batch, and check it against the key and the file's day."""
+        reader = self._file.readers[column.name]
+        nulls = reader.nulls(texts)
+        converted = reader.convert(texts, nulls, rows)
+        if self.footer:
+            self.footer.add(column.name, converted)
+        if column.name not in self._file.constants:
+            faults = converted.faults + reader.null_faults(nulls & ~failed)
+            return Converted(converted.values, faults, converted.amounts)
+        constants = arrays.repeated(self._file.constants[column.name], len(texts))
+        if nulls.all():
+            return Converted(constants, converted.faults)
+        differs = to_numpy(pc.not_equal(as_text(converted.values), as_text(constants)))
+        other_day = Fault(differs & ~nulls, f"is not this file's day, {column.constant}")
+        return Converted(constants, [*converted.faults, other_day])
 
     def _shape_faults(self, ragged: Records, headers: Records) -> list[pa.Table]:
+        names = self._file.header.names
         faults = []
         if len(ragged):
-            self._unreadable_columns |= set(self._converters)
-            counts = to_arrow(ragged.field_counts).cast(pa.string())
-            reasons = arrays.joined(f"the row does not have {len(self._header.names)} fields [it has ", counts, "]")
+            self._unreadable_columns |= set(self._file.readers)
+            reasons = why_ragged(ragged, len(names))
             faults.append(with_raw_text(fault_table(ragged.lines, None, None, reasons), ragged, ragged=True))
         if len(headers):
-            line = first_reordered(headers, self._header.names)
+            line = first_reordered(headers, names)
             if line:
                 cause = "the row repeats the header in another order, so the fields below it are in other columns"
                 raise ValidationError(f"{cause}. Were two files joined?", line=line)
-            faults.append(with_raw_text(fault_table(headers.lines, None, None, "the row repeats the header"), headers))
+            reason = "the row repeats the header; format.skip can pass over such lines"
+            faults.append(with_raw_text(fault_table(headers.lines, None, None, reason), headers))
         return faults
 
-    def _texts(self, column: ColumnSpec, records: Records) -> pa.Array:
-        texts = records.column(self._header.positions[column.name])
-        if column.type.kind == "text" and not self._format.trim:
-            return texts
-        return arrays.trimmed(texts)
 
-    def _nulls(self, column: ColumnSpec, texts: pa.Array) -> Mask:
-        """Mark the texts that stand for NULL."""
-        null_values = column.options.null_values
-        if null_values is None:
-            null_values = self._format.null_values
-        nulls = np.zeros(len(texts), bool)
-        if self._empty_is_null(column, null_values):
-            nulls |= arrays.lengths(texts) == 0
-        words = [word for word in null_values if word]
-        if words:
-            nulls |= arrays.is_in(texts, *words)
-        return nulls
-
-    def _empty_is_null(self, column: ColumnSpec, null_values: Sequence[str]) -> bool:
-        if column.type.kind != "text" or column.type.labels is not None:
-            return True
-        if column.name in self._key:  # an empty text may be a part of a key, but not all of it
-            return len(self._key) == 1
-        return "" in null_values
-
-    def _convert(self, column: ColumnSpec, texts: pa.Array, records: Records) -> Converted:
-        """Convert one column of a batch, with the checks that apply to every type."""
-        nulls = self._nulls(column, texts)
-        faults = []
-        if records.has_nul:
-            reason = "holds a NUL character, which PostgreSQL cannot store; see format.strip_nul"
-            faults.append(Fault(to_numpy(pc.match_substring(texts, "\0")), reason))
-        if column.type.kind in ("text", "other"):  # other values reach the database as numbers
-            faults += self._encoding_faults(texts, nulls)
-        converted = self._convert_present(column, texts, records.lines, ~nulls)
-        faults += converted.faults
-
-        if column.name in self._constants:
-            constants = arrays.repeated(self._constants[column.name], len(texts))
-            if not nulls.all():
-                differs = to_numpy(pc.not_equal(as_text(converted.values), as_text(constants)))
-                faults.append(Fault(differs & ~nulls, f"is not this file's day, {column.constant}"))
-            return Converted(constants, faults)
-        if column.name in self._key:
-            faults.append(Fault(nulls, "is empty or stands for null, but it is part of the key"))
-        elif column.not_null:
-            faults.append(Fault(nulls, "is empty or stands for null (null_values), but the column is NOT NULL"))
-        return Converted(converted.values, faults)
-
-    def _encoding_faults(self, texts: pa.Array, nulls: Mask) -> list[Fault]:
-        storable = escaped(texts, self._database_encoding)
-        if storable is texts:
-            return []
-        reason = f"holds a character that the database cannot store, as its encoding is {self._database_encoding}"
-        return [Fault(to_numpy(pc.not_equal(storable, texts)) & ~nulls, reason)]
-
-    def _convert_present(self, column: ColumnSpec, texts: pa.Array, lines: Ints, present: Mask) -> Converted:
-        """Convert the texts that are not null, and put the results back among the nulls."""
-        if not present.any():
-            return Converted(pa.nulls(len(texts), self._converters[column.name].arrow_type))
-        if present.all():
-            return self._convert_and_sum(column, texts, lines)
-        converted = self._convert_and_sum(column, texts.filter(to_arrow(present)), lines[present])
-        faults = []
-        for among_present, reason in converted.faults:
-            among_all = np.zeros(len(present), bool)
-            among_all[present] = among_present
-            faults.append(Fault(among_all, reason))
-        return Converted(arrays.spread(converted.values, present), faults)
-
-    def _convert_and_sum(self, column: ColumnSpec, texts: pa.Array, lines: Ints) -> Converted:
-        converted = self._converters[column.name].convert(texts, lines)
-        if self._totals and converted.amounts is not None and column.name not in self._key:
-            self._totals.add_amounts(column.name, converted.amounts, last_line=int(lines[-1]))
-        if self.footer:
-            self.footer.add(column.name, converted)
-        return converted
-
-    def _scan_file(self) -> None:
-        """Show the whole file to the converters that do not know yet how their column reads. One pass serves all."""
-        if self._scanned:
-            return
-        self._scanned = True
-        with closing(self._whole_file()) as whole_file:
-            for records in whole_file:
-                self._observe(by_shape(records, self._header.names).rows)
-
-    def _observe(self, records: Records) -> None:
-        for converter in self._converters.values():
-            if not converter.undecided():
-                continue
-            texts = self._texts(converter.column, records)
-            present = ~self._nulls(converter.column, texts)
-            if present.any():
-                converter.observe(texts.filter(to_arrow(present)), records.lines[present])
-
-
-def _first_fault_of_each_cell(faults: list[Fault]) -> list[Fault]:
-    """Leave each bad value under only the first of its reasons, and drop the reasons that have no value."""
-    kept: list[Fault] = []
-    for rows, reason in faults:
-        for earlier in kept:
-            rows = rows & ~earlier.rows
-        if rows.any():
-            kept.append(Fault(rows, reason))
-    return kept
-
-
-def _faults_among(records: Records, faults: pa.Table) -> pa.Table:
-    """Return those of the faults, which are sorted by line, that fall on these records."""
-    lines = to_numpy(faults["line"].chunk(0))
-    start, end = np.searchsorted(lines, [records.lines[0], records.lines[-1] + 1])
-    return faults.slice(start, end - start)
+def _add_faults_of_the_row(derived: BatchResults, faults: CellFaults) -> None:
+    """Add the failures of `where`, and make sure that a row without results does not pass for a good one."""
+    if None in derived.results:
+        faults.add_errors(None, "target.where cannot be worked out for the row", derived.results[None].errors)
+    faults.add_rows(derived.unread & ~faults.bad, "the row has a bad value in a column that an expression uses")

@@ -25,6 +25,7 @@ class ColumnType:
     labels: tuple[str, ...] | None = None
     element: "ColumnType | None" = None
     """Of an array or a range."""
+    is_composite: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,13 @@ class ColumnSpec:
     """The value of every row, in place of a field of the file."""
     may_repeat_constant: bool = False
     """The file may have the column too, and must then agree."""
+    is_secret: bool = False
+    """Its values may reach no message and no ledger."""
 
     @property
     def headers(self) -> tuple[str, ...]:
-        """The names that it may have in a file."""
-        return self.options.from_ or (self.name,)
+        """The names that it may have in a file. One that is found by its position has none."""
+        return () if self.options.position else self.options.from_ or (self.name,)
 
     @cached_property
     def comparable_headers(self) -> frozenset[str]:
@@ -51,7 +54,7 @@ class ColumnSpec:
 
     @property
     def from_file(self) -> bool:
-        return self.constant is None or self.may_repeat_constant
+        return not self.options.sql and (self.constant is None or self.may_repeat_constant)
 
 
 def comparable(name: str) -> str:

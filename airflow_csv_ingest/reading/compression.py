@@ -1,6 +1,7 @@
 """Decompressing a file whole. Every byte of it must belong to a stream or be padding."""
 
 import bz2
+import fnmatch
 import gzip
 import lzma
 import os
@@ -29,17 +30,20 @@ _ZIP_END_BYTES = 22
 _ZIP_MAX_COMMENT_BYTES = 1 << 16
 
 
-def decompressed(file: BinaryIO, name: str) -> Blocks:
-    """Yield the file's bytes in blocks, decompressed as the suffix of `name` says. Without a name, as they are."""
+def decompressed(file: BinaryIO, name: str, member: str | None = None) -> Blocks:
+    """Yield the file's bytes in blocks, decompressed as the suffix of `name` says. Without a name, as they are.
+
+    `member` is a glob for the file to take from a zip.
+    """
     suffix = name.rpartition(".")[2].lower()
-    if suffix not in _FORMATS:
+    if suffix not in (*_FORMATS, "zip"):
         if name and file.read(4).startswith(_BINARY_STARTS):
             raise ValidationError("is a workbook or a compressed file. Save it as CSV, or end its name in .zip or .gz")
         file.seek(0)
         yield from _blocks(file)
         return
     try:
-        yield from _FORMATS[suffix](file)
+        yield from _zip(file, member) if suffix == "zip" else _FORMATS[suffix](file)
     except _DAMAGE as error:
         if getattr(error, "errno", None):  # the disk failed, not the file
             raise
@@ -113,22 +117,34 @@ def _after_padding(file: BinaryIO, data: bytes, padding_unit: int) -> bytes:
     return rest
 
 
-def _zip(file: BinaryIO) -> Blocks:
+def _zip(file: BinaryIO, glob: str | None) -> Blocks:
     with zipfile.ZipFile(file) as archive:
-        member = _only_csv(archive)
+        member = _member(archive, glob)
         _require_readable(member)
         _require_one_archive(file, archive)
         with archive.open(member) as stream:
             yield from _blocks(stream)
 
 
-def _only_csv(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
-    if len(names) > 1:
-        names = [name for name in names if name.lower().endswith(".csv")]
-    if len(names) != 1:
-        raise ValidationError(f"must hold one CSV file, but holds {', '.join(archive.namelist()[:10]) or 'nothing'}")
-    return archive.getinfo(names[0])
+def tables_in(archive: zipfile.ZipFile, glob: str | None = None) -> list[zipfile.ZipInfo]:
+    """List the members whose name or path fits a glob, in any case. Without one, the CSV files or the only file."""
+    files = [info for info in archive.infolist() if not info.is_dir() and not info.filename.startswith("__MACOSX/")]
+    if glob is None and len(files) == 1:
+        return files
+    pattern = (glob or "*.csv").lower()
+    paths = [info.filename.lower().replace("\\", "/") for info in files]
+    names = paths if "/" in pattern else [path.rpartition("/")[2] for path in paths]
+    return [info for info, name in zip(files, names, strict=True) if fnmatch.fnmatchcase(name, pattern)]
+
+
+def _member(archive: zipfile.ZipFile, glob: str | None) -> zipfile.ZipInfo:
+    found = tables_in(archive, glob)
+    if len(found) == 1:
+        return found[0]
+    names = ", ".join(info.filename for info in (found or archive.infolist())[:10]) or "nothing"
+    if glob is None:
+        raise ValidationError(f"must hold one CSV file, but holds {names}. Name the one to load in source.member")
+    raise ValidationError(f"must hold one file that fits {glob} (source.member), but holds {names}")
 
 
 def _require_readable(member: zipfile.ZipInfo) -> None:
@@ -153,4 +169,4 @@ def _require_one_archive(file: BinaryIO, archive: zipfile.ZipFile) -> None:
         raise zipfile.BadZipFile("other data follows the archive")
 
 
-_FORMATS: dict[str, Callable[[BinaryIO], Blocks]] = {"gz": _gzip, "bz2": _bzip2, "xz": _xz, "zst": _zstd, "zip": _zip}
+_FORMATS: dict[str, Callable[[BinaryIO], Blocks]] = {"gz": _gzip, "bz2": _bzip2, "xz": _xz, "zst": _zstd}

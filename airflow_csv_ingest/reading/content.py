@@ -1,4 +1,4 @@
-"""The bytes of a file: decompressed, measured, hashed and decoded."""
+"""The bytes of a file: decrypted, decompressed, measured, hashed and decoded."""
 
 import codecs
 import hashlib
@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from typing import BinaryIO, Self
 
 from airflow_csv_ingest.errors import EncodingError, TemporaryError, ValidationError
-from airflow_csv_ingest.feed import Source
+from airflow_csv_ingest.feed import Feed, Source
+from airflow_csv_ingest.feed.pattern import without_encryption
 from airflow_csv_ingest.reading.compression import Blocks, decompressed
 from airflow_csv_ingest.reading.lines import EDGE_BYTES, count_lines, ends_with_line_end
+from airflow_csv_ingest.reading.pgp import HEAD_BYTES, Decryption, is_pgp
 
 MAX_RECORD_BYTES = 16 << 20
 RECORD_TOO_LONG = "a record is longer than the limit of 16 MiB"
@@ -34,15 +36,20 @@ class Content:
 
     open: Callable[[], BinaryIO]
     name: str
-    max_size: int
-    max_compression_ratio: int | None
+    source: Source
+    decryption: Decryption | None = None
 
     @classmethod
-    def of(cls, open: Callable[[], BinaryIO], name: str, source: Source) -> Self:
-        return cls(open, name, source.max_size, source.max_compression_ratio)
+    def of(cls, open: Callable[[], BinaryIO], name: str, feed: Feed) -> Self:
+        """Describe a file as the feed reads it. The caller closes it."""
+        return cls(open, name, feed.source, Decryption(open, feed.pgp_keys) if feed.source.pgp else None)
+
+    def close(self) -> None:
+        if self.decryption:
+            self.decryption.close()
 
     def as_sent(self) -> Self:
-        """Return the same file, to be read without decompressing it."""
+        """Return the same file, to be read without decrypting or decompressing it."""
         return replace(self, name="")
 
     def checksums(self, md5: bool = False, encoding: str = "utf-8") -> Checksums:
@@ -94,11 +101,10 @@ class Content:
         """Yield the decompressed bytes. With `sha256`, reaching the end proves that they are those that were hashed."""
         size = 0
         digest = hashlib.sha256()
-        with self.open() as file:
+        with self.open_decrypted() as file:
             compressed_size = file.seek(0, os.SEEK_END)
             file.seek(0)
-            self._check_size(compressed_size, compressed_size)
-            with closing(decompressed(file, self.name)) as blocks:
+            with closing(decompressed(file, without_encryption(self.name), self.source.member)) as blocks:
                 for block in blocks:
                     size += len(block)
                     compressed_so_far = compressed_size if file.closed else file.tell()
@@ -109,11 +115,35 @@ class Content:
         if sha256 and digest.hexdigest() != sha256:
             raise TemporaryError("changed while it was being loaded")
 
+    def open_decrypted(self) -> BinaryIO:
+        """Open the file, or its plain text if it is encrypted or must be signed."""
+        with self.open() as file:
+            head = file.read(HEAD_BYTES)
+            size = file.seek(0, os.SEEK_END)
+        self._check_size(size, size)
+        if not self.name:
+            return self.open()
+        if self.decryption:
+            is_encrypted = is_pgp(head) or without_encryption(self.name) != self.name
+            return self.decryption.open(is_encrypted, largest=self._largest_size(size))
+        if is_pgp(head) or self.name.lower().endswith((".pgp", ".gpg")):
+            raise ValidationError(
+                "is encrypted or signed with PGP. Give the feed its keys in source.pgp. "
+                "If it is only a signature or a key, list it in source.exclude"
+            )
+        return self.open()
+
+    def _largest_size(self, compressed_size: int) -> int:
+        ratio = self.source.max_compression_ratio
+        if ratio is None:
+            return self.source.max_size
+        return min(self.source.max_size, max(RATIO_COUNTS_FROM, compressed_size * ratio))
+
     def _check_size(self, size: int, compressed_size: int) -> None:
-        if size > self.max_size:
-            raise ValidationError(f"is larger than the limit of {self.max_size:,} bytes (source.max_size)")
-        ratio = self.max_compression_ratio
-        if ratio is not None and size > max(RATIO_COUNTS_FROM, compressed_size * ratio):
+        if size > self.source.max_size:
+            raise ValidationError(f"is larger than the limit of {self.source.max_size:,} bytes (source.max_size)")
+        ratio = self.source.max_compression_ratio
+        if size > self._largest_size(compressed_size):
             raise ValidationError(
                 f"decompresses to over {ratio:,} times its size, the limit that stops compression bombs. "
                 "If that is expected, raise source.max_compression_ratio"

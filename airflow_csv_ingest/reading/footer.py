@@ -24,7 +24,8 @@ _COMMENT_STARTS = ("#", "--", "//", "*")
 class Footer:
     """Takes the closing lines off one pass over a file, and compares what they state with the rows."""
 
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, skip: str | None) -> None:
+        self._skip = skip
         self._pattern = re.compile(pattern)
         self._stated: dict[str, str] = {}
         self._line = 0
@@ -42,6 +43,9 @@ class Footer:
                 end = start
                 continue
             found = self._pattern.search(text)
+            if not found and self._skip and re.search(self._skip, text):
+                end = start
+                continue
             if not found:
                 break
             figures = {group: value for group, value in found.groupdict().items() if value is not None}
@@ -65,11 +69,15 @@ class Footer:
             raise ValidationError(cause, line=self._line)
         return tail[:end]
 
+    def sums(self, column: str) -> bool:
+        """Tell whether the footer states the sum of a column."""
+        return comparable(column) in self._sums
+
     def add(self, column: str, converted: Converted) -> None:
         """Add a batch's values to the column's exact sum, if the footer states one."""
-        if comparable(column) in self._sums and converted.amounts is not None:
+        if self.sums(column) and converted.amounts is not None:
             with decimal.localcontext(prec=decimal.MAX_PREC):
-                self._sums[comparable(column)] += sum(map(Decimal, as_text(converted.values).to_pylist()))
+                self._sums[comparable(column)] += sum(map(Decimal, as_text(converted.values.drop_null()).to_pylist()))
 
     def verify(self, rows: int, converters: Mapping[str, Converter], unreadable: set[str]) -> list[str]:
         """Refuse the file if a control figure is wrong. Return an alarm for each sum that cannot be checked."""
@@ -91,11 +99,12 @@ class Footer:
             stated = self._stated[group].strip()
             stated_sum = self._read_number(stated, converter)
             actual_sum = self._sums[_summed_column(group)]
-            claim = f"the footer says that {name} sums to {stated}"
+            claim = f"the footer says that {name} sums to {'a number' if converter.column.is_secret else stated}"
             if name in unreadable:
                 alarms.append(f"{claim}, which cannot be checked, because a bad row's {name} could not be read")
             elif stated_sum != actual_sum:
-                raise ValidationError(f"{claim}, but it sums to {actual_sum:f}", line=self._line)
+                actual = "does not" if converter.column.is_secret else f"sums to {actual_sum:f}"
+                raise ValidationError(f"{claim}, but it {actual}", line=self._line)
         return alarms
 
     def _verify_row_count(self, rows: int) -> None:

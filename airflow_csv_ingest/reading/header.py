@@ -1,8 +1,9 @@
 """Finding the header, and with it the delimiter and the place of each column."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from airflow_csv_ingest.errors import EncodingError, ValidationError
@@ -16,6 +17,9 @@ from airflow_csv_ingest.reading.records import Dialect
 from airflow_csv_ingest.reading.types.conversion import Context
 from airflow_csv_ingest.reading.types.converters import converter_for
 
+_RULE = re.compile(r"[-=][-=+| ]*")
+_AROUND_A_RULE = ' \t"'
+
 
 @dataclass(frozen=True)
 class Header:
@@ -28,7 +32,7 @@ class Header:
     data_offset: int
     """Where that line starts in the UTF-8 text."""
     line: int = 1
-    note: str | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def extras(self) -> dict[int, str]:
@@ -53,27 +57,49 @@ def find_header(top: bytes, format: Format, columns: Sequence[ColumnSpec]) -> He
     if b"\0" in top[:4]:
         raise EncodingError("this is not text, or it is UTF-16", advice=", such as utf-16-le", line=1)
     if not format.header:
-        return _by_position(top, format, [column for column in columns if column.constant is None])
+        return _by_position(top, format, [column for column in columns if column.from_file and column.constant is None])
 
     columns = [column for column in columns if column.from_file]
     row, above = _search(top, format, columns)
+    positions = _positions(row, columns)
+    unnamed = [""] * (max(positions.values(), default=0) + 1 - len(row.names))
+    notes = [f"skipped all above the header on line {row.line}"] if above and not format.title else []
+    data_line = row.next_line
+    if _is_underlined(row, top):
+        notes.append(f"skipped the dashes on line {data_line}")
+        data_line += 1
     header = Header(
         dialect=row.dialect,
-        names=row.names,
-        positions=_positions(row, columns),
-        data_line=row.next_line,
-        data_offset=_offset_of_line(top, row.next_line),
+        names=row.names + unnamed,
+        positions=positions,
+        data_line=data_line,
+        data_offset=_offset_of_line(top, data_line),
         line=row.line,
+        notes=tuple(notes),
     )
-    if format.title or not above:
-        return header
-    if above[-1].next_line == row.line and _could_be_a_row(above[-1], header, columns, format):
+    just_above = above[-1] if above and above[-1].next_line == row.line and not format.title else None
+    if just_above and not _is_skipped(just_above, format) and _could_be_a_row(just_above, header, columns, format):
         raise ValidationError(
             f"the header is on line {row.line}, but this line above it could be a row. Was the header sorted in "
             "with the rows, or were two files joined? If all above it is a title, set format.title: true",
-            line=above[-1].line,
+            line=just_above.line,
         )
-    return replace(header, note=f"skipped all above the header on line {row.line}")
+    return header
+
+
+def _is_skipped(row: Candidate, format: Format) -> bool:
+    return bool(format.skip and re.search(format.skip, row.text))
+
+
+def _is_underlined(header: Candidate, top: bytes) -> bool:
+    """Tell whether the next line is a rule, as `sqlcmd` prints. Dashes that stand for no value are shorter."""
+    line = b"".join(top.splitlines()[header.next_line - 1 : header.next_line]).decode(errors="replace")
+    parts = [part.strip(_AROUND_A_RULE) for part in line.split(header.dialect.delimiter)]
+    rules = [part for part in parts if part]
+    if not rules or not all(_RULE.fullmatch(rule) for rule in rules):
+        return False
+    lengths = list(map(len, rules))
+    return max(lengths) > 2 or (len(rules) > 1 and lengths == list(map(len, header.names)))
 
 
 def _search(top: bytes, format: Format, columns: Sequence[ColumnSpec]) -> tuple[Candidate, list[Candidate]]:
@@ -98,9 +124,14 @@ def _search(top: bytes, format: Format, columns: Sequence[ColumnSpec]) -> tuple[
 
 def _score(row: Candidate, columns: Sequence[ColumnSpec]) -> _Score:
     names = {comparable(name) for name in row.fields[: 2 * MAX_COLUMNS]}
-    missing = [column for column in columns if column.comparable_headers.isdisjoint(names)]
-    found = len(columns) - len(missing)
-    has_all_expected = found > 0 and not any(column.expected for column in missing)
+    named = [column for column in columns if column.headers]
+    missing = [column for column in named if column.comparable_headers.isdisjoint(names)]
+    found = len(named) - len(missing)
+    if named:
+        has_all_expected = found > 0 and not any(column.expected for column in missing)
+    else:  # all go by position, so only its width tells the header from a title
+        width = max((column.options.position or 0 for column in columns if column.expected), default=1)
+        has_all_expected = len(row.fields) >= width and row.filled_count >= min(width, 2)
     return _Score(has_all_expected, found, height=-row.line, width=len(row.names))
 
 
@@ -146,40 +177,62 @@ def _positions(row: Candidate, columns: Sequence[ColumnSpec]) -> dict[str, int]:
     for position, name in enumerate(names):
         positions_by_name[comparable(name)].append(position)
     exact_names = {header for column in columns for header in column.headers}
-    positions = {}
+    positions = {
+        column.name: column.options.position - 1
+        for column in columns
+        if column.options.position and (column.expected or column.options.position <= len(row.fields))
+    }
+    given_positions = set(positions.values())
     for column in columns:
+        if column.options.position:
+            continue
         similar = sorted(position for name in column.comparable_headers for position in positions_by_name[name])
         of_other_columns = exact_names.intersection(names[position] for position in similar) - set(column.headers)
-        found = [position for position in similar if names[position] not in of_other_columns]
+        own = [position for position in similar if names[position] not in of_other_columns]
+        found = [position for position in own if position not in given_positions]
         if len(found) > 1:
             repeats = " and ".join(f"{names[position]!r} (field {position + 1})" for position in found[:5])
-            raise ValidationError(f"the header gives the column {column.name} twice: {repeats}", line=row.line)
+            cause = f"the header gives the column {column.name} twice: {repeats}"
+            raise ValidationError(f"{cause}. To choose one, give the column a `position`", line=row.line)
         if found:
             positions[column.name] = found[0]
+        elif own:
+            cause = f"the column {column.name} is field {own[0] + 1}, which is the `position` of another"
+            raise ValidationError(f"{cause}. Have the fields moved?", line=row.line)
         elif column.expected:
             raise ValidationError(f"the header lacks the column {column.name}", line=row.line)
     return positions
 
 
 def _by_position(top: bytes, format: Format, columns: Sequence[ColumnSpec]) -> Header:
-    """Make the header of a file that has none: its fields are the columns, in their order."""
-    rows = list(candidates(top, format))
+    """Make the header of a file that has none. A column without a `position` is the field after the one before."""
+    rows = [row for row in candidates(top, format) if not _is_skipped(row, format)]
     if not rows:
         raise ValidationError("the file is empty, or its first field is too long to find the delimiter", line=1)
+    positions = {}
+    position = -1
+    for column in columns:
+        position = (column.options.position or position + 2) - 1
+        positions[column.name] = position
+    needed = max(positions.values(), default=-1) + 1
 
     def rank(row: Candidate) -> tuple[bool, int]:
-        fits_the_columns = len(row.names) <= len(columns) <= len(row.fields)
+        fits_the_columns = len(row.names) <= needed <= len(row.fields)
         return fits_the_columns, len(row.fields)
 
     first = max((row for row in rows if row.line == rows[0].line), key=rank)
     present = list(columns)
-    while len(present) > len(first.fields) and not present[-1].expected:
-        present.pop()
+    while present and positions[present[-1].name] >= len(first.fields) and not (present[-1].expected or format.ragged):
+        del positions[present.pop().name]
+    width = max(positions.values(), default=-1) + 1
+    if any(column.options.position for column in columns):  # the feed picks some of the fields
+        width = max(width, len(first.fields))
+    names = {positions[column.name]: (*column.headers, column.name)[0] for column in present}
     data_line = 2 if top[:4].lower() == b"sep=" else 1
     return Header(
         dialect=first.dialect,
-        names=[column.headers[0] for column in present],
-        positions={column.name: position for position, column in enumerate(present)},
+        names=[names.get(position, "") for position in range(width)],
+        positions=positions,
         data_line=data_line,
         data_offset=_offset_of_line(top, data_line),
     )

@@ -3,17 +3,18 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.reading.arrays import SPACES
-from airflow_csv_ingest.reading.records import Dialect
+from airflow_csv_ingest.reading.records import AS_A_FORMULA, Dialect
 
 DELIMITERS = ",;\t|"
 TOP_LINES = 100
+_ANY_DELIMITER = "\uffff"  # no character of any text. Python's reader takes only a delimiter of one
 _NUMBER_OR_TIME = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 _LETTER = re.compile(r"[^\W\d]")
 
@@ -26,6 +27,8 @@ class Candidate:
     fields: list[str]
     line: int
     next_line: int
+    text: str
+    """Its first line, as the file has it."""
 
     @property
     def names(self) -> list[str]:
@@ -56,30 +59,37 @@ def candidates(top: bytes, format: Format) -> Iterator[Candidate]:
     for index, line in enumerate(lines[:TOP_LINES]):
         if line.lower().lstrip('"').startswith("sep="):  # a hint for Excel
             continue
-        for delimiter in format.delimiter or DELIMITERS:
-            reader = csv.reader(
-                islice(lines, index, None),
-                delimiter=delimiter,
-                quotechar=format.quote,
-                quoting=csv.QUOTE_MINIMAL if format.quote else csv.QUOTE_NONE,
-                escapechar=format.escape if format.escape != format.quote else None,
-                skipinitialspace=delimiter != " ",
-            )
-            try:
-                fields = [text.strip(SPACES) for text in next(reader, [])]
-            except csv.Error:
-                continue
+        for delimiter in [format.delimiter] if format.delimiter else DELIMITERS:
+            dialect = Dialect(delimiter, format.quote, format.escape)
+            fields, line_count = _first_record(islice(lines, index, None), dialect)
             if any(fields):
-                dialect = Dialect(delimiter, format.quote, format.escape)
-                yield Candidate(dialect, fields, line=index + 1, next_line=index + 1 + reader.line_num)
+                yield Candidate(dialect, fields, index + 1, index + 1 + line_count, line.rstrip("\r\n"))
 
 
-def likeliest_candidate(top: bytes) -> Candidate:
+def _first_record(lines: Iterable[str], dialect: Dialect) -> tuple[list[str], int]:
+    """Return the trimmed fields of the first record, or none if it is no CSV, and how many lines it has."""
+    reader = csv.reader(
+        (line.replace(dialect.delimiter, _ANY_DELIMITER) for line in lines),
+        delimiter=_ANY_DELIMITER,
+        quotechar=dialect.quote,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
+        escapechar=dialect.escape if dialect.escape != dialect.quote else None,
+        skipinitialspace=True,
+    )
+    try:
+        fields = next(reader, [])
+    except csv.Error:
+        return [], 0
+    texts = [text.replace(_ANY_DELIMITER, dialect.delimiter).strip(SPACES) for text in fields]
+    return [re.sub(AS_A_FORMULA, r"\1", text) for text in texts], reader.line_num
+
+
+def likeliest_candidate(top: bytes, format: Format) -> Candidate:
     """Guess the first line of the table from the shape of the lines alone, for a file that has no feed yet.
 
     It is the first well-filled line of the width that most lines have, under the delimiter that splits them best.
     """
-    rows = list(candidates(top, Format()))
+    rows = list(candidates(top, format))
     if not rows:
         raise ValidationError("the file is empty", line=1)
     lines_with_text = {row.line for row in rows}
@@ -87,7 +97,8 @@ def likeliest_candidate(top: bytes) -> Candidate:
     if 3 * len(table) < len(lines_with_text):  # few lines split alike, so the file has one column
         return rows[0]
 
-    usual_width, _ = Counter(len(row.names) for row in table).most_common(1)[0]
+    widths = Counter(len(row.names) for row in table if len(row.names) > 1)  # a padded title has one field
+    usual_width = max(widths, key=widths.__getitem__, default=1)
     same_dialect = [row for row in rows if row.dialect == table[0].dialect]
     well_filled = [row for row in same_dialect if _is_well_filled(row, usual_width)] or same_dialect
     if holds_data(well_filled[0].fields):  # it may be a title such as `Account,123`, with a blank line below
@@ -104,10 +115,13 @@ def _largest_group_of_one_shape(rows: list[Candidate]) -> list[Candidate]:
         if len(row.fields) > 1:
             groups.setdefault((row.dialect, len(row.fields)), []).append(row)
 
-    def rank(group: list[Candidate]) -> tuple[int, bool, bool, int]:
+    most_lines = max(map(len, groups.values()), default=0)
+
+    def rank(group: list[Candidate]) -> tuple[bool, bool, int, bool, int]:
         first = group[0]
         rare_in_text = first.dialect.delimiter != ","
-        return len(group), not holds_data(first.fields), rare_in_text, len(first.fields)
+        has_about_the_most = 4 * len(group) >= 3 * most_lines  # decimal commas may split more lines than `;` does
+        return has_about_the_most, not holds_data(first.fields), len(group), rare_in_text, len(first.fields)
 
     return max(groups.values(), key=rank, default=[])
 

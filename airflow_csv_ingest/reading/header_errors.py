@@ -14,14 +14,17 @@ MAX_MISSING_SHOWN = 20
 def header_not_found(closest: Candidate | None, columns: Sequence[ColumnSpec]) -> ValidationError:
     """Say which columns are missing from the line that came closest, and what to do."""
     names = closest.names if closest else []
-    if _may_hold_other_data(names, columns):
-        wanted = ", ".join(" or ".join(column.headers) for column in columns)
+    named = [column for column in columns if column.headers]
+    if not named:
+        cause = f"none of the top {TOP_LINES} lines has as many fields as each `position` needs"
+    elif _may_hold_other_data(names, columns):
+        wanted = ", ".join(" or ".join(column.headers) for column in named)
         cause = (
             f"the header lacks {wanted:.600}: none of the top {TOP_LINES} lines has any of these names. "
             "Give renamed columns `from` under `columns`; for a file without a header set format.header: false"
         )
     else:
-        missing = ", ".join(_describe_missing(names, columns))
+        missing = ", ".join(_describe_missing(names, named))
         found = ", ".join(map(repr, names))
         cause = (
             f"the header lacks {missing}. The closest line to a header has {found:.600}. "
@@ -51,7 +54,7 @@ def _describe_missing(names: list[str], columns: Sequence[ColumnSpec]) -> list[s
 
 def _may_hold_other_data(fields: list[str], columns: Sequence[ColumnSpec]) -> bool:
     """Tell whether a line could be a row with fields that the feed does not load. No message may quote those."""
-    if 1 < len(fields) <= len(columns):
+    if 1 < len(fields) <= len(columns) and not any(column.is_secret for column in columns):
         return False
     words = [word for text in fields for word in re.split(r"[^\w .-]", text)]  # its delimiter may be unknown
     return _known_names(columns).isdisjoint(map(comparable, fields + words))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from airflow_csv_ingest.reading.arrays import Bytes, Ints, Mask, positions_of, ranks_within, runs
-from airflow_csv_ingest.reading.records import Dialect
+from airflow_csv_ingest.reading.records import LONG_DELIMITER_REST, LONG_DELIMITER_START, Dialect
 
 LF = ord("\n")
 CR = ord("\r")
@@ -18,8 +18,8 @@ def mask_escaped(data: Bytes, escape: str, dialect: Dialect) -> tuple[Bytes, Int
     _, run_lengths = runs(escapes)
     itself_escaped = ranks_within(run_lengths) % 2 == 1
     escapes = escapes[~itself_escaped & (escapes < len(data) - 1)]
-    special = f"\r\n{dialect.delimiter}{escape}{dialect.quote or ''}".encode()
-    escapes = escapes[np.isin(data[escapes + 1], list(special))]
+    special = f"\r\n{escape}{dialect.quote or ''}".encode()
+    escapes = escapes[np.isin(data[escapes + 1], [*special, dialect.delimiter_byte])]
     before_crlf = escapes[(data[escapes + 1] == CR) & (data.take(escapes + 2, mode="clip") == LF)]
     masked = data.copy()
     masked[escapes + 1] = ord("x")
@@ -34,9 +34,9 @@ class Quotes:
     odd run leaves us outside: it closes the field, or is an inch mark. So the state is a count since the last such run.
     """
 
-    def __init__(self, data: Bytes, quote: str, delimiter: str) -> None:
+    def __init__(self, data: Bytes, quote: str, delimiter: int) -> None:
         self._data = data
-        self._delimiter = ord(delimiter)
+        self._delimiter = delimiter
         self._run_starts, self._run_lengths = runs(positions_of(data == ord(quote)))
 
         is_odd = (self._run_lengths & 1).astype(bool)
@@ -92,6 +92,8 @@ class Quotes:
             positions[padded] = starts[run] + lengths[run] if forwards else starts[run] - 1
             found = self._data.take(positions, mode="clip")
         at_separator: Mask = (found == self._delimiter) | (found == LF) | (found == CR)
+        if self._delimiter == LONG_DELIMITER_START:
+            at_separator |= found == LONG_DELIMITER_REST
         return at_separator | (positions < 0) | (positions >= len(self._data))
 
     def _is_padding(self, data: Bytes) -> Mask:

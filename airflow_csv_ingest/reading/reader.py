@@ -4,22 +4,27 @@ import math
 import re
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 import pyarrow as pa
 
 from airflow_csv_ingest.feed import Format
-from airflow_csv_ingest.reading.checking import Batch, Checker
+from airflow_csv_ingest.feed.expressions import columns_used
+from airflow_csv_ingest.reading.checking import Batch, Checker, Findings
 from airflow_csv_ingest.reading.columns import ColumnSpec
 from airflow_csv_ingest.reading.compression import BLOCK_BYTES, Blocks
 from airflow_csv_ingest.reading.content import Content, as_utf8
+from airflow_csv_ingest.reading.derived import DerivedValues, Evaluate, Expression
+from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import find_header
 from airflow_csv_ingest.reading.lines import last_line_number
 from airflow_csv_ingest.reading.raw_text import Redaction
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 from airflow_csv_ingest.reading.records import Records
+from airflow_csv_ingest.reading.skipping import Skipper
 from airflow_csv_ingest.reading.splitter import Splitter
 
 BATCH_BYTES = 4 << 20
@@ -51,17 +56,26 @@ class Reader:
         self._sha256 = sha256
         self._format = format
         self.header = find_header(top_of(content, format), format, columns)
-        self.columns = [
-            column for column in columns if column.name in self.header.positions or column.constant is not None
-        ]
-        extras = self.header.extras
-        loaded = tuple(position not in extras for position in range(len(self.header.names)))
+        self.columns = [column for column in columns if self._is_supplied(column, columns)]
+        shown = {self.header.positions.get(column.name) for column in self.columns if not column.is_secret}
+        loaded = tuple(position in shown for position in range(len(self.header.names)))
         self._redaction = Redaction(self.header.dialect.delimiter, loaded, database_encoding)
-        self.notes: list[str] = []
-        self.alarms: list[str] = []
-        """Like `notes`, known once a full pass of `batches` has ended."""
+        self._derived: DerivedValues | None = None
+        self.findings = Findings()
+        """Known once a full pass of `batches` has ended."""
         self.bytes_read = 0
         self._on_bytes = on_bytes
+
+    def derive(self, expressions: Sequence[Expression], evaluate: Evaluate, key: Sequence[str]) -> None:
+        """Take a pass to have the expressions worked out for each row. If there are any, call it before `batches`."""
+        derived = DerivedValues(expressions)
+        file = self._file_columns(key, derived)
+        with read_ahead(self.records()) as ready:
+            for records in ready:
+                for part in _in_equal_parts(records):
+                    if rows := file.by_shape(part).rows:
+                        derived.add(rows, file.evaluate(rows, expressions, evaluate))
+        self._derived = derived
 
     def batches(
         self, key: Sequence[str] = (), only: Collection[str] | None = None, known_faults: pa.Table | None = None
@@ -72,35 +86,37 @@ class Reader:
         faults, by line, that the reader cannot see, such as broken constraints.
         """
         columns = [column for column in self.columns if only is None or column.name in only]
-        checker = Checker(self.header, self._format, columns, key, self.records, self._redaction.database_encoding)
-        with read_ahead(self.records(checker.footer, verified=only is None)) as ready:
+        checker = Checker(self._file_columns(key, self._derived), columns, key, self._derived, only is None)
+        skipper = Skipper(self._format.skip)
+        with read_ahead(self.records(checker.footer, skipper, verified=only is None)) as ready:
             for records in ready:
                 for part in _in_equal_parts(records):
                     yield checker.check(part, known_faults)
         if only is None:
-            self.alarms = checker.verify_end()
-            self.notes = checker.notes()
-            if self.header.note:
-                self.notes.append(self.header.note)
+            findings = checker.finish()
+            self.findings = replace(findings, notes=[*findings.notes, *self.header.notes, *skipper.notes()])
 
-    def records(self, footer: Footer | None = None, verified: bool = False) -> Generator[Records, None, None]:
-        """Yield the records between header and footer, in batches that are never empty.
+    def records(
+        self, footer: Footer | None = None, skipper: Skipper | None = None, verified: bool = False
+    ) -> Generator[Records, None, None]:
+        """Yield the records between header and footer, less the skipped ones, in batches that are never empty.
 
-        `footer` takes the figures of the closing lines. With `verified`, the bytes are hashed on the way.
+        `footer` takes the figures of the closing lines, and `skipper` counts. With `verified`, the bytes are hashed.
         """
         header = self.header
+        skipper = skipper or Skipper(self._format.skip)
         batch_bytes = min(max(BATCH_BYTES, BYTES_PER_COLUMN * len(header.names)), MAX_BATCH_BYTES)
         splitter = Splitter(header.dialect, header.data_line, batch_bytes, self._redaction)
         open_blocks = self._verified_blocks if verified else self._content.blocks
         with closing(_text(open_blocks, self._format)) as blocks:
             top = _at_least(header.data_offset, blocks)
             below_header = chain([top[header.data_offset :]], blocks)
-            yield from filter(len, splitter.feed(below_header))
+            yield from filter(len, map(skipper.remove_from, splitter.feed(below_header)))
         last_rows = _DOS_END_MARK.sub(b"", splitter.rest)
         if isinstance(self._format.footer, str):
-            footer = footer or Footer(self._format.footer)
+            footer = footer or Footer(self._format.footer, self._format.skip)
             last_rows = footer.remove_from(last_rows, splitter.line, header)
-        records = splitter.finish(last_rows)
+        records = skipper.remove_from(splitter.finish(last_rows))
         if len(records):
             yield records
 
@@ -109,6 +125,20 @@ class Reader:
         blocks = self._content.blocks if size is None else partial(self._content.first_blocks, size)
         with closing(_text(blocks, self._format)) as text:
             return last_line_number(text)
+
+    def _is_supplied(self, column: ColumnSpec, columns: Sequence[ColumnSpec]) -> bool:
+        """Tell whether the file gives a column. It gives no derived one if it lacks all of that one's fields."""
+        if not column.options.sql:
+            return column.name in self.header.positions or column.constant is not None
+        fields = {other.name: other for other in columns if other.from_file and other.constant is None}
+        used = [fields[name] for name in columns_used(column.options.sql, fields)]
+        is_missing = [other.options.optional and other.name not in self.header.positions for other in used]
+        return not (used and all(is_missing))
+
+    def _file_columns(self, key: Sequence[str], derived: DerivedValues | None) -> FileColumns:
+        expressions = derived.expressions if derived else {}
+        encoding = self._redaction.database_encoding
+        return FileColumns(self.header, self._format, self.columns, key, expressions, self.records, encoding)
 
     def _verified_blocks(self) -> Blocks:
         self.bytes_read = 0
@@ -126,7 +156,7 @@ def top_of(content: Content, format: Format) -> bytes:
 
 
 def _in_equal_parts(records: Records) -> Iterator[Records]:
-    """Split the records into parts of at most `BATCH_ROWS`. A tiny last part would hide a row of totals."""
+    """Split the records into parts of at most `BATCH_ROWS`. A tiny last part would hide which shape rows have."""
     parts = math.ceil(len(records) / BATCH_ROWS)
     for part in range(parts):
         yield records[len(records) * part // parts : len(records) * (part + 1) // parts]

@@ -11,6 +11,11 @@ from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Bytes, Ints, Mask, to_arrow
 from airflow_csv_ingest.reading.raw_text import Redaction
 
+AS_A_FORMULA = r'^="([^"]*)"$'
+"""A field such as `="00417"`, which keeps a spreadsheet from dropping the zeros."""
+# UTF-8 has neither of these bytes.
+LONG_DELIMITER_START = 0xFF
+LONG_DELIMITER_REST = 0xFE
 _IS_ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
 
 
@@ -20,6 +25,23 @@ class Dialect:
     quote: str | None = '"'
     escape: str | None = None
 
+    @property
+    def delimiter_size(self) -> int:
+        """In bytes."""
+        return len(self.delimiter.encode())
+
+    @property
+    def delimiter_byte(self) -> int:
+        """The byte with which a delimiter begins in what `marked` returns."""
+        return ord(self.delimiter) if self.delimiter_size == 1 else LONG_DELIMITER_START
+
+    def marked(self, text: bytes) -> bytes:
+        """Return a text of the same length, in which a delimiter can be found by one byte."""
+        if self.delimiter_size == 1:
+            return text
+        mark = [LONG_DELIMITER_START] + [LONG_DELIMITER_REST] * (self.delimiter_size - 1)
+        return text.replace(self.delimiter.encode(), bytes(mark))
+
 
 @dataclass(frozen=True)
 class Records:
@@ -27,6 +49,8 @@ class Records:
 
     text: bytes
     has_nul: bool
+    has_formulas: bool
+    """False if no field of the text can be `AS_A_FORMULA`."""
     redaction: Redaction
     gaps_and_fields: pa.Array
     """Field `i` of the text is item `2 * i + 1`. The items between hold delimiters, quotes and line ends."""
@@ -60,8 +84,11 @@ class Records:
         return self if keep.all() else self[keep]
 
     def column(self, position: int) -> pa.Array:
-        """Return one field of each record. Every record must have it."""
-        return self._take_fields(self.first_fields + position)
+        """Return one field of each record. It is empty in a record that is too short to have it."""
+        has_it = self.field_counts > position
+        if has_it.all():
+            return self._take_fields(self.first_fields + position)
+        return arrays.joined(arrays.spread(self[has_it].column(position), has_it), "")
 
     def fields(self) -> pa.Array:
         """Return all fields of all records, in order."""
@@ -73,7 +100,7 @@ class Records:
         return arrays.slices(self.text, self.text_starts, self.text_ends)
 
     def redacted(self) -> pa.Array:
-        """Return the raw text, with the fields that are not loaded left blank. Not for ragged records."""
+        """Return the raw text, with the fields that are not loaded left blank."""
         if not self.redaction.hides_fields:
             return self.raw()
         delimiter = self.redaction.delimiter
@@ -115,8 +142,13 @@ class Records:
 
     def _raw_fields(self, first: int, last: int) -> pa.Array:
         assert self.field_ends is not None
-        starts = self.text_starts if first == 0 else self.field_ends[self.first_fields + first - 1] + 1
-        return arrays.slices(self.text, starts, self.field_ends[self.first_fields + last])
+        ends = self.field_ends[self.first_fields + np.minimum(last, self.field_counts - 1)]
+        if first == 0:
+            return arrays.slices(self.text, self.text_starts, ends)
+        starts = self.field_ends.take(self.first_fields + first - 1, mode="clip") + len(
+            self.redaction.delimiter.encode()
+        )
+        return arrays.slices(self.text, np.minimum(starts, ends), ends)  # a short row may end before them
 
     def _take_fields(self, numbers: Ints) -> pa.Array:
         return pc.take(self.gaps_and_fields, to_arrow(2 * numbers + 1), boundscheck=False)

@@ -1,6 +1,7 @@
 """Bad rows: how they are held, and the report that lets one mail to the vendor fix them all."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import pyarrow.compute as pc
 
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
+from airflow_csv_ingest.reading.columns import ColumnSpec
 from airflow_csv_ingest.reading.raw_text import escaped
 from airflow_csv_ingest.reading.records import Records
+from airflow_csv_ingest.reading.types.conversion import Fault
 
 SHOWN_IN_FULL = 20
 _MAX_VALUE_SHOWN = 80
@@ -51,17 +54,59 @@ def fault_table(
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-def cell_faults(lines: Ints, column: str, texts: pa.Array, reason: str, faulty: Mask, already_bad: Mask) -> pa.Table:
-    """List the faults of one column and cause, among the rows at `lines`.
+class CellFaults:
+    """Collects the faults of a batch, whose rows are on these lines."""
 
-    The ledger needs one fault of each row, and the report the first few of all. The others are only counted, so
-    that memory does not grow with the number of bad cells in a row.
-    """
-    listed = faulty & ~already_bad
-    listed[np.flatnonzero(faulty)[:SHOWN_IN_FULL]] = True
-    counts = np.ones(np.count_nonzero(listed), np.int64)
-    counts[-1] += np.count_nonzero(faulty) - len(counts)
-    return fault_table(lines[listed], column, texts.filter(to_arrow(listed)), reason, counts)
+    def __init__(self, lines: Ints) -> None:
+        self._lines = lines
+        self.tables: list[pa.Table] = []
+        self.bad = np.zeros(len(lines), bool)
+
+    def add(self, column: ColumnSpec, texts: pa.Array, faults: Sequence[Fault]) -> Mask:
+        """Add each bad value of a column under the first of its reasons. Returns which rows have one."""
+        any_fault = np.zeros(len(self._lines), bool)
+        for rows, reason in faults:
+            if rows.any():
+                self._list(rows & ~any_fault, column.name, None if column.is_secret else texts, reason)
+                any_fault |= rows
+        return any_fault
+
+    def add_errors(self, column: str | None, reason: str, errors: pa.Array) -> Mask:
+        """Add the rows for which the server has given an error. Returns which they are."""
+        rows = to_numpy(errors.is_valid())
+        self._list(rows, column, None, reason, errors)
+        return rows
+
+    def add_rows(self, rows: Mask, reason: str) -> None:
+        self._list(rows, None, None, reason)
+
+    def add_known(self, faults: pa.Table) -> None:
+        """Add those of a whole file's faults, which are sorted by line, that fall on this batch."""
+        if not len(self._lines):
+            return
+        lines = to_numpy(faults["line"].chunk(0))
+        start, end = np.searchsorted(lines, [self._lines[0], self._lines[-1] + 1])
+        if end > start:
+            self.bad[np.searchsorted(self._lines, lines[start:end])] = True
+            self.tables.append(faults.slice(start, end - start))
+
+    def _list(
+        self, rows: Mask, column: str | None, texts: pa.Array | None, reason: str, details: pa.Array | None = None
+    ) -> None:
+        """List the faults of one column and cause.
+
+        The ledger needs one fault of each row, and the report the first few of all. The others are only counted, so
+        that memory does not grow with the number of bad cells in a row.
+        """
+        if not rows.any():
+            return
+        listed = rows & ~self.bad
+        listed[np.flatnonzero(rows)[:SHOWN_IN_FULL]] = True
+        counts = np.ones(np.count_nonzero(listed), np.int64)
+        counts[-1] += np.count_nonzero(rows) - len(counts)
+        texts, details = (None if part is None else part.filter(to_arrow(listed)) for part in (texts, details))
+        self.tables.append(fault_table(self._lines[listed], column, texts, reason, counts, details))
+        self.bad |= rows
 
 
 def with_raw_text(faults: pa.Table, records: Records, ragged: bool = False) -> pa.Table:

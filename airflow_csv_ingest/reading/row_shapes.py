@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.reading import arrays
-from airflow_csv_ingest.reading.arrays import Mask, to_numpy
+from airflow_csv_ingest.reading.arrays import Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.columns import comparable
 from airflow_csv_ingest.reading.records import Records
 
@@ -20,17 +21,33 @@ class RecordsByShape(NamedTuple):
     repeated_headers: Records
 
 
-def by_shape(records: Records, names: list[str]) -> RecordsByShape:
-    """Separate the rows from the other records. A row may have surplus fields if they are blank."""
+def by_shape(records: Records, names: list[str], ragged: bool) -> RecordsByShape:
+    """Separate the rows from the other records. Surplus blank fields do not count if every row has some.
+
+    With `ragged`, any row may lack its last fields, or have surplus blank ones.
+    """
     width = len(names)
-    fits = records.field_counts >= width
+    fits = records.field_counts <= width if ragged else records.field_counts == width
     long = np.flatnonzero(records.field_counts > width)
-    if long.size:
+    if long.size and (ragged or not fits.any()):
         fits[long] = records[long].filled_widths() <= width
-        fits &= ~_may_be_shifted(records, width)
+        if not ragged:
+            fits &= ~_may_be_shifted(records, width)
     fitting = records.where(fits)
     is_header = _repeats_header(fitting, names)
     return RecordsByShape(rows=fitting.where(~is_header), ragged=records[~fits], repeated_headers=fitting[is_header])
+
+
+def why_ragged(records: Records, width: int) -> pa.Array:
+    """Return the reason for each record that has a wrong number of fields."""
+    advice = arrays.texts_of(
+        "if rows leave out their empty last fields, set format.ragged. A line that is no row needs format.skip",
+        "an unquoted delimiter may have shifted its values. If rows only add empty fields, set format.ragged",
+        "an unquoted delimiter may have shifted its values. A column without a name needs a `position`",
+    )
+    kinds = (records.field_counts >= width).astype(np.int8) + (records.filled_widths() > width)
+    counts = to_arrow(records.field_counts).cast(pa.string())
+    return arrays.joined(f"the row does not have {width} fields [it has ", counts, "]; ", advice.take(to_arrow(kinds)))
 
 
 def first_reordered(headers: Records, names: list[str]) -> int | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from airflow_csv_ingest.errors import ValidationError
-from airflow_csv_ingest.reading.arrays import Bytes, Ints, Mask, from_bytes, positions_of
+from airflow_csv_ingest.reading.arrays import Ints, Mask, from_bytes, positions_of
 from airflow_csv_ingest.reading.content import MAX_RECORD_BYTES, RECORD_TOO_LONG
 from airflow_csv_ingest.reading.lines import count_lines
 from airflow_csv_ingest.reading.quoting import CR, LF, Quotes, mask_escaped
@@ -68,7 +68,7 @@ class Splitter:
         self.rest = last_rows + b"\n"
         records = self._split(len(self.rest))
         if self.rest:
-            cause = "the file ends inside a quote or an escape, so it is cut short or a quote is left open"
+            cause = "the file ends inside a quote or an escape, so it is cut short, or has a stray quote or ditto mark"
             raise ValidationError(cause, line=self.line)
         return records
 
@@ -81,7 +81,7 @@ class Splitter:
         if text[size - 1] == CR:  # its LF may follow
             size -= 1
         data = np.frombuffer(text, np.uint8, size)
-        syntax = self._find_syntax(text, data)
+        syntax = self._find_syntax(self._dialect.marked(text), size)
 
         last_fields = positions_of(syntax.ends_record)
         first_fields = np.concatenate([[0], last_fields + 1], dtype=np.int32)[:-1]
@@ -92,6 +92,8 @@ class Splitter:
         starts = bounds[1::2]  # views, so writing to them fills in `bounds`
         ends = bounds[2::2]
         starts[1:] = separators[:-1] + 1
+        if self._dialect.delimiter_size > 1:
+            starts[1:][~syntax.ends_record[: len(starts[1:])]] += self._dialect.delimiter_size - 1
         ends[:] = separators
 
         text_starts = starts[first_fields]
@@ -115,6 +117,7 @@ class Splitter:
         records = Records(
             text=text,
             has_nul=b"\0" in text,
+            has_formulas=b"=" in text,
             redaction=self._redaction,
             gaps_and_fields=from_bytes(data, bounds),
             field_ends=separators if self._redaction.hides_fields else None,
@@ -126,14 +129,15 @@ class Splitter:
         )
         return records.without_blanks()
 
-    def _find_syntax(self, text: bytes, data: Bytes) -> _Syntax:
-        """Find the separators, quotes and escapes in `data`, which is the start of `text`."""
+    def _find_syntax(self, text: bytes, size: int) -> _Syntax:
+        """Find the separators, quotes and escapes in the first `size` bytes."""
         dialect = self._dialect
-        is_separator = (data == ord(dialect.delimiter)) | (data == LF)
+        data = np.frombuffer(text, np.uint8, size)
+        is_separator = (data == dialect.delimiter_byte) | (data == LF)
         if b"\r" in text:
             is_separator |= data == CR
         separators = positions_of(is_separator)
-        ends_record = data.take(separators) != ord(dialect.delimiter)
+        ends_record = data.take(separators) != dialect.delimiter_byte
         line_ends = _without_cr_before_lf(text, separators[ends_record])
 
         masked = data
@@ -146,7 +150,7 @@ class Splitter:
 
         quotes = None
         if dialect.quote and text.find(dialect.quote.encode(), 0, len(data)) >= 0:
-            quotes = Quotes(masked, dialect.quote, dialect.delimiter)
+            quotes = Quotes(masked, dialect.quote, dialect.delimiter_byte)
             self._refuse_text_after_quotes(quotes)
             unquoted = quotes.outside(separators)
             separators = separators[unquoted]

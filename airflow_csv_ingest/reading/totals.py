@@ -1,169 +1,311 @@
-"""Recognising the lines that close a file, such as a row of totals, where no feed declares a footer.
+"""The one rule by which a row is taken for a total, and not for data.
 
-A load refuses a file that `TotalDetector` doubts. `init` drafts a footer for the lines that `closing_lines` finds.
+Anywhere in a file, it has a label such as `Total`, and either sums the rows next to it or has a gap that no other row
+has. At the end of a file, a label that says nothing else is enough, and so is the sum of enough rows.
 """
 
 import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from airflow_csv_ingest.errors import TotalRowError
 from airflow_csv_ingest.reading import arrays
+from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
+from airflow_csv_ingest.reading.doubts import Doubt
+from airflow_csv_ingest.reading.header import Header
 from airflow_csv_ingest.reading.records import Records
+from airflow_csv_ingest.reading.total_labels import is_whole_label, labelled
 
 MAX_CLOSING_ROWS = 3
-MIN_ROWS_SUMMED = 5
-MIN_ROWS_SUMMED_WITH_A_HINT = 2
-_MAX_LABEL_LENGTH = 80
+MIN_ROWS_SUMMED = 5  # by a last row without a label
+MIN_ROWS_OF_A_NAME = 10
+"""A label that so many rows have, and that most of them do not bear out, is a name such as `Total Wine`."""
+_ROWS_KEPT_OF_A_LABEL = 50
+_ROWS_KEPT = 5000
+_LONGEST_RUN = 100  # of rows that begins neither at a labelled row nor at an end of the file
+_IGNORED_FIELDS_SEARCHED = 16
 _MAX_FIELDS_SEARCHED = 2000
-_ROWS_COMPARED = 200
 _FLOAT_TOLERANCE = 1e-12
-
-# A whole field, such as `Grand total:` or `Record count 120`.
-_TOTAL_LABEL = re.compile(
-    r"(?i)\W*((grand|sub|overall|report|file)[ _-]?)?"
-    r"(totals?|sum|summe|(ins)?gesamt(summe|ergebnis|betrag)?|totale|totaal|totalt|total g[ée]n[ée]ral"
-    r"|suma|somme|trailer|合計|合计|итого|(row|record)[ _]?count|end of (file|report))"
-    r"([ _](rows|records|lines|count|amount))?[\W\d]*(rows|records|lines)?"
-)
-# The start of a field, such as `Total for October`. It is only a hint, since `Total Wine` is a name.
-_TOTAL_WORD = re.compile(r"(?i)\W*(grand |sub)?(tota?al[es]?|summe|(ins)?gesamt\w*|итого|合計|合计)\b")
 _STATISTIC = re.compile(r"(?i)\W*(average|avg|mean|count|min|max)\W*")
-# The text before a whole number, or else the text short of the first digit.
-_LABEL_AND_COUNT = re.compile(r"\D*(?P<count>\d*)(?![\d.])|\D*")
+_ADVICE = (
+    "To leave such lines out, match them with format.skip, or with format.footer if they close the file. "
+    "If it is data, use accept, or set format.footer to false"
+)
+
+Floats = NDArray[np.float64]
 
 
-@dataclass
-class _RunningSum:
-    total: float = 0.0
-    absolute_total: float = 0.0
-    count: int = 0
-    nonzero_count: int = 0
-    last: float = 0.0
-    last_line: int = 0
+class Cells(NamedTuple):
+    """One column of a batch."""
 
-    def add(self, amounts: NDArray[np.float64], last_line: int) -> None:
-        with np.errstate(all="ignore"):
-            self.total += float(amounts.sum())
-            self.absolute_total += float(np.abs(amounts).sum())
-        self.count += len(amounts)
-        self.nonzero_count += int(np.count_nonzero(amounts))
-        self.last = float(amounts[-1])
-        self.last_line = last_line
+    texts: pa.Array
+    amounts: NDArray[Any] | None
+    """Its numbers, if a total would sum them."""
+    may_be_a_label: bool
 
-    def ends_in_its_total(self, min_rows: int) -> bool:
-        """Tell whether the last value is the sum of at least `min_rows` others, of which two or more are not zero."""
-        if self.count <= min_rows or self.nonzero_count <= 2 or self.last == 0:
-            return False
-        return abs(self.total - 2 * self.last) <= self.absolute_total * _FLOAT_TOLERANCE
+
+class _Sums(NamedTuple):
+    """The sum of some rows in each field, and how many of its terms are not zero."""
+
+    totals: Floats
+    terms: Floats
+
+    def less(self, other: "_Sums") -> "_Sums":
+        return _Sums(self.totals - other.totals, self.terms - other.terms)
+
+    def equal(self, amounts: Floats, tolerance: Floats) -> Mask:
+        """Mark the fields in which two or more terms sum to the amount."""
+        is_equal: Mask = (np.abs(self.totals - amounts) <= tolerance) & (self.terms >= 2) & (amounts != 0)
+        return is_equal
+
+
+@dataclass(frozen=True)
+class _LabelledRow:
+    """Its arrays have one item for each field."""
+
+    line: int
+    label: str
+    amounts: Floats
+    gaps: Mask
+    above: _Sums
+    """Of all rows above it that have no label."""
+    sums_a_short_run: Mask
 
 
 class TotalDetector:
-    """Follows one pass over a file, and refuses it if it seems to end in a row of totals."""
+    """Follows one pass over a file. `judges_the_end` is false where a declared footer closes it."""
 
-    def __init__(self) -> None:
-        self._last_records: Records | None = None
-        self._sums: dict[str, _RunningSum] = {}
+    def __init__(self, header: Header, judges_the_end: bool) -> None:
+        width = len(header.names)
+        self._positions = header.positions
+        self._ignored = list(header.extras)[:_IGNORED_FIELDS_SEARCHED]
+        self._judges_the_end = judges_the_end
+        self._labelled: list[_LabelledRow] = []
+        self._label_counts: Counter[str] = Counter()
+        self._first_labelled_ragged_line: int | None = None
+        # Of the rows without a label.
+        self._plain = _Sums(np.zeros(width), np.zeros(width))
+        self._plain_rows = 0
+        self._plain_gaps = np.zeros(width, bool)
+        # Of all rows.
+        self._all = _Sums(np.zeros(width), np.zeros(width))
+        self._rows = 0
+        self._tolerance = np.zeros(width)
+        self._last_amounts: dict[int, float] = {}
+        self._last_row_line = 0
+        self._last_records: list[tuple[int, list[str]]] = []
 
-    def add_records(self, records: Records) -> None:
-        self._last_records = records[-MAX_CLOSING_ROWS:]
-
-    def add_amounts(self, column: str, amounts: NDArray[Any], last_line: int) -> None:
-        running = self._sums.setdefault(column, _RunningSum())
-        running.add(amounts.astype(np.float64, copy=False), last_line)
-
-    def verify(self) -> None:
-        """Look at the last row, and above it for as long as the lines are remarks rather than rows."""
-        if self._last_records is None:
+    def add(self, rows: Records, columns: Mapping[str, Cells], ragged: Records) -> None:
+        """Take in a batch: its rows with their columns, and the records that have a wrong number of fields."""
+        last_records = [*self._last_records, *_last_records(rows), *_last_records(ragged)]
+        self._last_records = sorted(last_records)[-MAX_CLOSING_ROWS:]
+        if len(ragged) and not self._first_labelled_ragged_line:
+            is_label = labelled(arrays.trimmed(ragged.fields()))
+            if is_label.any():
+                self._first_labelled_ragged_line = int(np.repeat(ragged.lines, ragged.field_counts)[is_label][0])
+        if not len(rows):
             return
-        for index, (line, fields) in enumerate(_from_the_end(self._last_records)):
-            reason = self._why_last_row_is_a_total(line, fields) if index == 0 else _why_earlier_row_is_a_total(fields)
-            if reason:
-                raise TotalRowError(
-                    f"this row looks like a total: {reason}. Set format.footer to a pattern that matches the closing "
-                    "lines, or to false if they are data",
-                    line=line,
+        cells = {self._positions[name]: column for name, column in columns.items()}
+        searched = [column.texts for column in cells.values() if column.may_be_a_label]
+        searched += [rows.column(position) for position in self._ignored]
+        has_label, labels = _labels(searched, len(rows))
+        with np.errstate(all="ignore"):
+            amounts = {
+                position: column.amounts.astype(np.float64, copy=False)
+                for position, column in cells.items()
+                if column.amounts is not None
+            }
+            for position, values in amounts.items():
+                self._tolerance[position] += np.abs(values).sum() * _FLOAT_TOLERANCE
+            if has_label.any():
+                self._keep_labelled(rows.lines, cells, amounts, has_label, labels)
+            self._add_up(cells, amounts, has_label)
+        self._last_amounts = {position: float(values[-1]) for position, values in amounts.items()}
+        self._last_row_line = int(rows.lines[-1])
+
+    def doubt(self) -> Doubt | None:
+        """Return the first row that looks like a total, once the file has ended."""
+        found = self._totals()
+        if not found:
+            return None
+        line = min(found)
+        others = f" So do {len(found) - 1:,} more, such as line {max(found)}." if len(found) > 1 else ""
+        return Doubt(line, f"this row looks like a total: {found[line]}.{others} {_ADVICE}", tuple(found))
+
+    def _totals(self) -> dict[int, str]:
+        """Return the reason for each line that looks like a total. No reason quotes the file."""
+        found = {}
+        if self._first_labelled_ragged_line:
+            found[self._first_labelled_ragged_line] = "it is labelled as one, and has not the fields of a row"
+        with np.errstate(all="ignore"):
+            found |= self._labelled_totals()
+            if self._judges_the_end:
+                found |= dict(self._closing_totals())
+        return found
+
+    def _add_up(self, cells: Mapping[int, Cells], amounts: Mapping[int, Floats], has_label: Mask) -> None:
+        plain = ~has_label if has_label.any() else slice(None)
+        self._rows += len(has_label)
+        self._plain_rows += len(has_label) - int(has_label.sum())
+        for position, values in amounts.items():
+            for sums, terms in ((self._all, values), (self._plain, values[plain])):
+                sums.totals[position] += terms.sum()
+                sums.terms[position] += np.count_nonzero(terms)
+        for position, column in cells.items():
+            if not self._plain_gaps[position]:
+                self._plain_gaps[position] = _gaps(column.texts)[plain].any()
+
+    def _keep_labelled(
+        self, lines: Ints, cells: Mapping[int, Cells], amounts: Mapping[int, Floats], has_label: Mask, labels: pa.Array
+    ) -> None:
+        """Note what the end of the file needs to judge the first few rows of each label."""
+        chosen = self._first_of_each_label(np.flatnonzero(has_label), labels)
+        if not chosen:
+            return
+        rows = np.array(list(chosen))
+        shape = (len(rows), len(self._tolerance))
+        own_amounts = np.zeros(shape)
+        gaps = np.zeros(shape, bool)
+        sums_a_short_run = np.zeros(shape, bool)
+        above = _Sums(np.zeros(shape) + self._plain.totals, np.zeros(shape) + self._plain.terms)
+        for position, column in cells.items():
+            gaps[:, position] = _gaps(column.texts)[rows]
+        for position, values in amounts.items():
+            own_amounts[:, position] = values[rows]
+            sums_a_short_run[:, position] = _sums_a_short_run(values, rows, self._tolerance[position])
+            running = _running_sums(np.where(has_label, 0, values))
+            above.totals[:, position] += running.totals[rows]
+            above.terms[:, position] += running.terms[rows]
+        for index, (row, label) in enumerate(chosen.items()):
+            sums_above = _Sums(above.totals[index], above.terms[index])
+            self._labelled.append(
+                _LabelledRow(
+                    int(lines[row]), label, own_amounts[index], gaps[index], sums_above, sums_a_short_run[index]
                 )
-            is_whole_row = len(fields) > 1 and all(fields) and not _STATISTIC.fullmatch(fields[0])
-            if is_whole_row:
+            )
+
+    def _first_of_each_label(self, rows: Ints, labels: pa.Array) -> dict[int, str]:
+        """Choose the rows that there is still room for, and return their labels."""
+        encoded = labels.dictionary_encode()
+        ids = to_numpy(encoded.indices)
+        ranks = np.empty(len(ids), np.int32)
+        ranks[np.argsort(ids, kind="stable")] = arrays.ranks_within(np.bincount(ids))
+        chosen: dict[int, str] = {}
+        for index in np.flatnonzero(ranks < _ROWS_KEPT_OF_A_LABEL).tolist():
+            if len(self._labelled) + len(chosen) >= _ROWS_KEPT:
+                break
+            label = labels[index].as_py()
+            if self._label_counts[label] < _ROWS_KEPT_OF_A_LABEL:
+                self._label_counts[label] += 1
+                chosen[int(rows[index])] = label
+        return chosen
+
+    def _labelled_totals(self) -> dict[int, str]:
+        start = _Sums(np.zeros_like(self._tolerance), np.zeros_like(self._tolerance))
+        marks = [start, *(row.above for row in self._labelled), self._plain]
+        by_label: dict[str, dict[int, str]] = defaultdict(dict)
+        for row, before, after in zip(self._labelled, marks, marks[2:], strict=False):
+            runs = [row.above, row.above.less(before), after.less(row.above), self._plain.less(row.above)]
+            summed = np.any([row.sums_a_short_run, *(run.equal(row.amounts, self._tolerance) for run in runs)], axis=0)
+            lone_gaps = row.gaps & ~self._plain_gaps
+            if summed.any():
+                reason = f"its {self._name_of(summed)} is the sum of rows next to it"
+            elif lone_gaps.any() and self._plain_rows:
+                reason = f"it lacks the {self._name_of(lone_gaps)} that all other rows have"
+            else:
+                continue
+            by_label[row.label][row.line] = f"it is labelled as one, and {reason}"
+        found: dict[int, str] = {}
+        for label, reasons in by_label.items():
+            count = self._label_counts[label]
+            is_a_name = count >= MIN_ROWS_OF_A_NAME and 2 * len(reasons) < count and not is_whole_label(label)
+            if not is_a_name:
+                found |= reasons
+        return found
+
+    def _closing_totals(self) -> Iterator[tuple[int, str]]:
+        """Look at the last record, and above it for as long as the lines are remarks rather than rows."""
+        for index, (line, fields) in enumerate(reversed(self._last_records)):
+            first = next((text for text in fields if text), "")
+            if index == 0:
+                has_whole_label = any(map(is_whole_label, fields))
+            else:
+                has_whole_label = is_whole_label(first) and bool(labelled(arrays.texts_of(first))[0])
+            if has_whole_label:
+                yield line, "it closes the file, and is labelled as one"
+            elif index == 0 and line == self._last_row_line and (name := self._summed_by_last_row(fields)):
+                yield line, f"its {name} is the sum of the rows above"
+            if len(fields) > 1 and all(fields) and not _STATISTIC.fullmatch(first):
                 return
 
-    def _why_last_row_is_a_total(self, line: int, fields: list[str]) -> str | None:
-        for text in fields:
-            if _is_total_label(text):
-                return f"it is labelled {text!r}"
-        has_hint = any(_TOTAL_WORD.match(text[:_MAX_LABEL_LENGTH]) for text in fields)
-        min_rows = MIN_ROWS_SUMMED_WITH_A_HINT if has_hint else MIN_ROWS_SUMMED
-        filled = [name for name, running in self._sums.items() if running.last_line == line]
-        summed = [name for name in filled if self._sums[name].ends_in_its_total(min_rows)]
+    def _summed_by_last_row(self, fields: list[str]) -> str | None:
+        """Name a column in which the last row is the sum of all others."""
+        amounts = np.zeros_like(self._tolerance)
+        filled = [position for position in self._last_amounts if any(fields[position : position + 1])]
+        amounts[filled] = [self._last_amounts[position] for position in filled]
+        summed = self._all.less(_Sums(amounts, np.ones_like(amounts))).equal(amounts, self._tolerance)
         # Among many number columns one may match by chance, so that needs a second sign.
-        most_are_sums = 2 * len(summed) >= len(filled)
-        has_gaps = not all(fields)
-        if summed and (has_hint or most_are_sums or has_gaps):
-            return f"its {summed[0]} is the sum of the rows above"
+        most_are_sums = 2 * summed.sum() >= len(filled)
+        if self._rows > MIN_ROWS_SUMMED and summed.any() and (most_are_sums or not all(fields)):
+            return self._name_of(summed)
         return None
 
-
-def closing_lines(records: Records, width: int) -> list[str]:
-    """Return the lines at the end of a file's last batch that seem not to be rows, from the last one upwards.
-
-    Such a line has fewer than `width` fields or is labelled as a total, and no line above it begins in the same way.
-    """
-    texts: list[str] = []
-    for _, fields in _from_the_end(records[1:][-MAX_CLOSING_ROWS:]):
-        if len(fields) >= width and not _is_total_label(_first_filled(fields)):
-            break
-        remaining = records[: len(records) - len(texts)]
-        *above, text = remaining[-_ROWS_COMPARED:].raw().to_pylist()
-        label, _ = _label_and_count(text)
-        if not label or any(other.startswith(label) for other in above):
-            break
-        texts.append(text)
-    return texts
+    def _name_of(self, fields: Mask) -> str:
+        return next(name for name, position in self._positions.items() if fields[position])
 
 
-def footer_pattern(text: str, rows: int) -> str:
-    """Return a `format.footer` that matches a closing line, and checks the count of rows if the line states it."""
-    label, count = _label_and_count(text)
-    pattern = "^" + re.escape(label).replace("\\ ", " ")
-    may_be_a_sum = "otal" in label.lower()
-    if count == rows and not may_be_a_sum:
-        pattern += r"(?P<rows>\d+)"
-    return pattern
+def _labels(columns: list[pa.Array], row_count: int) -> tuple[Mask, pa.Array]:
+    """Mark the rows that have a label, and return those labels."""
+    has_label = np.zeros(row_count, bool)
+    parts = []
+    for texts in columns:
+        is_label = labelled(texts)
+        if is_label.any():
+            has_label |= is_label
+            parts.append(arrays.spread(texts.filter(to_arrow(is_label)), is_label))
+    return has_label, arrays.joined(*parts).filter(to_arrow(has_label)) if parts else arrays.texts_of()
 
 
-def _label_and_count(text: str) -> tuple[str, int | None]:
-    """Split a line such as `TRAILER;120` into `TRAILER;` and 120."""
-    found = _LABEL_AND_COUNT.match(text)
-    assert found is not None  # every part of the pattern is optional
-    count = found["count"]
-    if not count:
-        return found[0], None
-    return found[0].removesuffix(count), int(count[:20])
+def _gaps(texts: pa.Array) -> Mask:
+    """Mark the texts that are empty, `-` or `--`."""
+    data, offsets = arrays.to_bytes(texts)
+    sizes = np.diff(offsets)
+    gaps: Mask = sizes == 0
+    if data.size and sizes.min() <= 2:
+        first = data.take(offsets[:-1], mode="clip")
+        last = data.take(offsets[1:] - 1, mode="clip")
+        gaps |= (sizes <= 2) & (first == ord("-")) & (last == ord("-"))
+    return gaps
 
 
-def _from_the_end(records: Records) -> list[tuple[int, list[str]]]:
-    """Return the line and the trimmed fields of each of a few records, the last one first."""
-    rows = []
-    for index in reversed(range(len(records))):
+def _running_sums(values: Floats) -> _Sums:
+    """Item `i` is of the values before the one at `i`."""
+    return _Sums(np.append(0, np.cumsum(values)), np.append(0, np.cumsum(values != 0, dtype=np.float64)))
+
+
+def _sums_a_short_run(values: Floats, rows: Ints, tolerance: Floats) -> Mask:
+    """Mark the rows whose value is the sum of some values just above or just below it."""
+    running = _running_sums(values)
+    lengths = np.arange(2, _LONGEST_RUN + 1)
+    rows = rows[:, np.newaxis]
+
+    def between(start: Ints, end: Ints) -> Mask:
+        sums = _Sums(*(part.take(end, mode="clip") - part.take(start, mode="clip") for part in running))
+        return sums.equal(values[rows], tolerance)
+
+    sums_above = between(rows - lengths, rows)
+    sums_below = between(rows + 1, rows + 1 + lengths)
+    is_a_sum: Mask = np.count_nonzero(sums_above | sums_below, axis=1) > 0
+    return is_a_sum
+
+
+def _last_records(records: Records) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line and the trimmed fields of each of the last few records."""
+    for index in range(len(records))[-MAX_CLOSING_ROWS:]:
         fields = records[index : index + 1].fields()[:_MAX_FIELDS_SEARCHED]
-        rows.append((int(records.lines[index]), arrays.trimmed(fields).to_pylist()))
-    return rows
-
-
-def _why_earlier_row_is_a_total(fields: list[str]) -> str | None:
-    label = _first_filled(fields)
-    if _is_total_label(label) and _TOTAL_WORD.match(label):
-        return f"it is labelled {label!r}"
-    return None
-
-
-def _is_total_label(text: str) -> bool:
-    return len(text) < _MAX_LABEL_LENGTH and bool(_TOTAL_LABEL.fullmatch(text))
-
-
-def _first_filled(fields: list[str]) -> str:
-    return next((text for text in fields if text), "")
+        yield int(records.lines[index]), arrays.trimmed(fields).to_pylist()

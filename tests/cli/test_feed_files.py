@@ -268,3 +268,23 @@ def test_watch_needs_no_callback(site, with_a_missing_callback):
     site.write("id\n2\n")
     assert csv_ingest("watch", site.feed_file, "--once", "--dsn", site.dsn).returncode == 0
     assert site.rows() == [("2",)]
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("format:\n\tdecimal: ','\n", "has a tab"),
+        ("format:\n\u00a0\u00a0decimal: ','\n", "no-break space"),
+        ("format:\n  decimal:\u00a0','\n", "no-break space"),
+        ("format: {skip: '.*'}", "only the lines to pass over"),
+        ("format: {language: german}", "code of a language"),
+        ("format: {delimiter: comma}", "not a delimiter"),
+        ("columns: {a: {sql: b, from: c}}", "cannot stand beside"),
+        ("columns: {a: {sql: b, store: false}}", "beside sql"),
+        ("columns: {a: {years_from: 1930}}", "%y"),
+    ],
+)
+def test_the_advice_fits_the_mistake(tmp_path, more, cause):
+    with pytest.raises(FeedError, match=cause) as refused:
+        feed_of(tmp_path, MINIMAL + more)
+    assert "Put quotes" not in str(refused.value)

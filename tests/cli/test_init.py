@@ -1,8 +1,9 @@
 import pytest
 
-from airflow_csv_ingest import Feed, load_file
+from airflow_csv_ingest import Feed, ValidationError, load_file
 from airflow_csv_ingest.drafting import draft_feed
 from airflow_csv_ingest.drafting.names import naming_of
+from tests.loader.test_file_shapes import zipped
 from tests.site import csv_ingest, numbered
 
 
@@ -126,6 +127,7 @@ def test_a_guess_that_could_cost_a_row_or_a_value_is_marked(site, content, doubt
         (["2026/10/01/a.csv"], ["{date:%Y/%m/%d}/a.csv"]),
         (["a-25-10-2026.csv"], ["a-{date:%d-%m-%Y}.csv"]),
         (["a-02-10-2026.csv"], ["a-{date:%d-%m-%Y}.csv", "a-{date:%m-%d-%Y}.csv"]),
+        (["x_2026-12-01_to_2026-12-07.csv"], ["x_{date}_to_*.csv"]),
         (["stock.csv"], ["stock.csv"]),
     ],
 )
@@ -143,3 +145,86 @@ def test_the_command_asks_for_an_encoding(site, content):
 def test_the_encoding_goes_into_the_draft(site):
     file = site.write("id,prénom\n1,a\n".encode("cp1252"))
     assert "encoding: cp1252" in csv_ingest("init", file, "--encoding", "cp1252").stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "todo"),
+    [
+        ("id,,n\n1,EUR,5\n2,USD,6\n", [("1", "EUR", "5"), ("2", "USD", "6")], "no name"),
+        ("id,n\n1,5,EUR\n2,6,USD\n", [("1", "5", "EUR"), ("2", "6", "USD")], "no name"),
+        ("id,n,n\n1,5,6\n", [("1", "5", "6")], "twice"),
+        (
+            "07 Nov 2026,Wages,£5.00\n08 Nov 2026,Rent,-£2.50\n",
+            [("2026-11-07", "Wages", "5.00"), ("2026-11-08", "Rent", "-2.50")],
+            "no line is the header",
+        ),
+        ("region,2025,2026\nN,5,6\nS,7,8\n", [("N", "5", "6"), ("S", "7", "8")], "is the header"),
+        ("ann,Oslo\nbob,Rome\n", [("bob", "Rome")], "is the header"),
+        ("id,fee\n1,$14.20\n", [("1", "14.20")], None),
+        ("id,fee\n1,$14.20\n2,€3\n", [("1", "$14.20"), ("2", "€3")], "kept as text"),
+        ("id,sku\n1,CUP100\n", [("1", "CUP100")], None),
+        ("id,share\n1,9.81%\n", [("1", "0.0981")], "points"),
+        ("id,day\n1,22.02.26\n", [("1", "2026-02-22")], "%y.%m.%d"),
+        ("id,born\n1,16-JUL-64\n", [("1", "1964-07-16")], "years lie"),
+        ("id,day\n1,03-Okt-2026\n2,14. Mai 2026\n", [("1", "2026-10-03"), ("2", "2026-05-14")], None),
+        ("id,at\n1,2026-07-09 01:02 PDT\n", [("1", "2026-07-09 08:02:00+00")], "zone of"),
+        ("id,created\n1,1790000000\n", [("1", "1790000000")], "seconds since 1970"),
+        ("id^v\n1^a b\n", [("1", "a b")], None),
+        ("id~|~v\n1~|~a|b\n2~|~c\n", [("1", "a|b"), ("2", "c")], None),
+        ('id,v\n1,"say \\"hi\\", then go"\n', [("1", 'say "hi", then go')], None),
+        ("id,mass,cost\n,kg,EUR\n1,2.5,3\n2,3.5,4\n", [("1", "2.5", "3"), ("2", "3.5", "4")], "not data"),
+        ("id,n,v\n1,5,a\n2,6\n3,7,c\n", [("1", "5", "a"), ("2", "6", None), ("3", "7", "c")], "shifted"),
+        ("id,n\n1,5\n2,6\nAs of today\nBy us\nSecret\nPage one\nThe end\n", [("1", "5"), ("2", "6")], "not data"),
+        (
+            "item,n\na,4\nb,6\nTotal N,10\nTotal Wine,3\nd,2\n",
+            [("Total Wine", "3"), ("a", "4"), ("b", "6"), ("d", "2")],
+            "not data",
+        ),
+        ("id,n\n--,---\n1,5\n", [("1", "5")], None),
+    ],
+)
+def test_a_draft_gives_the_right_rows_and_marks_its_guess(site, content, rows, todo):
+    drafted(site, site.write(content))
+    assert site.rows() == rows
+    todos = [line for line in site.feed_file.read_text().splitlines() if "TODO" in line]
+    assert todo is None or any(todo in line for line in todos)
+
+
+def test_prices_that_happen_to_be_whole_are_numeric(site):
+    feed = drafted(site, site.write("id,unit_price,qty\n1,5,2\n"))
+    assert [column.type for column in feed.columns.values()] == ["bigint", "numeric", "bigint"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["north_2026-10-01.csv", "south_2026-10-01.csv"],
+        ["north_2026-10-01.csv", "south_2026-10-02.csv"],
+        ["stock_2026-10-01_101.csv", "stock_2026-10-01_102.csv"],
+        ["north/stock_2026-10-01.csv", "south/stock_2026-10-01.csv"],
+    ],
+)
+def test_two_stores_do_not_overwrite_each_other(site, names):
+    feed = drafted(site, *(site.write(f"sku,n\nA,{n}\n", name=name) for n, name in enumerate(names)))
+    assert site.rows(f"select sku, n from {feed.target.table}") == [("A", "0"), ("A", "1")]
+
+
+def test_an_open_order_of_day_and_month_in_a_format_is_not_guessed(site):
+    file = site.write("id,day\n1,02/10/26\n")
+    with pytest.raises(ValidationError):
+        drafted(site, file)
+    drafted(site, file, edit=lambda text: text.replace('# format: "%m', 'format: "%m'))
+    assert site.rows() == [("1", "2026-02-10")]
+
+
+def test_a_zip_of_several_tables_gets_a_member_and_a_todo_for_the_others(site):
+    members = {"orders_20261001.csv": "id,v\n1,pear\n", "nuts.csv": "id\n1\n"}
+    feed = drafted(site, site.write(zipped(members), name="t-2026-10-01.zip"))
+    assert feed.source.member == "orders_*.csv"
+    assert "(--member): nuts.csv" in site.feed_file.read_text()
+
+
+@pytest.mark.parametrize("content", ["id,n,v\n1,5,a\n2,1,234.50,b\n3,7,c\n", 'id,v,n\n1,a,5\n2,",6\n3,",7\n'])
+def test_a_draft_says_if_it_does_not_load_its_samples(site, content):
+    text = draft_feed([site.write(content)])
+    assert "TODO: this feed does not load them yet" in text and "line 3" in text

@@ -32,7 +32,17 @@ def zipped(members):
         ("\ufeffV\tID\npear\t1\nkiwi\t2\n", {}),
         ("sep=;\nid;v\n1;pear\n2;kiwi\n", {}),
         ('Export, "draft\n\nas of today;\n "I D" | v.\n1 | pear\n2 |  "kiwi" \n', {}),
-        ('id,v,,\n,,,\n1,pear,,\n\n \t\n"",""\n2,kiwi\n,\n', {}),
+        ('id,v,,\n,,,\n1,pear,,\n\n \t\n"",""\n2,kiwi,\n,\n', {}),
+        ("id,v\n1,pear,,\n2,kiwi\n", {"ragged": True}),
+        ("id,v\n--,-\n1,pear\n2,kiwi\n", {}),
+        (" id | v\n----+------\n  1 | pear\n  2 | kiwi\n", {}),
+        ('="id",="v"\n="1",="pear"\n2,"=""kiwi"""\n', {}),
+        ('id~|~"v"\n1~|~"pear"\n"2"~|~kiwi\n', {"delimiter": "~|~"}),
+        ("id¦v\n1¦pear\n2¦kiwi\n", {"delimiter": "¦"}),
+        ("id,v\n# note\n1,pear\nid,v\n2,kiwi\n", {"skip": "^#|^id,v"}),
+        ("id,v\nH,x,y\n1,pear\n2,kiwi\nT\n", {"skip": r"^(?!\d)."}),
+        ("# a;b;c\n1,pear\n2,kiwi\n", {"skip": "^#", "header": False}),
+        ("id,v\n1,pear\n2,kiwi\nEND,2\n# bye\n", {"skip": "^#", "footer": r"^END,(?P<rows>\d+)"}),
         ("Printed,today\nid,v\n1,pear\n2,kiwi\n\x1a\r\n", {}),
         ("2026 list,\nid,v\n1,pear\n2,kiwi\n# by a, b\n# on c, d\n", {"footer": "^#"}),
         ("2026,October\nid,v\n1,pear\n2,kiwi\n", {"title": True}),
@@ -143,9 +153,73 @@ def test_surplus_empty_fields_that_every_row_has_are_dropped(site):
     assert site.load("id,amount,note\n1,1,x,\n2,7.25,,\n3,8,,,\n").inserted == 3
 
 
-def test_a_surplus_empty_field_is_dropped_where_the_last_column_is_always_filled(site):
+def test_a_surplus_empty_field_that_other_rows_lack_is_a_bad_row(site):
     site.define("id int primary key, amount numeric, note text")
-    assert site.load("id,amount,note\n1,1,x,\n2,7.25,y\n3,8,z\n").inserted == 3
+    message = site.refusal("id,amount,note\n1,1,234.50,\n2,7.25,y\n3,8,z\n")
+    assert "line 2" in message and "shifted" in message and "format.ragged" in message
+
+
+def test_a_short_row_names_ragged_and_loads_with_it(site):
+    content = "id,v,note\n1,fig,ripe\n2\n"
+    assert "format.ragged" in site.define("id int primary key, v text, note text").refusal(content)
+    site.define(format={"ragged": True}).load(content)
+    assert site.rows() == [("1", "fig", "ripe"), ("2", None, None)]
+
+
+def test_ragged_drops_no_value(site):
+    assert "line 3" in site.define(ID_AND_V, format={"ragged": True}).refusal("id,v\n1\n2,a,b\n")
+
+
+def test_the_raw_text_of_a_short_row_has_only_loaded_fields(site):
+    keys = {"format": {"ragged": True, "delimiter": "||"}, "checks": {"max_bad_rows": 2}}
+    site.define("id int primary key, v text", **keys).load("id||ssn||v\n1||s||a\nx||secret\ny||secret||b\n")
+    assert site.rows("select raw from csv_ingest.rejects") == [("x||||",), ("y||||b",)]
+
+
+def test_a_note_counts_the_skipped_records(site):
+    result = site.define(ID_AND_V, format={"skip": "^#"}).load("id,v\n1,a\n#\n#\n")
+    assert result.rows == 1 and "2 records, the first on line 3" in result.notes[0]
+
+
+def test_short_dashes_under_the_header_are_values(site):
+    site.define("name text, city text", target={"mode": "append"}).load("name,city\n-,--\n")
+    assert site.rows() == [("-", "--")]
+
+
+DITTO_MARKS = 'id,city,qty\n1,Oslo,5\n2,",6\n3,",7\n4,Rome,8\n'
+
+
+def test_ditto_marks_are_refused(site):
+    assert "line 3: a quote stands alone" in site.define("id int primary key, city text, qty int").refusal(DITTO_MARKS)
+
+
+def test_what_looks_like_ditto_marks_can_be_accepted(site):
+    assert site.define("id int primary key, city text, qty int").load(DITTO_MARKS, accept=True).rows == 3
+
+
+def test_a_value_between_two_line_ends_is_no_ditto_mark(site):
+    site.define(ID_AND_V).load('id,v\n1,"\na, b\n"\n')
+    assert site.rows() == [("1", "\na, b\n")]
+
+
+@pytest.mark.parametrize(
+    ("content", "format", "columns"),
+    [
+        ("id,x,,y\n1,a,pear,b\n2,a,kiwi,b\n", {}, {"id": "int", "v": {"position": 3}}),
+        ("id,\n1,pear\n2,kiwi\n", {}, {"id": "int", "v": {"position": 2}}),
+        ("id,v,v\n1,a,pear\n2,b,kiwi\n", {}, {"id": "int", "v": {"position": 3}}),
+        ("Fruit\nid,id\n1,pear\n2,kiwi\n", {}, {"id": {"position": 1}, "v": {"position": 2}}),
+        ("a,1,pear,b\na,2,kiwi,b\n", {"header": False}, {"id": {"position": 2}, "v": "text"}),
+    ],
+)
+def test_a_field_is_found_by_its_position(site, content, format, columns):
+    site.define(ID_AND_V, format=format, columns=columns).load(content)
+    assert site.rows() == FRUIT
+
+
+def test_a_position_that_another_column_has_moved_to_is_refused(site):
+    site.define(ID_AND_V, columns={"id": "int", "v": {"position": 2}})
+    assert "Have the fields moved" in site.refusal("new,id,\n0,1,pear\n")
 
 
 def test_a_byte_order_mark_that_contradicts_the_encoding(site):
@@ -213,6 +287,18 @@ def test_a_zip_must_hold_one_csv(site):
     assert "a.csv, b.csv" in site.define(ID_AND_V).refusal(
         zipped({"a.csv": CLEAN, "b.csv": CLEAN}), name="t-2026-10-01.csv.zip"
     )
+
+
+def test_a_member_of_a_zip_is_found_in_any_folder_and_case(site):
+    site.define(ID_AND_V, source={"member": "fruit*.csv"})
+    site.load(zipped({"out/FRUIT_1.CSV": CLEAN, "nuts.csv": "x"}), name="t-2026-10-01.csv.zip")
+    assert site.rows() == FRUIT
+
+
+@pytest.mark.parametrize("members", [["a.csv"], ["fruit1.csv", "fruit2.csv"]])
+def test_exactly_one_member_must_fit(site, members):
+    site.define(ID_AND_V, source={"member": "fruit*.csv"})
+    assert members[-1] in site.refusal(zipped(dict.fromkeys(members, CLEAN)), name="t-2026-10-01.csv.zip")
 
 
 def test_an_empty_text_is_a_valid_part_of_a_composite_key(site):

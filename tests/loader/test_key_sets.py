@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from airflow_csv_ingest.orders_loader.write import key_sets, spill
+from airflow_csv_ingest.orders_loader.write import key_sets
 from airflow_csv_ingest.orders_loader.write.key_sets import KeyPart, KeySet
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
-from airflow_csv_ingest.reading import reader
+from airflow_csv_ingest.reading import reader, spill
 from tests.site import counts
 
 KINDS = {

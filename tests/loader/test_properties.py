@@ -2,10 +2,13 @@
 
 import csv
 import io
-from datetime import UTC, datetime
+import re
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from unittest.mock import patch
+from zoneinfo import ZoneInfo
 
+from babel.dates import format_date
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -51,7 +54,7 @@ def spelled(value, decimal, grouped, dates):
 
 @given(
     table=tables(),
-    delimiter=st.sampled_from(",;\t|"),
+    delimiter=st.sampled_from([*",;\t|", "~|~", "¦"]),
     line_end=st.sampled_from(["\n", "\r\n", "\r"]),
     always_quoted=st.booleans(),
     escape=st.sampled_from([None, "\\"]),
@@ -68,6 +71,7 @@ def test_every_value_comes_back(site, table, delimiter, line_end, always_quoted,
     names = ["id", *(f"c{number}" for number in range(len(types)))]
     lines = [names, *([str(id), *(spelled(value, *spelling) for value in row)] for id, row in enumerate(rows))]
     format = {"encoding": encoding, "escape": escape, "trim": False, "footer": False}
+    format |= {"delimiter": None if delimiter in ",;\t|" else delimiter}
     format |= {"decimal": spelling[0], "date_order": DATES[spelling[2]]}
     with site.conn.transaction(force_rollback=True):
         site.sql("set local timezone = 'UTC'")
@@ -76,6 +80,67 @@ def test_every_value_comes_back(site, table, delimiter, line_end, always_quoted,
         site.load(content.encode(encoding))
         assert site.sql("select * from t order by id") == [(id, *row) for id, row in enumerate(rows)]
         assert site.load((content + line_end).encode(encoding), day=2).unchanged == len(rows)
+
+
+@st.composite
+def amounts_of_money(draw):
+    currency = draw(st.sampled_from(["$", "€", "£", "US$", "EUR", "CHF", "kr", "zł"]))
+    layout = draw(st.sampled_from(["{s}{c}{n}", "{s} {c}{n}", "{c}{s}{n}", "{c} {s}{n}", "{s}{n} {c}", "'{s}{n}{c}"]))
+    values = draw(st.lists(st.decimals(-(10**7), 10**7, places=2), min_size=1, max_size=8))
+    signed = [("-" if value < 0 else "", f"{abs(value):,}") for value in values]
+    texts = [layout.format(s=sign, c=currency, n=number) for sign, number in signed]
+    return "numeric(12,2)", {}, {}, texts, values
+
+
+@st.composite
+def percentages(draw):
+    values = draw(st.lists(st.decimals(-1000, 1000, places=2), min_size=1, max_size=8))
+    percent, divisor = draw(st.sampled_from([("fraction", 100), ("points", 1)]))
+    return "numeric", {}, {"percent": percent}, [f"{it}%" for it in values], [it / divisor for it in values]
+
+
+@st.composite
+def dates_in_a_language(draw):
+    language = draw(st.sampled_from(["de", "fr", "es", "it", "nl", "pt", "pl", "sv", "ru", "tr"]))
+    layout = draw(st.sampled_from(["d MMMM y", "dd-MMM-y", "d. MMM y"]))
+    days = draw(st.lists(MOMENTS.map(datetime.date), min_size=1, max_size=8))
+    return "date", {"language": language}, {}, [format_date(day, layout, language) for day in days], days
+
+
+@st.composite
+def two_digit_years(draw):
+    first = draw(st.integers(1900, 2000))
+    days = draw(st.lists(st.dates(date(first, 1, 1), date(first + 99, 12, 31)), min_size=1, max_size=8))
+    return "date", {}, {"format": "%d.%m.%y", "years_from": first}, [f"{day:%d.%m.%y}" for day in days], days
+
+
+@st.composite
+def instants(draw):
+    zone = draw(st.sampled_from(["America/Los_Angeles", "Europe/Berlin", "Europe/London", "Australia/Sydney"]))
+    seconds = draw(st.lists(st.integers(10**8, 4 * 10**9), min_size=1, max_size=8))
+    moments = [datetime.fromtimestamp(second, UTC) for second in seconds]
+    if draw(st.booleans()):
+        return "timestamptz", {"timezone": zone}, {"format": "%s"}, list(map(str, seconds)), moments
+    texts = [f"{moment.astimezone(ZoneInfo(zone)):%b %d, %Y %I:%M:%S %p %Z}" for moment in moments]
+    return "timestamptz", {"timezone": zone}, {}, texts, moments
+
+
+@given(
+    spelling=amounts_of_money() | percentages() | dates_in_a_language() | two_digit_years() | instants(),
+    as_a_formula=st.booleans(),
+    is_derived=st.booleans(),
+)
+def test_every_value_of_a_vendors_spelling_comes_back(site, spelling, as_a_formula, is_derived):
+    type, format, options, texts, values = spelling
+    columns = {"id": "int", "v": options}
+    if is_derived:
+        columns = {"id": "int", "x": options | {"type": type, "from": "v", "store": False}, "v": {"sql": "x"}}
+    rows = [f'{id};="{text}"\n' if as_a_formula else f"{id};{text}\n" for id, text in enumerate(texts)]
+    with site.conn.transaction(force_rollback=True):
+        site.sql("set local timezone = 'UTC'")
+        site.define(f"id int primary key, v {type}", format=format | {"footer": False}, columns=columns)
+        site.load("id;v\n" + "".join(rows))
+        assert site.sql("select * from t order by id") == list(enumerate(values))
 
 
 @st.composite
@@ -152,7 +217,9 @@ def test_a_damaged_file_that_is_no_longer_a_table_is_refused(site, content):
 def test_a_damaged_file_that_is_still_a_table_loads_what_a_strict_reader_gives(site, content):
     rows = rows_of_three(content)
     loaded = loaded_or_none(site, content)
-    if all(len(fields) == 3 for fields in rows):
+    has_a_line_end_in_a_value = any(set(text) & set("\r\n") for fields in rows for text in fields)
+    has_a_lone_quote = '"' in re.split("[,\r\n]", content)
+    if all(len(fields) == 3 for fields in rows) and not (has_a_lone_quote and has_a_line_end_in_a_value):
         assert loaded == as_stored(rows)
-    else:  # a surplus empty field may be a sign of shifted values, so the file may also be refused
+    else:  # these may be signs of shifted values or of ditto marks, so the file may also be refused
         assert loaded in (as_stored(rows), None)

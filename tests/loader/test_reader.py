@@ -12,7 +12,7 @@ COLUMNS = [ColumnSpec("id", ColumnType("integer", "integer")), ColumnSpec("n", C
 
 
 def content_of(data):
-    return Content.of(lambda: io.BytesIO(data), "t.csv", Source(root=".", file="*"))
+    return Content(lambda: io.BytesIO(data), "t.csv", Source(root=".", file="*"))
 
 
 each_encoding = pytest.mark.parametrize(
@@ -56,4 +56,4 @@ def test_a_control_total_that_cannot_be_checked_is_an_alarm(row, alarms):
     file = content_of(f"id,n\n1,3\n{row}\nEND 7\n".encode())
     reader = Reader(file, None, Format(footer=r"^END (?P<sum_n>\d+)"), COLUMNS)
     assert sum(batch.count for batch in reader.batches()) == 2
-    assert ["n sums to 7, which cannot be checked" in alarm for alarm in reader.alarms] == [True] * alarms
+    assert ["n sums to 7, which cannot be checked" in alarm for alarm in reader.findings.alarms] == [True] * alarms

@@ -54,7 +54,7 @@ def test_a_field_that_is_not_loaded_is_nowhere_in_the_ledger(site, row):
 
 
 def test_the_raw_text_is_unchanged_where_all_columns_are_loaded(site):
-    rows = ['2, x ,"b"', "3,3", 'y,z,"c\nd",,', "id,n,v"]
+    rows = ['2, x ,"b"', "3,3", 'y,z,"c\nd"', "id,n,v"]
     site.define(TABLE, checks=LENIENT).load("\n".join(["id,n,v", "1,1,a", *rows, ""]))
     assert rejects(site) == [(3, "n", rows[0]), (4, None, rows[1]), (5, "id", rows[2]), (7, None, rows[3])]
 

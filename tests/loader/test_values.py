@@ -1,8 +1,11 @@
 """Each value is stored as the file meant it, or refused with the key that would accept it."""
 
+from datetime import date
+
 import pytest
 
 BERLIN = {"format": {"timezone": "Europe/Berlin"}}
+PACIFIC = {"format": {"timezone": "America/Los_Angeles"}}
 COMMA, POINT = {"format": {"decimal": ","}}, {"format": {"decimal": "."}}
 
 
@@ -99,6 +102,60 @@ STORED = [
     ("text[]", {}, {'{a,"b,c"}': '{a,"b,c"}'}),
     ("jsonb", {}, {'{"a": [1, "\\\\"]}': '{"a": [1, "\\\\"]}', "": None}),
     ("interval", {}, {"1 day 2 hours": "1 day 02:00:00"}),
+    (
+        "numeric",
+        {},
+        {"$14.20": "14.20", "$1,305.00": "1305.00", "-$8.75": "-8.75", "- $2": "-2", "$-3": "-3", "4": "4"},
+    ),
+    ("numeric", {}, {"1.234,50 €": "1234.50", "-7,25\u00a0€": "-7.25", "€ 3": "3"}),
+    ("numeric", {}, {"EUR 5.5": "5.5", "6 EUR": "6", "EUR-7": "-7"}),
+    ("numeric", {}, {"Rs.500": "500", "Rs. 2.5": "2.5"}),
+    ("numeric", {"format": {"negative": "parentheses"}}, {"($5.00)": "-5.00", "$(6.00)": "-6.00", "$ (7.00)": "-7.00"}),
+    ("numeric", {"format": {"negative": "trailing"}}, {"5,00- kr": "-5.00", "6,00 kr-": "-6.00"}),
+    ("int", {}, {"¥500": "500", '="0042"': "42", "'-7": "-7"}),
+    ("text", {}, {'="00417"': "00417", '=""': None, "=1+1": "=1+1", "'a": "'a", '="a"&"b"': '="a"&"b"'}),
+    ("numeric", column(percent="fraction"), {"9.81%": "0.0981", "-150 %": "-1.50", "0": "0.00", "%5": "0.05"}),
+    ("float8", column(percent="fraction"), {"9.81%": "0.0981"}),
+    ("int", column(percent="points"), {"12%": "12", "7": "7"}),
+    ("date", column(format="%d-%b-%y"), {"16-JUL-69": "1969-07-16", "01-Jan-30": "2030-01-01"}),
+    ("date", column(format="%d.%m.%y", years_from=1930), {"16.07.64": "1964-07-16", "1.1.29": "2029-01-01"}),
+    (
+        "date",
+        {"format": {"language": "de"}},
+        dict.fromkeys(["3. März 2026", "03-MRZ-2026", "3 Mar 2026"], "2026-03-03"),
+    ),
+    ("date", {"format": {"language": "fr"}}, {"1er févr. 2026": "2026-02-01", "2 aout 2026": "2026-08-02"}),
+    ("date", {"format": {"language": "es"}}, {"14 de mayo de 2026": "2026-05-14"}),
+    ("date", {"format": {"language": "pl"}}, {"2 listopada 2026": "2026-11-02"}),
+    ("date", {"format": {"language": "hr"}}, {"2. listopada 2026": "2026-10-02"}),
+    ("date", {"format": {"language": "ru"}}, {"14 МАЯ 2026": "2026-05-14"}),
+    ("timestamptz", BERLIN | column(format="%Y-%m-%dT%H:%MZ"), {"2026-07-01T10:00Z": "2026-07-01 10:00:00+00"}),
+    ("timestamptz", column(format="%d.%m.%Y %H:%M UTC"), {"1.7.2026 10:00 UTC": "2026-07-01 10:00:00+00"}),
+    ("timestamp", column(format="%Y-%m-%dT%H:%MZ"), {"2026-07-01T10:00Z": "2026-07-01 10:00:00"}),
+    (
+        "timestamptz",
+        PACIFIC,
+        {"2026-11-01 01:30 PDT": "2026-11-01 08:30:00+00", "2026-11-01 1:30 AM PST": "2026-11-01 09:30:00+00"},
+    ),
+    (
+        "timestamptz",
+        BERLIN | column(format="%s"),
+        {"1790000000": "2026-09-21 14:13:20+00", "-1.25": "1969-12-31 23:59:58.75+00"},
+    ),
+    ("timestamp", column(round=True), {"9999-12-31 23:59:59.9999999": "9999-12-31 23:59:59.999999"}),
+    ("timestamp(0)", column(round=True), {"9999-12-31 23:59:59.997": "9999-12-31 23:59:59"}),
+    ("interval minute to second", {}, {"03:25": "00:03:25", "-3:25.5": "-00:03:25.5", "1:02:03": "01:02:03"}),
+    ("interval hour", {}, {"5": "05:00:00"}),
+    ("interval day to hour", {}, {"1 2": "1 day 02:00:00"}),
+    (
+        "interval",
+        {},
+        {"P1DT2H": "1 day 02:00:00", "-1 day, 23:34:00": "-1 days +23:34:00", "1.5 years": "1 year 6 mons"},
+    ),
+    ("interval", {}, {"-1 days -02:00:00": "-1 days -02:00:00", "-00:26:00": "-00:26:00", "1-2": "1 year 2 mons"}),
+    ("bytea", {}, {"0x48690A": r"\x48690a", r"\x00ff": r"\x00ff", "hi": r"\x6869"}),
+    ("timetz", {}, {"08:00+02": "08:00:00+02"}),
+    ("cidr", {}, {"10.1/16": "10.1.0.0/16"}),
     ("daterange", {}, {"[2026-10-01,2026-10-03]": "[2026-10-01,2026-10-04)"}),
 ]
 
@@ -116,7 +173,7 @@ def test_seen_as_unchanged_when_sent_again(site, type, keys, values):
 
 
 REFUSED = [
-    ("int", {}, "12.5", "round"),
+    ("int", {}, "12.5", "make the column numeric"),
     ("int", {}, "NaN", "not a number"),
     ("int", {}, "0x1F", "not a number"),
     ("int", {}, "1_000", "not a number"),
@@ -132,7 +189,7 @@ REFUSED = [
     ("bigint", {}, "1e400", "out of range"),
     ("numeric", {}, "1,260", "format.decimal"),
     ("numeric", {}, "Infinity", "not a number"),
-    ("numeric", {}, "12%", "not a number"),
+    ("numeric", {}, "12%", "`percent`"),
     ("numeric", {}, "1,23.5", "not a number"),
     ("numeric", {}, "(5)", "parentheses"),
     ("numeric", {}, "5-", "trailing"),
@@ -164,7 +221,7 @@ REFUSED = [
     ("timestamp", {}, "2026-10-02 08:00:00.1234567", "round"),
     ("timestamp(0)", {}, "2026-10-02 08:00:00.5", "round"),
     ("timestamptz", {}, "2026-10-02 08:00", "format.timezone"),
-    ("timestamptz", {}, "2026-10-02 08:00 CST", "not a real date"),
+    ("timestamptz", {}, "2026-10-02 08:00 CST", "format.timezone"),
     ("timestamptz", BERLIN, "2026-03-29 02:30", "skipped"),
     ("timestamptz", BERLIN, "2026-10-25 02:30", "repeated"),
     ("time", {}, "08:00+02", "offset"),
@@ -178,6 +235,35 @@ REFUSED = [
     ("interval(0)", {}, "1.5 seconds", "unchanged"),
     ("jsonb", {}, "{oops", "not a valid jsonb"),
     ("inet", {}, "300.1.1.1", "not a valid inet"),
+    ("numeric", {}, "50¢", "not a number"),
+    ("numeric", {}, "5 k€", "not a number"),
+    ("numeric", {}, "100 CR", "`sql`"),
+    ("numeric", column(percent="fraction"), "0.5", "no % sign"),
+    ("numeric", column(percent="points"), "$5", "not a percentage"),
+    ("numeric(4,2)", column(percent="fraction"), "9.81%", "more digits"),
+    ("date", column(format="%d-%b-%y"), "16-JUL-64", "years_from"),
+    ("date", {}, "03-Okt-2026", "format.language"),
+    ("date", {"format": {"language": "fi"}}, "3 mar 2026", "not a real date"),
+    ("date", {}, "46297", "`sql`"),
+    ("timestamptz", {}, "1790000000", '"%s"'),
+    ("timestamptz", column(format="%s"), "1790000000000", "`sql`"),
+    ("timestamp", column(format="%s"), "1790000000", "timestamptz"),
+    ("timestamp", PACIFIC, "2026-07-01 10:00 PDT", "timestamptz"),
+    ("timestamptz", PACIFIC, "2026-07-01 10:00 PST", "does not use"),
+    ("timestamptz", BERLIN | column(format="%Y-%m-%d %H:%M PST"), "2026-01-01 10:00 PST", "does not use"),
+    ("interval", {}, "-000000000 00:26:00.000000", "minus"),
+    ("interval", {}, "-1 day 2 hours", "minus"),
+    ("interval", {}, "1,5 hours", "not an interval"),
+    ("interval", {}, "1.3 years", "round"),
+    ("interval hour", {}, "1:30", "unchanged"),
+    ("interval[]", {}, '{"-1 02:00"}', "minus"),
+    ("bytea", {}, "48690A", "decode"),
+    ("bytea", {}, "SGk=", "decode"),
+    ("bytea[]", {}, "{0x41}", "not spelled"),
+    ("timetz", {}, "2026-10-02 08:00+02", "not a time of day"),
+    ("timetz", {}, "08:00:00.1234567+02", "round"),
+    ("cidr", {}, "10.1", "mask"),
+    ("oid", {}, "-1", "whole number"),
     ("int[]", {}, "{1.5}", "not a valid integer[]"),
 ]
 
@@ -203,8 +289,9 @@ def test_a_domain_takes_a_value_of_its_base_type(with_a_domain):
     assert with_a_domain.load("id,v\n1,1.50\n").inserted == 1
 
 
-def test_a_point_is_ambiguous_among_semicolons(site):
-    assert "format.decimal" in site.define("id int primary key, v numeric").refusal(file_of(["1.260"], ";"))
+@pytest.mark.parametrize("delimiter", ";|\t")
+def test_a_point_is_ambiguous_where_commas_do_not_part_the_fields(site, delimiter):
+    assert "format.decimal" in site.define("id int primary key, v numeric").refusal(file_of(["1.260"], delimiter))
 
 
 def test_a_point_that_is_proved_among_semicolons_gets_a_note(site):
@@ -231,13 +318,55 @@ def test_a_column_that_proves_both_readings_is_never_guessed(site, type, values)
     assert "line 2" in message and "line 3" in message and "line 4" in message
 
 
-@pytest.mark.parametrize(
-    ("type", "proof", "doubtful", "key"),
-    [("numeric", "7,25", "1.260", "decimal"), ("date", "10.25.2026", "10.02.2026", "date_order")],
-)
-def test_custom_does_not_decide_where_another_column_goes_against_it(site, type, proof, doubtful, key):
-    message = site.define(f"id int primary key, a {type}, b {type}").refusal(f"id|a|b\n1|{proof}|{doubtful}\n")
-    assert "column b" in message and "column a" in message and f"format.{key}" in message
+def test_dots_do_not_decide_the_order_where_another_column_goes_against_it(site):
+    message = site.define("id int primary key, a date, b date").refusal("id,a,b\n1,10.25.2026,10.02.2026\n")
+    assert "column b" in message and "column a" in message and "format.date_order" in message
+
+
+@pytest.mark.parametrize("delimiter", ";|\t")
+@pytest.mark.parametrize("type", ["numeric", "int"])
+@pytest.mark.parametrize(("proof", "stored"), [("7,25", 2000), ("7.25", 2)])
+def test_another_column_proves_the_decimal_mark(site, delimiter, type, proof, stored):
+    site.define(f"id int primary key, a {type}, b numeric").load(f"id;a;b\n1;2.000;{proof}\n".replace(";", delimiter))
+    assert site.value("select a from t") == stored
+
+
+def test_two_columns_that_disagree_prove_nothing_for_a_third(site):
+    site.define("id int primary key, a numeric, b numeric, c numeric")
+    assert "b and c disagree" in site.refusal("id;a;b;c\n1;1.260;7,25;7.25\n")
+
+
+def test_a_late_file_takes_the_proof_for_its_key_from_another_column(site):
+    site.define("id int primary key, n numeric").load("id;n\n1260;9\n", day=2)
+    assert site.load("id;n\n1.260;7,25\n").superseded == 1
+
+
+def test_a_second_currency_is_a_bad_row(site):
+    site.define("id int primary key, v numeric", checks={"max_bad_rows": 1}).load("id,v\n1,€3\n2,$14.20\n3,€5\n4,6\n")
+    assert site.rows() == [("1", "3"), ("3", "5"), ("4", "6")]
+
+
+def test_a_two_digit_year_may_be_ten_years_ahead_and_no_more(site):
+    year = date.today().year + 10
+    site.define("id int primary key, v date", **column(format="%d.%m.%y")).load(f"id,v\n1,01.02.{year % 100}\n")
+    assert site.value("select v from t") == date(year, 2, 1)
+    assert "years_from" in site.refusal(f"id,v\n1,01.02.{year % 100 + 1}\n", day=2)
+
+
+@pytest.fixture
+def with_a_composite(site):
+    site.sql("create type priced as (amount numeric(6,2), since date, note text)")
+    return site.define("id int primary key, v priced")
+
+
+@pytest.mark.parametrize("value", ["(1.005,2026-10-02,a)", "(1,02/10/2026,a)"])
+def test_a_field_of_a_composite_is_neither_rounded_nor_guessed(with_a_composite, value):
+    assert "unchanged" in with_a_composite.refusal(file_of([value]))
+
+
+def test_a_composite_in_the_servers_spelling_loads(with_a_composite):
+    with_a_composite.load(file_of(["(1.5,2026-10-02,a b)", "(10,,)"]))
+    assert with_a_composite.rows("select v from t") == [('(1.50,2026-10-02,"a b")',), ("(10.00,,)",)]
 
 
 def test_session_settings_change_nothing(site):

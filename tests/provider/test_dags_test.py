@@ -4,11 +4,13 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import psycopg
 import pytest
 
+from devtools.pgp_keys import PASSPHRASE
 from devtools.postgres import as_url
 from devtools.processes import free_port, wait_for
 from devtools.stores import sftp_server
@@ -203,3 +205,14 @@ def test_the_param_force_writes_over_a_later_day(deployment):
     csv_ingest("load", deployment.airflow.dags / "feeds/forced.yaml", later, "--dsn", deployment.site.dsn, check=True)
     dags_test(deployment, "forced", "2026-10-01", "--conf", '{"force": true}')
     assert deployment.site.rows("select v from forced") == [("day1",)]
+
+
+@pytest.mark.system
+def test_pgp_keys_come_from_a_connection_and_reach_no_log(deployment, keyring):
+    deployment.feed("staff", source="ready: rename, pgp: {conn_id: hr_pgp}")
+    deployment.site.write(keyring.encrypt("id,v\n1,a\n"), name="staff/2026-10-02.csv.pgp")
+    key = Path(keyring.export("curve", "--armor")).read_text()
+    connection = json.dumps({"conn_type": "generic", "password": PASSPHRASE, "extra": {"private_key": key}})
+    output, tasks = dags_test(deployment, "staff", "2026-10-02", AIRFLOW_CONN_HR_PGP=connection)
+    assert tasks == ["success 1"] * 3
+    assert "pass phrase" not in output and key.splitlines()[3] not in output

@@ -22,9 +22,11 @@ class FileLoader:
         self,
         connect: Callable[[Feed], Connection],
         open_store: Callable[[Feed, Connection], Store] = opening.open_store,
+        with_connections: Callable[[Feed], Feed] = lambda feed: feed,
     ) -> None:
         self._pool = ConnectionPool(connect, MAX_VISITS)
         self._open_store = open_store
+        self._with_connections = with_connections
 
     def open_store(self, feed: Feed) -> Store:
         """Open the feed's root, with the ledger at hand for host keys."""
@@ -33,7 +35,7 @@ class FileLoader:
 
     def __call__(self, feed: Feed, store: Store, stop: threading.Event) -> VisitResult:
         with self._pool.connection(feed) as conn:
-            inbox = Inbox(feed, store, LedgerMemory(conn, feed))
+            inbox = Inbox(self._with_connections(feed), store, LedgerMemory(conn, feed))
             scan = inbox.scan()
             if scan.pending:
                 require_adopted(inbox, lambda: scan.pending)

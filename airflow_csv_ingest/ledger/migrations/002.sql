@@ -42,6 +42,9 @@ alter table {ledger}.loads
     -- Format 1 did not keep the day column, so the bounds of its replace_day loads are null.
     add fixed_values jsonb,
     add bounds jsonb,
+    -- The feed's source.member.
+    add member text,
+    add filtered bigint not null default 0,
     add ignored_columns text[] not null default array[]::text[],
     add ends_with_line_end boolean not null default false,
     add forced boolean not null default false,

@@ -7,17 +7,18 @@ with replaced as (
 insert into {ledger}.loads (
     id, feed_id, feed, mode, definition,
     file, day, rank, arrival, by_arrival,
-    path, size, stamp, sha256, ends_with_line_end,
+    path, member, size, stamp, sha256, ends_with_line_end,
     fixed_values, constants, scope, bounds, columns, ignored_columns,
-    rows, inserted, updated, unchanged, superseded, duplicates, rejected, deleted,
+    rows, inserted, updated, unchanged, superseded, duplicates, rejected, filtered, deleted,
     status, corrects, alarms, notes, error, error_for_sender, seconds,
     reload, forced, adopted, accepted_at
 ) values (
     %(id)s, %(feed_id)s, %(feed)s, %(mode)s, %(config_hash)s,
     %(name)s, %(day)s, %(rank)s, %(arrival)s, %(by_arrival)s,
-    %(path)s, %(size)s, %(version)s, %(sha256)s, %(ends_with_line_end)s,
+    %(path)s, %(member)s, %(size)s, %(version)s, %(sha256)s, %(ends_with_line_end)s,
     %(fixed_values)s, %(day_independent)s, %(scope)s, %(reach)s, %(columns)s, %(ignored_columns)s,
-    %(rows)s, %(inserted)s, %(updated)s, %(unchanged)s, %(superseded)s, %(duplicates)s, %(rejected)s, %(deleted)s,
+    %(rows)s, %(inserted)s, %(updated)s, %(unchanged)s, %(superseded)s, %(duplicates)s, %(rejected)s,
+    %(filtered)s, %(deleted)s,
     %(status)s, %(corrects)s, %(alarms)s, %(notes)s, %(error)s, %(error_for_sender)s, %(seconds)s,
     %(reload)s, %(forced)s, %(adopted)s, case when %(accepted)s then now() end
 )
@@ -43,13 +44,13 @@ where feed_id = %(of_feed)s and day >= %(since)s and status = 'loaded' and stamp
 limit 1
 
 -- name: possible_former_feeds
--- Other feeds' files of this day, unless something tells those feeds from this one: a fixed value, or a day on which
--- both have loaded, with a person's consent or under format 1.
+-- Other feeds' files of this day, unless something tells those feeds from this one: a fixed value, the member
+-- of a zip, or a day on which both have loaded, with a person's consent or under format 1.
 select theirs.feed, theirs.file
 from {ledger}.loads theirs
 where theirs.feed_id = any (%(table_feed_ids)s::integer[]) and theirs.feed_id <> %(feed_id)s and theirs.day = %(day)s
   and theirs.status = 'loaded' and theirs.replaced_by is null and theirs.id >= %(emptied_before)s
-  and theirs.mode = %(mode)s
+  and theirs.mode = %(mode)s and (theirs.member <> %(member)s) is not true
   and theirs.constants || %(day_independent)s::jsonb = %(day_independent)s::jsonb || theirs.constants
   and not exists (
       select from {ledger}.loads one join {ledger}.loads other using (day, status)

@@ -15,7 +15,8 @@ where (id = any (%(load_ids)s::bigint[])
   and status = 'loaded' and published_at is null
   and (cardinality(alarms) = 0 or accepted_at is not null)
   and (coalesce(claimed_by, %(run)s) in (%(run)s, 'left over') or claimed_at < now() - interval '10 minutes')
-returning id as load_id, file, day::text, rows, inserted, updated, unchanged, superseded, duplicates, rejected, deleted
+returning id as load_id, file, day::text,
+    rows, inserted, updated, unchanged, superseded, duplicates, rejected, filtered, deleted
 
 -- name: confirm_loads
 update {ledger}.loads set published_at = now()

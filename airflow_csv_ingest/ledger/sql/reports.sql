@@ -30,7 +30,7 @@ select to_regclass(%(table)s) is null as dropped,
     has_table_privilege(to_regclass(%(table)s), 'select') and not row_security_active(to_regclass(%(table)s)) as visible
 
 -- name: recent_loads
-select id, day, file, status, rows, inserted, updated, unchanged, superseded, duplicates, rejected, deleted,
+select id, day, file, status, rows, inserted, updated, unchanged, superseded, duplicates, rejected, filtered, deleted,
     finished_at, error, alarms, notes
 from {ledger}.loads
 where feed_id = %(feed_id)s

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 from airflow_csv_ingest.ledger import Ledger, key_history
 from airflow_csv_ingest.ledger.key_history import StoredPart
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
-from airflow_csv_ingest.orders_loader.write.spill import Spill
 from airflow_csv_ingest.reading import Rows, arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.fingerprints import fingerprints
+from airflow_csv_ingest.reading.spill import Spill
 from airflow_csv_ingest.reading.types.converters import as_text
 
 PART_KEYS = 1 << 20

@@ -34,6 +34,7 @@ class RowSource:
 @dataclass(frozen=True)
 class ScanSummary:
     rows: int
+    filtered_rows: int
     held_rows: int
     """Good rows that were left out because a later load holds their key."""
     unreadable_keys: int
@@ -53,6 +54,7 @@ class FileScan:
         self._source = source
         self._rejects = rejects
         self._rows = 0
+        self._filtered_rows = 0
         self._held_rows = 0
         self._unreadable_keys = 0
         self._has_protected_keys = False
@@ -71,6 +73,7 @@ class FileScan:
         with read_ahead(self._source.reader.batches(self._plan.key_names, known_faults=known_faults)) as batches:
             for batch in batches:
                 self._rows += batch.count
+                self._filtered_rows += batch.filtered
                 self._note_keys(batch)
                 yield self._rows_to_write(batch.good, held_lines), self._chunks_of_bad_rows(batch)
         self._keys.pack()
@@ -78,6 +81,7 @@ class FileScan:
     def summary(self) -> ScanSummary:
         return ScanSummary(
             rows=self._rows,
+            filtered_rows=self._filtered_rows,
             held_rows=self._held_rows,
             unreadable_keys=self._unreadable_keys,
             has_protected_keys=self._has_protected_keys,

@@ -23,15 +23,18 @@ _CAST_EACH = r"""
             for s in select line, {column} from {table} where {column} is not null loop
                 begin
                     if ({is_cut}) then
-                        insert into {faults} values (s.line, {name}, s.{column}::text, {cut_reason});
+                        insert into {faults} values (s.line, {name}, {value}, {cut_reason});
                     end if;
                 exception when {bad_value} then
-                    insert into {faults} values (s.line, {name}, s.{column}::text,
-                        {invalid_reason}, translate(left(sqlerrm, 200), E'\r\n', '  '));
+                    insert into {faults} values (s.line, {name}, {value}, {invalid_reason}, {detail});
                 end;
             end loop;
         end;
     end"""
+_MESSAGE = r"translate(left(sqlerrm, 200), E'\r\n', '  ')"
+_QUOTING = '"\\ '
+_LAST_ZEROS = r"(\.\d*[1-9])0+\M|\.0+\M"
+_FIRST_GROUP = r"\1"
 _BAD_VALUE = "data_exception or integrity_constraint_violation or syntax_error or internal_error"
 
 
@@ -63,6 +66,8 @@ def _check_column(conn: Connection, table: str, column: PlanColumn) -> int:
         is_cut=f"case when s.{column.stage_name}::{column.declared_type} is not null then {_is_cut(column)} end",
         cut_reason=literal(f"does not fit {column.base_type} unchanged"),
         invalid_reason=literal(f"is not a valid {column.declared_type}"),
+        value="null" if column.is_secret else f"s.{column.stage_name}::text",
+        detail="null" if column.is_secret else _MESSAGE,
         bad_value=_BAD_VALUE,
     )
     run(conn, f"do {literal(body)}")
@@ -78,7 +83,15 @@ def _is_cut(column: PlanColumn) -> str:
         return "false"
     whole = f"s.{column.stage_name}::{column.unsized_type}"
     fitted = f"s.{column.stage_name}::{column.base_type}"
+    if column.has_fields:  # the server rounds and guesses in each field, so only its own spelling is safe
+        return f"{_loosely(f's.{column.stage_name}')} <> {_loosely(fitted)}"
     element = column.type.element
     if element and element.kind in ("numeric", "text"):
         return f"{whole} <> {fitted}"
     return f"{whole}::text <> {fitted}::text"
+
+
+def _loosely(value: str) -> str:
+    """Return SQL for a value's text without quotes, spaces and the zeros that end a fraction."""
+    without_quotes = f"translate({value}::text, {literal(_QUOTING)}, '')"
+    return f"regexp_replace({without_quotes}, {literal(_LAST_ZEROS)}, {literal(_FIRST_GROUP)}, 'g')"

@@ -58,9 +58,10 @@ def count_rows(
         rows=scan.rows,
         inserted=inserted,
         updated=updated,
-        unchanged=scan.rows - inserted - updated - superseded - duplicates - rejected,
+        unchanged=scan.rows - inserted - updated - superseded - duplicates - rejected - scan.filtered_rows,
         superseded=superseded,
         duplicates=duplicates,
         rejected=rejected,
+        filtered=scan.filtered_rows,
         deleted=applied.changes.to_delete,
     )

@@ -1,6 +1,5 @@
 """What all converters of text to typed values share."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,10 +9,11 @@ from numpy.typing import NDArray
 
 from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.reading.arrays import Ints, Mask
-from airflow_csv_ingest.reading.columns import ColumnSpec
-from airflow_csv_ingest.reading.types.inferred_format import InferredFormat
+from airflow_csv_ingest.reading.columns import ColumnSpec, ColumnType
+from airflow_csv_ingest.reading.types.inferred_format import InferredFormat, WholeFile
 
 NULL_ADVICE = "; if it stands for no value, add it to null_values"
+SQL_ADVICE = "; to work the value out from such a text, use `sql`"
 
 
 class Fault(NamedTuple):
@@ -21,6 +21,11 @@ class Fault(NamedTuple):
 
     rows: Mask
     reason: str
+
+
+def would_round(type: ColumnType, rows: Mask) -> Fault:
+    advice = "give the column a type that keeps them, or allow rounding with `round: true` on it"
+    return Fault(rows, f"has more digits than {type.name} keeps; {advice}")
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,7 @@ class Context:
 
     format: Format
     delimiter: str = ","
-    scan_file: Callable[[], None] = lambda: None
-    """Shows every column's values in the whole file to `Converter.observe`."""
+    whole_file: WholeFile = field(default_factory=WholeFile)
 
 
 class Converter:
@@ -81,5 +85,4 @@ class Converter:
         return None
 
     def would_round(self, rows: Mask) -> Fault:
-        reason = f"has more digits than {self.type.name} keeps; to allow rounding, set `round: true` on the column"
-        return Fault(rows, reason)
+        return would_round(self.type, rows)

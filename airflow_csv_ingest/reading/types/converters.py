@@ -11,9 +11,10 @@ from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, to_arrow, to_numpy
 from airflow_csv_ingest.reading.columns import ColumnSpec, ColumnType, Kind
-from airflow_csv_ingest.reading.types.conversion import Context, Converted, Converter, Fault
+from airflow_csv_ingest.reading.types.conversion import SQL_ADVICE, Context, Converted, Converter, Fault
 from airflow_csv_ingest.reading.types.decimal_array import DecimalArray
 from airflow_csv_ingest.reading.types.numbers import DecimalConverter, FloatConverter, IntegerConverter
+from airflow_csv_ingest.reading.types.server_spellings import SPELLING_CHECKS
 from airflow_csv_ingest.reading.types.times import TimeConverter
 
 TRUE = ("true", "t", "yes", "y", "on", "1")
@@ -22,8 +23,6 @@ FALSE = ("false", "f", "no", "n", "off", "0")
 _HEX_AS_NINES = bytes.maketrans(b"0123456789abcdefABCDEF", b"9" * 22)
 _UUID_SHAPE = re.compile(rb"(\{)?9999(?:-?9999){7}(?(1)\})")
 
-_ENDS_IN_AN_OFFSET = r"(?i)\d ?(z|utc|[+-]\d\d?(:?\d\d)?)$"
-_UNDER_A_MICROSECOND = r"(?i)\.\d{6}0*[1-9]\d* *(s|$)"
 _PLAIN_NUMBER = r"(?i)^[+-]?([\d.]+(e[+-]?\d+)?|nan)$"
 _ISO_DATE_OR_TIMESTAMP = r"^\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?$"
 # The spellings of an element that the server reads alike under any settings.
@@ -61,7 +60,7 @@ class BooleanConverter(Converter):
         is_true = arrays.is_in(words, *TRUE)
         is_false = arrays.is_in(words, *FALSE)
         pairs = ", ".join(f"{true}/{false}" for true, false in zip(TRUE, FALSE, strict=True))
-        return Converted(to_arrow(is_true), [Fault(~is_true & ~is_false, f"is not a boolean ({pairs})")])
+        return Converted(to_arrow(is_true), [Fault(~is_true & ~is_false, f"is not a boolean ({pairs}){SQL_ADVICE}")])
 
 
 class UuidConverter(Converter):
@@ -81,16 +80,13 @@ class ServerParsedConverter(Converter):
     """Passes texts on for the server to parse, and refuses those that it would round, shift or guess at."""
 
     def convert(self, texts: pa.Array, lines: Ints) -> Converted:
-        return Converted(texts, self._faults(texts, lines))
-
-    def _faults(self, texts: pa.Array, lines: Ints) -> list[Fault]:
-        if self.type.name.startswith("time"):
-            return [Fault(~arrays.matches(texts, _ENDS_IN_AN_OFFSET), "has no offset")]
-        if self.type.name.startswith("interval") and not self.column.options.round:
-            return [self.would_round(arrays.matches(texts, _UNDER_A_MICROSECOND))]
-        if self.type.element and self.type.element.kind in _SAFE_ELEMENTS:
-            return self._element_faults(self.type.element, texts, lines)
-        return []
+        element = self.type.element
+        if element is None:
+            check = SPELLING_CHECKS.get(_first_word(self.type))
+            return check(texts, self.column) if check else Converted(texts)
+        if element.kind in _SAFE_ELEMENTS or _first_word(element) in SPELLING_CHECKS:
+            return Converted(texts, self._element_faults(element, texts, lines))
+        return Converted(texts)
 
     def _element_faults(self, type: ColumnType, texts: pa.Array, lines: Ints) -> list[Fault]:
         """Check the elements of arrays or ranges as if they were a column of their own."""
@@ -99,17 +95,24 @@ class ServerParsedConverter(Converter):
             return []
         column = replace(self.column, type=type, options=Column(round=self.column.options.round))
         converter = converter_for(column, Context(Format(decimal=".", date_order="dmy")))
-        unsafe = ~arrays.matches(elements, _SAFE_ELEMENTS[type.kind])
-        element_faults = [Fault(unsafe, "is not a plain number or an ISO date or time")]
-        element_faults += converter.convert(elements, lines[row_of_element]).faults
+        converted = converter.convert(elements, lines[row_of_element])
+        if type.kind == "other":
+            unsafe = Fault(to_numpy(pc.not_equal(converted.values, elements)), "is not spelled as PostgreSQL does")
+        else:
+            is_safe = arrays.matches(elements, _SAFE_ELEMENTS[type.kind])
+            unsafe = Fault(~is_safe, "is not a plain number or an ISO date or time")
 
         faults = []
-        for bad_elements, reason in element_faults:
+        for bad_elements, reason in [unsafe, *converted.faults]:
             rows = np.zeros(len(texts), bool)
             rows[row_of_element[bad_elements]] = True
             without_advice = reason.partition(";")[0]  # the feed's keys do not reach inside an array
             faults.append(Fault(rows, f"holds an element that {without_advice}"))
         return faults
+
+
+def _first_word(type: ColumnType) -> str:
+    return re.split("[ (]", type.name)[0]
 
 
 def _elements(texts: pa.Array) -> tuple[pa.Array, Ints]:

@@ -1,6 +1,6 @@
 """Exact numbers of any size. Arrow's own decimals have one scale for a whole column, and at most 76 digits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -37,6 +37,11 @@ class DecimalArray:
     @property
     def nonzero(self) -> Mask:
         return lengths(self.digits) > 0
+
+    def hundredths(self) -> Self:
+        """Return each number divided by 100."""
+        point = np.where(self.nonzero, self.point - 2, 0).astype(np.int32)
+        return replace(self, point=point, scale=self.scale + 2)
 
     def to_array(self) -> pa.Array:
         parts = [to_arrow(self.negative), self.digits, to_arrow(self.point), to_arrow(self.scale)]

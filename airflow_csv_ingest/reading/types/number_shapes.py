@@ -10,7 +10,7 @@ from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, lengths, to_numpy
 from airflow_csv_ingest.reading.types.decimal_array import DecimalArray
-from airflow_csv_ingest.reading.types.number_spellings import OTHER_MARK, NumberSpelling, number_spelling
+from airflow_csv_ingest.reading.types.number_spellings import OTHER_MARK, NumberSpelling, number_spelling, split_unit
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class NumberShape:
     id: int
     text: bytes
     """Such as `9.999,99`."""
+    unit: str
+    """The currency or percent sign that stood beside it, if any."""
     spellings: dict[str, NumberSpelling | None]
     """What it means under each decimal mark."""
 
@@ -47,12 +49,12 @@ class NumberShapes:
 
         self.shapes: list[NumberShape] = []
         for id in np.flatnonzero(np.bincount(self._ids)).tolist():
-            pattern = patterns[id // 2]
+            pattern, unit = split_unit(patterns[id // 2])
             leading_zero = id % 2 == 1
             spellings = {
                 mark: number_spelling(pattern, leading_zero, mark, format.thousands, format.negative) for mark in ".,"
             }
-            self.shapes.append(NumberShape(id, pattern, spellings))
+            self.shapes.append(NumberShape(id, pattern, unit, spellings))
 
     def rows_of(self, shapes: list[NumberShape]) -> Mask:
         """Mark the values that have one of these shapes."""
@@ -61,6 +63,12 @@ class NumberShapes:
         chosen = np.zeros(self._id_count, bool)
         chosen[[shape.id for shape in shapes]] = True
         return chosen[self._ids]
+
+    def rows_by_unit(self, mark: str) -> dict[str, Mask]:
+        """Mark the numbers that have each unit. Those that have none are left out."""
+        numbers = [shape for shape in self.shapes if shape.unit and shape.spellings[mark]]
+        units = sorted({shape.unit for shape in numbers})
+        return {unit: self.rows_of([shape for shape in numbers if shape.unit == unit]) for unit in units}
 
     def proofs(self) -> dict[str, Mask]:
         """Mark, for each decimal mark, the values that are numbers only under that one."""

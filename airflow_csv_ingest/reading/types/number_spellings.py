@@ -8,16 +8,24 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from airflow_csv_ingest.reading.types.currencies import is_currency
+
 OTHER_MARK = {".": ",", ",": "."}
 
+_GAP = r"[ \u00a0\u202f]*"
 _NUMBER = re.compile(
-    r"(?P<parenthesis>\()?"
+    r"'?"  # a spreadsheet's guard against formulas
+    rf"(?P<parenthesis>\({_GAP})?"
     r"(?P<sign>[-+\u2212]?)"
     r"(?P<body>[9.,'’ \u00a0\u202f]*?9[.,]?)"
     r"(?:[eE](?P<exponent_sign>[-+]?)(?P<exponent>9{1,4}))?"
     r"(?P<trailing_minus> ?-)?"
-    r"(?(parenthesis)\))"
+    rf"(?(parenthesis){_GAP}\))"
 )
+# A currency or a percent sign. Only signs and parentheses may stand between it and the edge of the value.
+_UNIT = r"(?P<unit>[^-+\u2212()9.,'’\s]{1,4}(?:(?<=[prsб])\.)?)"
+_UNIT_BEFORE = re.compile(rf"(?P<start>'?[-+\u2212(]?){_GAP}{_UNIT}{_GAP}(?P<end>.*9.*)")
+_UNIT_AFTER = re.compile(rf"(?P<start>.*9[-.,)]?){_GAP}{_UNIT}(?P<end>[-)]?)")
 _GROUPED = re.compile(
     r"9{1,3}(?P<mark>[^9])999(?:(?P=mark)999)*"  # 1,234,567
     r"|99?(?P<indian_mark>,)(?:99,)+999"  # 12,34,567
@@ -36,10 +44,21 @@ class NumberSpelling(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
+def split_unit(shape: bytes) -> tuple[bytes, str]:
+    """Take a currency or a percent sign off a shape: `-$9.99` gives `-9.99` and `$`. The unit may be empty."""
+    text = shape.decode()
+    for pattern in (_UNIT_BEFORE, _UNIT_AFTER):
+        found = pattern.fullmatch(text)
+        if found and (found["unit"] == "%" or is_currency(found["unit"])):
+            return (found["start"] + found["end"]).encode(), found["unit"]
+    return shape, ""
+
+
+@lru_cache(maxsize=4096)
 def number_spelling(
     shape: bytes, leading_zero: bool, decimal_mark: str, thousands: str | None, negative: str | None
 ) -> NumberSpelling | None:
-    """Return how a shape reads, or None if it is no number. `thousands` and `negative` are the feed's keys."""
+    """Return how a shape without a unit reads, or None if it is no number. The last two are the feed's keys."""
     found = _NUMBER.fullmatch(shape.decode())
     if not found or not _sign_is_allowed(found, negative):
         return None

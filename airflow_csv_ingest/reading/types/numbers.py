@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from airflow_csv_ingest.feed.models import NEGATIVE_STYLES
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, lengths, to_arrow, to_numpy
 from airflow_csv_ingest.reading.columns import ColumnSpec
-from airflow_csv_ingest.reading.types.conversion import NULL_ADVICE, Context, Converted, Converter, Fault
+from airflow_csv_ingest.reading.types.conversion import NULL_ADVICE, SQL_ADVICE, Context, Converted, Converter, Fault
 from airflow_csv_ingest.reading.types.decimal_array import DECIMAL_TYPE, DecimalArray
 from airflow_csv_ingest.reading.types.inferred_format import InferredFormat, first_example
 from airflow_csv_ingest.reading.types.number_shapes import NumberShapes
@@ -43,8 +44,9 @@ class NumberConverter(Converter):
     def __init__(self, column: ColumnSpec, context: Context) -> None:
         super().__init__(column, context)
         declared = self.format.decimal or OTHER_MARK.get(self.format.thousands or "")
-        self.inferred = InferredFormat(column.name, declared, 'format.decimal to "." or ","', context.scan_file)
+        self.inferred = InferredFormat(column, declared, 'format.decimal to "." or ","', context.whole_file)
         self._needed_proof = False
+        self._currency: str | None = None
 
     def observe(self, texts: pa.Array, lines: Ints) -> None:
         self.inferred.add_proofs(NumberShapes(texts, self.format).proofs(), texts, lines)
@@ -54,14 +56,12 @@ class NumberConverter(Converter):
         if self.inferred.declared or (mark != "," and not self._needed_proof):
             return None
         return (
-            f'column {self.column.name} showed that its decimal mark is "{mark}". '
+            f'column {self.inferred.proved_by} showed that the decimal mark is "{mark}". '
             f'Set format.decimal: "{mark}", since another file may not show it'
         )
 
     def read(self, texts: pa.Array, lines: Ints) -> tuple[DecimalArray, list[Fault]]:
         """Return the exact numbers, and the faults of the texts that are none."""
-        if self.type.name == "money":
-            texts = pc.replace_substring_regex(texts, r"^([-(]?)\$", r"\1")
         batch = NumberShapes(texts, self.format)
         mark = self.inferred.declared or self._infer_decimal_mark(batch, texts, lines)
         unreadable = defaultdict(list)
@@ -69,34 +69,49 @@ class NumberConverter(Converter):
             if shape.spellings[mark] is None:
                 unreadable[self._why_unreadable(shape.text, mark)].append(shape)
         faults = [Fault(batch.rows_of(unreadable[reason]), reason) for reason in sorted(unreadable)]
-        return batch.read(mark), faults
+        numbers = batch.read(mark)
+        currencies = batch.rows_by_unit(mark)
+        percentages = currencies.pop("%", np.zeros(len(texts), bool))
+        faults += self._percent_faults(percentages, numbers) + self._currency_faults(currencies)
+        return numbers.hundredths() if self.column.options.percent == "fraction" else numbers, faults
 
     def out_of_range(self, rows: Mask) -> Fault:
         return Fault(rows, f"is out of range for {self.type.name}")
 
+    def _percent_faults(self, percentages: Mask, numbers: DecimalArray) -> list[Fault]:
+        percent = self.column.options.percent
+        if percent is None and percentages.any():
+            advice = "set the column's `percent` to fraction (5% is 0.05) or to points (5% is 5)"
+            return [Fault(percentages, f"is a percentage; {advice}")]
+        if percent == "fraction":
+            advice = "if the column's values are points without the sign, divide them by 100 with `sql`"
+            return [Fault(~percentages & numbers.nonzero, f"has no % sign, so it may be a fraction already; {advice}")]
+        return []
+
+    def _currency_faults(self, currencies: dict[str, Mask]) -> list[Fault]:
+        """The first currency in the column is its own."""
+        if self.column.options.percent:
+            return [Fault(rows, "is an amount of money, not a percentage") for rows in currencies.values()]
+        if currencies and self._currency is None:
+            self._currency = min(currencies, key=lambda currency: int(currencies[currency].argmax()))
+        advice = "to keep both, read the column as text, and take number and currency from it with `sql`"
+        reason = f"has another currency than the {self._currency} above it; {advice}"
+        return [Fault(rows, reason) for currency, rows in currencies.items() if currency != self._currency]
+
     def _infer_decimal_mark(self, batch: NumberShapes, texts: pa.Array, lines: Ints) -> str:
-        """Return the mark that the column proves, or else a point. Refuse the file where that would be a guess."""
+        """Return the mark that the file proves, or else a point. Refuse the file where that would be a guess."""
         self.inferred.add_proofs(batch.proofs(), texts, lines)
         self.inferred.resolve(batch.ambiguous(), texts, lines)
-        proved = self.inferred.choice
-        risky = self._unsafe_to_guess(batch)
-        if risky.any() and (self.type.kind == "integer" or not proved):
-            raise self.inferred.refusal(first_example(risky, texts, lines), "the column does not show which is meant")
-        if risky.any() or batch.ambiguous(containing=b",").any():
+        self.inferred.borrow_proof()
+        # Where commas part the fields, `1.260` has a decimal point. But then it would hardly be a whole number.
+        point_is_usual = self.context.delimiter == "," and self.type.kind != "integer"
+        needs_proof = batch.ambiguous(containing=b"," if point_is_usual else b"")
+        if needs_proof.any():
             self._needed_proof = True
-        self.inferred.assume(None if proved else ".")
-        return proved or "."
-
-    def _unsafe_to_guess(self, batch: NumberShapes) -> Mask:
-        """Mark the ambiguous values for which the usual reading is not good enough."""
-        if self.type.kind == "integer":
-            if self.inferred.choice == ".":
-                return batch.ambiguous(containing=b".")
-            return batch.ambiguous()
-        # A point is a decimal point by default, unless semicolons hint at a country where it is not.
-        if self.context.delimiter == ";":
-            return batch.ambiguous()
-        return batch.ambiguous(containing=b",")
+            if not self.inferred.choice:
+                example = first_example(needs_proof, texts, lines)
+                raise self.inferred.refusal(example, "no number in the file shows which is meant")
+        return self.inferred.choice or "."
 
     def _why_unreadable(self, shape: bytes, mark: str) -> str:
         """Return the reason for a shape that is no number, naming the key that would make it one."""
@@ -105,13 +120,13 @@ class NumberConverter(Converter):
         under_other_mark = number_spelling(shape, False, OTHER_MARK[mark], None, negative)
         if under_other_mark and not under_own_mark:
             return f'does not have the column\'s decimal mark "{mark}" (format.decimal)'
-        for style in ("parentheses", "trailing"):
+        for style in NEGATIVE_STYLES:
             under_style = number_spelling(shape, False, mark, self.format.thousands, style)
             if style != negative and under_style and under_style.negative and not shape.startswith(b"-"):
                 return f"is not a number, unless format.negative is {style}"
         if b"9" not in shape:
             return f"is not a number{NULL_ADVICE}"
-        return "is not a number"
+        return f"is not a number{SQL_ADVICE}"
 
 
 class IntegerConverter(NumberConverter):
@@ -138,7 +153,7 @@ class IntegerConverter(NumberConverter):
 
     def _cast_plain_digits(self, texts: pa.Array) -> pa.Array | None:
         """Let Arrow read a batch that has no spelling to work out. Return None if it has, or if a value is bad."""
-        if arrays.concatenated(texts).translate(None, arrays.DIGITS + b"-"):
+        if self.column.options.percent or arrays.concatenated(texts).translate(None, arrays.DIGITS + b"-"):
             return None
         try:
             return texts.cast(self.arrow_type)
@@ -146,7 +161,8 @@ class IntegerConverter(NumberConverter):
             return None
 
     def _inexact(self, numbers: DecimalArray, texts: pa.Array) -> list[Fault]:
-        faults = [self.would_round(numbers.decimals > 0)]
+        advice = "make the column numeric, or, if the fraction is of no use, set `round: true` on it"
+        faults = [Fault(numbers.decimals > 0, f"has a fraction, which {self.type.name} would drop; {advice}")]
         if b"E+" in arrays.concatenated(texts):
             cut = arrays.matches(texts, CUT_BY_A_SPREADSHEET) & (numbers.decimals < 0)
             reason = "has lost its last digits, as in a spreadsheet; `round: true` takes them as zeros"

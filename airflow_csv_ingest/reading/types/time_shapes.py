@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
 
 import numpy as np
@@ -10,9 +11,12 @@ import pyarrow as pa
 
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Bytes, Ints, Mask, to_arrow
-from airflow_csv_ingest.reading.types.time_spellings import MONTHS, time_spellings
+from airflow_csv_ingest.reading.columns import ColumnSpec
+from airflow_csv_ingest.reading.types.time_spellings import time_spellings
 
 FIRST_TWO_DIGIT_YEAR = 1969
+YEARS_AHEAD = 10
+"""Without `years_from`, a two-digit year lies from the one above to so many years from now."""
 _DAYS_IN_400_YEARS = 146097
 _DIGIT_BITS = 0x0F  # of an ASCII digit, these are its value
 
@@ -28,6 +32,8 @@ class TimeShape:
     """Where the values are in their batch."""
     characters: Bytes
     spelling: re.Match[str]
+    named_month: int
+    years_from: int | None
 
     def text(self, part: str) -> str:
         """Return a part as the shape has it, in lower case. It is empty if the shape lacks the part."""
@@ -40,7 +46,7 @@ class TimeShape:
 
     def number(self, part: str, skip: int = 0, digits: int | None = None) -> Ints:
         """Return a part as a number, or 0. After `skip` digits it takes the rest, or `digits` padded with zeros."""
-        number = np.zeros(len(self.rows), np.int32)
+        number: Ints = np.zeros(len(self.rows), "int64" if part == "epoch" else "int32")
         if not self.has(part):
             return number
         start, end = self.spelling.span(part)
@@ -93,9 +99,16 @@ class TimeShape:
         sign = -1 if self.text("sign") == "-" else 1
         return (hour * 60 + minute) * (60 * sign), (hour < 16) & (minute < 60)
 
+    def has_unclear_century(self) -> Mask:
+        """Mark the two-digit years that are too far ahead for this century, and too far back for the last."""
+        if not self.has("short_year") or self.years_from:
+            return np.zeros(len(self.rows), bool)
+        return self._year() > date.today().year + YEARS_AHEAD
+
     def _year(self) -> Ints:
         if self.has("short_year"):
-            return FIRST_TWO_DIGIT_YEAR + (self.number("short_year") - FIRST_TWO_DIGIT_YEAR) % 100
+            first = self.years_from or FIRST_TWO_DIGIT_YEAR
+            return first + (self.number("short_year") - first) % 100
         return self.number("year")
 
     def _month_and_day(self, date_order: str) -> tuple[Ints, Ints]:
@@ -103,25 +116,24 @@ class TimeShape:
             return self.number("next"), self.number("first")
         if self.has("first"):
             return self.number("first"), self.number("next")
-        month = self.number("month")
-        if self.has("month_name"):
-            month = month + MONTHS[self.text("month_name")]
+        month = self.number("month") + self.named_month
         if self.has("day"):
             return month, self.number("day")
         return month, np.ones(len(self.rows), np.int32)
 
 
-def time_shapes(texts: pa.Array, formats: tuple[str, ...], time_only: bool) -> Iterator[TimeShape]:
+def time_shapes(texts: pa.Array, column: ColumnSpec, language: str | None) -> Iterator[TimeShape]:
     """Group the texts by shape. A shape comes once for each spelling that fits it, and so perhaps not at all."""
+    options = column.options
     patterns, ids = arrays.shapes(texts)
     all_alike = len(patterns) == 1
     rows_by_shape = np.arange(len(ids)) if all_alike else np.argsort(ids, kind="stable")
     bounds = arrays.offsets_of(np.bincount(ids)).tolist()
     for id, pattern in enumerate(patterns):
-        for spelling in time_spellings(pattern, formats, time_only):
+        for spelling, month in time_spellings(pattern, options.format, column.type.kind == "time", language):
             rows = rows_by_shape[bounds[id] : bounds[id + 1]]
             data, _ = arrays.to_bytes(texts if all_alike else texts.take(to_arrow(rows)))
-            yield TimeShape(rows, data.reshape(len(rows), len(pattern)), spelling)
+            yield TimeShape(rows, data.reshape(len(rows), len(pattern)), spelling, month, options.years_from)
 
 
 @cache

@@ -7,16 +7,13 @@ directives of a column's `format` are in `feed/date_formats.py`, and use the sam
 import re
 from functools import cache, lru_cache
 
-from airflow_csv_ingest.feed.date_formats import MONTH_NAME, OFFSET, format_pattern
-
-_MONTH_NAMES = "january february march april may june july august september october november december"
-MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, None)}
-MONTHS["sept"] = 9
+from airflow_csv_ingest.feed.date_formats import MONTH_NAME, ZONE, format_pattern
+from airflow_csv_ingest.reading.types.months import month_number
 
 _YEAR = r"(?P<year>\d{4})"
 _MONTH = r"(?P<month>\d\d?)"
 _DAY = r"(?P<day>\d\d?)"
-_ORDINAL = _DAY + "(?:st|nd|rd|th)?"
+_ORDINAL = _DAY + "(?:st|nd|rd|th|er)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
 _COMPACT_DATE = rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)"
 _DATES = [
@@ -24,11 +21,12 @@ _DATES = [
     _COMPACT_DATE,  # 20261002
     rf"(?P<first>\d\d?)(?P<mark>[-/]|\. ?)(?P<next>\d\d?)(?P=mark){_YEAR}",  # 02/10/2026, in either order
     rf"{_ORDINAL}[-/. ]{{0,2}}{MONTH_NAME}[-/., ]{{0,2}}{_YEAR}",  # 2nd Oct 2026
+    rf"{_DAY} de {MONTH_NAME}\.? de {_YEAR}",  # 2 de octubre de 2026
     rf"{MONTH_NAME}[-/. ]{{1,2}}{_ORDINAL}[-/, ]{{1,2}}{_YEAR}",  # October 2, 2026
-    rf"{_YEAR}[-/ ]{MONTH_NAME}[-/ ]{_DAY}",  # 2026-Oct-02
+    rf"{_YEAR}(?:[-/ ]|\. ){MONTH_NAME}\.?[-/ ]{_DAY}\.?",  # 2026-Oct-02
 ]
-_GAP = "(?: |\xc2\xa0|\xe2\x80\xaf)?"  # shapes are matched as Latin-1, so that a span counts bytes
-_AFTER_SECONDS = rf"(?:[.,](?P<fraction>\d{{1,12}}))?)?(?:{_GAP}(?P<am_pm>[ap])\.?m\.?)?(?: ?{OFFSET})?"
+_GAP = "(?: |\xc2\xa0|\xe2\x80\xaf)?"  # a space, or one of the no-break spaces in UTF-8
+_AFTER_SECONDS = rf"(?:[.,](?P<fraction>\d{{1,12}}))?)?(?:{_GAP}(?P<am_pm>[ap])\.?m\.?)?(?: ?{ZONE})?"
 _TIME = rf"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d){_AFTER_SECONDS}"
 _COMPACT_TIME = rf"(?P<hour>\d\d)(?P<minute>\d\d)(?:(?P<second>\d\d){_AFTER_SECONDS}"
 
@@ -46,14 +44,21 @@ def _patterns(formats: tuple[str, ...], time_only: bool) -> list[re.Pattern[str]
 
 
 @lru_cache(maxsize=4096)
-def time_spellings(shape: bytes, formats: tuple[str, ...], time_only: bool) -> list[re.Match[str]]:
-    """Return every way to read a shape. Only a column with several `format`s can have more than one."""
+def time_spellings(
+    shape: bytes, formats: tuple[str, ...], time_only: bool, language: str | None
+) -> list[tuple[re.Match[str], int]]:
+    """Return every way to read a shape, each with the month that it names, or 0.
+
+    Only a column with several `format`s can have more than one.
+    """
     spellings = []
     for pattern in _patterns(formats, time_only):
         found = pattern.fullmatch(shape.decode("latin-1"))
         if not found:
             continue
-        month_name = found.groupdict().get("month_name")
-        if not month_name or month_name.lower() in MONTHS:
-            spellings.append(found)
+        name = found.groupdict().get("month_name")
+        if not name:
+            spellings.append((found, 0))
+        elif month := month_number(name.encode("latin-1").decode(errors="replace"), language):
+            spellings.append((found, month))
     return spellings

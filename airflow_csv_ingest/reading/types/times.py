@@ -1,17 +1,25 @@
 """Dates, times and timestamps."""
 
+from collections import defaultdict
+
 import numpy as np
 import pyarrow as pa
 
+from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow
 from airflow_csv_ingest.reading.columns import ColumnSpec
 from airflow_csv_ingest.reading.types import zones
-from airflow_csv_ingest.reading.types.conversion import NULL_ADVICE, Context, Converted, Converter, Fault
+from airflow_csv_ingest.reading.types.conversion import Context, Converted, Converter, Fault
 from airflow_csv_ingest.reading.types.inferred_format import InferredFormat, first_example
+from airflow_csv_ingest.reading.types.time_advice import why_unreadable
 from airflow_csv_ingest.reading.types.time_shapes import TimeShape, time_shapes
 from airflow_csv_ingest.reading.types.zones import SECONDS_PER_DAY
 
 MICROS_PER_SECOND = 1_000_000
+FIRST_SECOND = -62_135_596_800  # of the year 1, counted from 1970
+LAST_SECOND = 253_402_300_799  # of the year 9999
+_TIME_OF_DAY_ADVICE = "make the column a timestamp, or take the day from one with `sql`"
+_UTC_NAMES = ("z", "utc", "gmt")
 ARROW_TYPES = {
     "date": pa.date32(),
     "timestamp": pa.timestamp("us"),
@@ -28,7 +36,7 @@ class TimeConverter(Converter):
     def __init__(self, column: ColumnSpec, context: Context) -> None:
         super().__init__(column, context)
         setting = "format.date_order to dmy or mdy"
-        self.inferred = InferredFormat(column.name, self.format.date_order, setting, context.scan_file)
+        self.inferred = InferredFormat(column, self.format.date_order, setting, context.whole_file)
         self._needed_proof = False
         self._proved_by_calendar = False
 
@@ -71,7 +79,7 @@ class TimeConverter(Converter):
                     marked = rows_by_reason.setdefault(reason, np.zeros(len(texts), bool))
                     marked[faulty_rows] = True
 
-        faults = [Fault(~readable, self._why_unreadable())]
+        faults = self._unreadable_faults(~readable, texts)
         faults += [Fault(rows, reason) for reason, rows in rows_by_reason.items()]
         if self.type.kind == "date":
             days = micros // (SECONDS_PER_DAY * MICROS_PER_SECOND)
@@ -79,7 +87,7 @@ class TimeConverter(Converter):
         return Converted(to_arrow(micros, self.arrow_type), faults)
 
     def _shapes(self, texts: pa.Array) -> list[TimeShape]:
-        return list(time_shapes(texts, self.column.options.format, time_only=self.type.kind == "time"))
+        return list(time_shapes(texts, self.column, self.format.language))
 
     def _require_date_order(self, shapes: list[TimeShape], texts: pa.Array, lines: Ints) -> None:
         """Refuse the file if a date reads in two ways and nothing in its column decides between them."""
@@ -116,38 +124,65 @@ class TimeConverter(Converter):
 
     def _read(self, shape: TimeShape) -> tuple[Ints, Mask, list[Fault]]:
         """Return the values in microseconds, which of them the calendar and the clock have, and the faults of those."""
+        seconds, valid = self._seconds_as_written(shape)
+        faults = [Fault(shape.has_unclear_century(), "may be of either century; set `years_from` on the column")]
+
+        kept_digits = 6 if self.type.scale is None else self.type.scale
+        fraction, inexact = shape.microseconds(kept_digits)
+        if shape.has("before_1970"):
+            fraction = -fraction
+        if shape.has("fraction"):  # the end of 9999 often stands for "never", so rounding must not pass it
+            largest = MICROS_PER_SECOND - 10 ** (6 - kept_digits)
+            fraction = np.where(seconds == LAST_SECOND, np.minimum(fraction, largest), fraction)
+        if self.type.kind != "date":
+            if not self.column.options.round:
+                faults.append(self.would_round(inexact))
+        elif shape.has("hour"):
+            after_midnight = (seconds % SECONDS_PER_DAY != 0) | (fraction != 0) | inexact
+            faults.append(Fault(after_midnight, f"has a time of day, which date would drop; {_TIME_OF_DAY_ADVICE}"))
+
+        if self.type.kind == "timestamptz":
+            seconds, valid_zone, zone_faults = self._in_utc(shape, seconds)
+            return seconds * MICROS_PER_SECOND + fraction, valid & valid_zone, faults + zone_faults
+        if shape.has("zone") or shape.has("zone_name") or shape.has("epoch"):
+            what = "is counted in UTC" if shape.has("epoch") else "has a zone or an offset"
+            faults.insert(0, Fault(valid, f"{what}, which {self.type.name} would drop; timestamptz keeps it"))
+        return seconds * MICROS_PER_SECOND + fraction, valid, faults
+
+    def _seconds_as_written(self, shape: TimeShape) -> tuple[Ints, Mask]:
+        """Return the whole seconds since 1970, or since midnight for a time, and which values are real."""
         seconds: Ints = np.zeros(len(shape.rows), np.int64)
         valid = np.ones(len(shape.rows), bool)
-        faults = []
+        if shape.has("epoch"):
+            seconds = -shape.number("epoch") if shape.has("before_1970") else shape.number("epoch")
+            return seconds, (seconds >= FIRST_SECOND) & (seconds <= LAST_SECOND)
         if self.type.kind != "time":
             days, valid = shape.days(self.inferred.choice or "dmy")
             seconds = np.where(valid, days, 0).astype(np.int64) * SECONDS_PER_DAY
-
-        fraction: Ints = np.zeros(len(shape.rows), np.int32)
         if shape.has("hour"):
             clock, valid_clock = shape.seconds()
-            seconds = seconds + np.where(valid_clock, clock, 0)
-            valid = valid & valid_clock
-            fraction, inexact = shape.microseconds(6 if self.type.scale is None else self.type.scale)
-            if self.type.kind == "date":
-                after_midnight = (clock != 0) | (fraction != 0) | inexact
-                faults.append(Fault(after_midnight, "has a time of day, which date would drop"))
-            elif not self.column.options.round:
-                faults.append(self.would_round(inexact))
+            return seconds + np.where(valid_clock, clock, 0), valid & valid_clock
+        return seconds, valid
 
-        if self.type.kind != "timestamptz":
-            if shape.has("zone"):
-                faults.append(Fault(valid, f"has an offset, which {self.type.name} would drop; timestamptz keeps it"))
-        elif shape.has("zone"):
-            offset, valid_offset = shape.utc_offset()
-            seconds = seconds - offset
-            valid = valid & valid_offset
-        elif self.format.timezone:
-            seconds, zone_faults = self._local_to_utc(seconds, self.format.timezone)
-            faults += zone_faults
-        else:
-            faults.append(Fault(valid, "has no offset; set format.timezone to the zone of such times"))
-        return seconds * MICROS_PER_SECOND + fraction, valid, faults
+    def _in_utc(self, shape: TimeShape, seconds: Ints) -> tuple[Ints, Mask, list[Fault]]:
+        """Shift times by their own zone, or else by the feed's. Also tell which offsets are real."""
+        every_row = np.ones(len(seconds), bool)
+        zone = self.format.timezone
+        name = shape.text("zone_name") or shape.text("fixed_zone")
+        if shape.has("zone") or shape.has("epoch") or name in _UTC_NAMES:
+            offset, valid = shape.utc_offset()
+            return seconds - offset, valid, []
+        if name and zone:
+            offset, is_used = zones.offsets_by_name(zone, name, seconds)
+            reason = f"has a zone that {zone} (format.timezone) does not use on that day"
+            return seconds - offset, every_row, [Fault(~is_used, reason)]
+        if name:
+            reason = "has the short name of a zone, which several may share; set format.timezone to the one meant"
+            return seconds, every_row, [Fault(every_row, reason)]
+        if zone:
+            seconds, faults = self._local_to_utc(seconds, zone)
+            return seconds, every_row, faults
+        return seconds, every_row, [Fault(every_row, "has no offset; set format.timezone to the zone of such times")]
 
     def _local_to_utc(self, seconds: Ints, zone: str) -> tuple[Ints, list[Fault]]:
         """Shift local times to UTC. `format.dst` decides about those that daylight saving skips or repeats."""
@@ -160,11 +195,13 @@ class TimeConverter(Converter):
             faults.append(Fault(before > after, f"is repeated {advice}"))
         return seconds - offset, faults
 
-    def _why_unreadable(self) -> str:
-        what = "time" if self.type.kind == "time" else "date"
-        formats = self.column.options.format
-        if formats:
-            return f"is not a real {what} in the column's format {' or '.join(formats)}"
-        order = f" (read as {self.inferred.choice}, see format.date_order)" if self.inferred.choice else ""
-        advice = "another spelling, such as a two-digit year, needs the column's `format`"
-        return f"is not a real {what}{order}; {advice}{NULL_ADVICE}"
+    def _unreadable_faults(self, unreadable: Mask, texts: pa.Array) -> list[Fault]:
+        """Give the unreadable values of each shape the reason that fits it."""
+        if not unreadable.any():
+            return []
+        patterns, ids = arrays.shapes(texts)
+        ids_by_reason = defaultdict(list)
+        for id in np.unique(ids[unreadable]).tolist():
+            reason = why_unreadable(patterns[id], self.column, self.format.language, self.inferred.choice)
+            ids_by_reason[reason].append(id)
+        return [Fault(unreadable & np.isin(ids, chosen), reason) for reason, chosen in ids_by_reason.items()]

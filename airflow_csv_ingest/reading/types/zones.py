@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from airflow_csv_ingest.reading.arrays import Ints
+from airflow_csv_ingest.reading.arrays import Ints, Mask
 
 SECONDS_PER_DAY = 86400
 _EPOCH = datetime(1970, 1, 1)
@@ -23,6 +23,22 @@ def offsets(zone: str, local_seconds: Ints) -> tuple[Ints, Ints]:
         by_minute = np.array([_offsets_at(zone, minute * 60) for minute in minutes.tolist()])
         found[changing] = by_minute[minute_of_value]
     return found[:, 0], found[:, 1]
+
+
+def offsets_by_name(zone: str, name: str, local_seconds: Ints) -> tuple[Ints, Mask]:
+    """Return the seconds east of UTC that a name such as `pdt` stands for, and on which days the zone uses it."""
+    days, day_of_value = np.unique(local_seconds // SECONDS_PER_DAY, return_inverse=True)
+    by_day = [_offset_named(zone, name, day) for day in days.tolist()]
+    is_used = np.array([offset is not None for offset in by_day])
+    return np.array([offset or 0 for offset in by_day])[day_of_value], is_used[day_of_value]
+
+
+@lru_cache(maxsize=100_000)
+def _offset_named(zone: str, name: str, day: int) -> int | None:
+    start = (_EPOCH + timedelta(days=day)).replace(tzinfo=ZoneInfo(zone))
+    end = start.replace(hour=23, minute=59, fold=1)
+    found = {moment.utcoffset() or timedelta() for moment in (start, end) if (moment.tzname() or "").lower() == name}
+    return int(found.pop().total_seconds()) if len(found) == 1 else None
 
 
 def _offsets_around_day(zone: str, day: int) -> tuple[int, int]:

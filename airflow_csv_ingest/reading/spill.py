@@ -1,4 +1,4 @@
-"""Keeping a long file's keys out of memory, in a temporary file that has no name."""
+"""Keeping what grows with a long file out of memory, in a temporary file that has no name."""
 
 import os
 import tempfile

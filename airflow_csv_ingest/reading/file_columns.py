@@ -1,0 +1,120 @@
+"""All columns of one pass over a file. Together they show how its numbers and dates read."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.feed import Column, Format
+from airflow_csv_ingest.reading import arrays
+from airflow_csv_ingest.reading.arrays import Mask, to_arrow, to_numpy
+from airflow_csv_ingest.reading.cells import CellReader
+from airflow_csv_ingest.reading.columns import ColumnSpec
+from airflow_csv_ingest.reading.derived import BatchResults, Evaluate, Expression, Result
+from airflow_csv_ingest.reading.header import Header
+from airflow_csv_ingest.reading.records import Records
+from airflow_csv_ingest.reading.row_shapes import RecordsByShape, by_shape
+from airflow_csv_ingest.reading.types.conversion import Context
+from airflow_csv_ingest.reading.types.converters import converter_for
+from airflow_csv_ingest.reading.types.inferred_format import WholeFile
+
+_SERVERS_NUMBERS = Format(decimal=".")
+
+
+def read_constant(column: ColumnSpec) -> pa.Array:
+    """Convert a column's `value`. It is the feed's text, not the vendor's, so the file's format does not apply."""
+    plain = replace(column, options=Column(format=column.options.format, years_from=column.options.years_from))
+    converter = converter_for(plain, Context(_SERVERS_NUMBERS))
+    converted = converter.convert_without_lines(arrays.texts_of(column.constant or ""))
+    reason = converted.first_reason()
+    if reason:
+        raise ValidationError(f"column {column.name}: its value {column.constant!r} {reason}")
+    return converted.values
+
+
+class FileColumns:
+    def __init__(
+        self,
+        header: Header,
+        format: Format,
+        columns: Sequence[ColumnSpec],
+        key: Sequence[str],
+        expressions: Mapping[str | None, Expression],
+        whole_file: Callable[[], Generator[Records, None, None]],
+        database_encoding: str | None,
+    ) -> None:
+        self.header = header
+        self.format = format
+        self._whole_file = whole_file
+        self._scanned = False
+        self.constants = {column.name: read_constant(column) for column in columns if column.constant is not None}
+        self.readers: dict[str, CellReader] = {}
+        """One for each column that comes from a field or from an expression."""
+        of_the_file = Context(format, header.dialect.delimiter, WholeFile(self._scan_file))
+        for column in columns:
+            expression = expressions.get(column.name)
+            if expression or column.name in header.positions:
+                is_from_server = expression and expression.gives_numbers
+                context = Context(_SERVERS_NUMBERS) if is_from_server else of_the_file
+                key_size = len(key) if column.name in key else 0
+                self.readers[column.name] = CellReader(column, context, key_size, database_encoding)
+
+    def by_shape(self, records: Records) -> RecordsByShape:
+        return by_shape(records, self.header.names, self.format.ragged)
+
+    def texts(self, name: str, rows: Records) -> pa.Array:
+        """Return a column's field of each row."""
+        return self.readers[name].texts(rows, self.header.positions[name])
+
+    def evaluate(self, rows: Records, expressions: Sequence[Expression], evaluate: Evaluate) -> BatchResults:
+        """Work out `where` for a batch, and then the other expressions for the rows that it keeps."""
+        conditions = [expression for expression in expressions if expression.column is None]
+        others = [expression for expression in expressions if expression.column is not None]
+        results, unread = self._results(rows, np.ones(len(rows), bool), conditions, evaluate)
+        filtered = np.zeros(len(rows), bool)
+        for verdicts, errors in results.values():
+            filtered = ~arrays.is_in(verdicts, "true") & to_numpy(errors.is_null()) & ~unread
+        other_results, other_unread = self._results(rows, ~filtered & ~unread, others, evaluate)
+        return BatchResults(results | other_results, filtered, unread | other_unread)
+
+    def _results(
+        self, rows: Records, wanted: Mask, expressions: Sequence[Expression], evaluate: Evaluate
+    ) -> tuple[dict[str | None, Result], Mask]:
+        """Work expressions out for some of the rows. Also mark those for which an input is bad."""
+        if not expressions:
+            return {}, np.zeros(len(rows), bool)
+        chosen = rows.where(wanted)
+        values = {}
+        bad = np.zeros(len(chosen), bool)
+        for name in dict.fromkeys(name for expression in expressions for name in expression.inputs):
+            if name in self.constants:
+                values[name] = arrays.repeated(self.constants[name], len(chosen))
+                continue
+            reader = self.readers[name]
+            texts = self.texts(name, chosen)
+            converted = reader.convert(texts, reader.nulls(texts), chosen)
+            values[name] = converted.values
+            for faulty, _ in converted.faults:
+                bad |= faulty
+        if bad.any():
+            values = {name: column.filter(to_arrow(~bad)) for name, column in values.items()}
+        unread = arrays.among_zeros(bad, wanted)
+        evaluated = wanted & ~unread
+        results = evaluate(expressions, values, int(evaluated.sum()))
+        if not evaluated.all():
+            results = [Result(*(arrays.spread(part, evaluated) for part in result)) for result in results]
+        return {expression.column: result for expression, result in zip(expressions, results, strict=True)}, unread
+
+    def _scan_file(self) -> None:
+        """Show the whole file to the converters that do not know yet how their column reads. One pass serves all."""
+        if self._scanned:
+            return
+        self._scanned = True
+        with closing(self._whole_file()) as whole_file:
+            for records in whole_file:
+                rows = self.by_shape(records).rows
+                for name, position in self.header.positions.items():
+                    self.readers[name].observe(rows, position)

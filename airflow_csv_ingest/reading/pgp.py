@@ -1,0 +1,185 @@
+"""Decrypting a file and verifying its signature, with GnuPG."""
+
+import io
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import IO, Any, BinaryIO
+
+from airflow_csv_ingest.errors import FeedError, ValidationError
+from airflow_csv_ingest.feed.pgp import PgpKeys
+
+HEAD_BYTES = 64
+_BUFFER_BYTES = 1 << 20
+# The armour, or the first packet of an encrypted message: its tag, its length and its version (RFC 9580, 4.2 and 5.1).
+_START_OF_A_MESSAGE = re.compile(
+    rb"(?s)(\xef\xbb\xbf)?\s*-----BEGIN PGP |\x84.\x03|\x85..\x03|\xc1..?[\x03\x06]|[\x8c\xc3][\x04-\x7f][\x04-\x06]"
+)
+# Nothing of the user's own set-up counts, and no key is fetched from anywhere.
+_OPTIONS = ["--no-options", "--disable-dirmngr", "--no-auto-key-retrieve", "--trust-model", "always"]
+_OPTIONS += ["--pinentry-mode", "loopback", "--no-symkey-cache"]
+_AGENT_OPTIONS = "s2k-count 65536\ndisable-scdaemon\n"  # or the agent spends half a second on timing this machine
+_BAD_PASSPHRASE = 11  # GnuPG's error code, in the low 16 bits of a status line's
+_SIGNATURE_WANTED = "but source.pgp.signed_by asks for a valid signature"
+_ASK_AGAIN = "Ask for it again"
+
+
+def is_pgp(head: bytes) -> bool:
+    """Tell from its first `HEAD_BYTES` whether a file is encrypted or armoured."""
+    return bool(_START_OF_A_MESSAGE.match(head))
+
+
+class Decryption:
+    """Decrypts a file when it is first opened, into a temporary file that has no name."""
+
+    def __init__(self, open_sent: Callable[[], BinaryIO], keys: Callable[[], PgpKeys]) -> None:
+        self._open_sent = open_sent
+        self._keys = cache(keys)
+        self._plain: IO[bytes] | None = None
+
+    def open(self, is_encrypted: bool, largest: int) -> BinaryIO:
+        """Open the plain text, which may have `largest` bytes. Each caller has a position of its own."""
+        if not is_encrypted:
+            if self._keys().signers is not None:
+                raise ValidationError(f"is not signed, {_SIGNATURE_WANTED}")
+            return self._open_sent()
+        if self._plain is None:
+            self._plain = self._decrypt(largest)
+        return io.BufferedReader(_SharedFile(self._plain.fileno()))
+
+    def close(self) -> None:
+        if self._plain:
+            self._plain.close()
+
+    def _decrypt(self, largest: int) -> IO[bytes]:
+        keys = self._keys()
+        with ExitStack() as on_failure:
+            plain = on_failure.enter_context(tempfile.TemporaryFile())
+            with _gnupg() as gpg, self._open_sent() as encrypted:
+                signers = _import_keys(gpg, keys)
+                result = _run(gpg, encrypted, plain, keys, largest)
+            _require_success(result, keys, signers)
+            plain.flush()
+            on_failure.pop_all()
+        return plain
+
+
+def _run(gpg: Any, encrypted: BinaryIO, plain: IO[bytes], keys: PgpKeys, largest: int) -> Any:
+    """Let GnuPG write into `plain`. Returns its result, or None if it has stopped before the end of the file."""
+    errors: list[OSError] = []
+
+    def write(block: bytes) -> bool:
+        try:
+            plain.write(block)
+        except OSError as error:  # the library would gather the rest in memory
+            errors[:] = [error]
+        return False
+
+    gpg.on_data = write
+    options = ["--max-output", str(largest + _BUFFER_BYTES), *([] if keys.signers else ["--skip-verify"])]
+    passphrase = keys.passphrase.encode().decode("latin-1") if keys.passphrase else None  # the library's encoding
+    try:
+        result = gpg.decrypt_file(encrypted, passphrase=passphrase, extra_args=options)
+    except BrokenPipeError:
+        result = None
+    except ValueError:
+        raise FeedError("source.pgp: the passphrase holds a line end") from None
+    if errors:
+        raise errors[0]
+    if plain.tell() > largest:
+        raise ValidationError(f"decrypts to over {largest:,} bytes, past source.max_size or max_compression_ratio")
+    return result
+
+
+class _SharedFile(io.RawIOBase):
+    """Reads an open file without moving its position."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        starts = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: os.fstat(self._descriptor).st_size}
+        if starts[whence] + offset < 0:
+            raise OSError("cannot seek before the start")
+        self._position = starts[whence] + offset
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = os.preadv(self._descriptor, [buffer], self._position)
+        self._position += count
+        return count
+
+
+@contextmanager
+def _gnupg() -> Iterator[Any]:
+    """Give GnuPG a home of its own, which only this user can read. The home and its agent end with the block."""
+    try:
+        import gnupg
+    except ImportError:
+        raise FeedError("source.pgp needs the extra `pgp`: pip install 'airflow-csv-ingest[pgp]'") from None
+    with tempfile.TemporaryDirectory(prefix="csv-ingest-", ignore_cleanup_errors=True) as home:
+        Path(home, "gpg-agent.conf").write_text(_AGENT_OPTIONS)
+        try:
+            gpg = gnupg.GPG(gnupghome=home, options=_OPTIONS, encoding="latin-1")
+        except (OSError, ValueError):
+            raise FeedError("source.pgp needs the program gpg, of GnuPG 2.2 or later") from None
+        gpg.buffer_size = _BUFFER_BYTES
+        try:
+            yield gpg
+        finally:
+            subprocess.run(["gpgconf", "--homedir", home, "--kill", "gpg-agent"], capture_output=True, check=False)
+
+
+def _import_keys(gpg: Any, keys: PgpKeys) -> set[str]:
+    """Import all keys, and return the fingerprints of those that may sign."""
+    signers = set(gpg.import_keys(keys.signers).fingerprints) if keys.signers else set()
+    if keys.signers is not None and not signers:
+        raise FeedError("source.pgp.signed_by holds no public key")
+    if keys.secret_key is not None and not gpg.import_keys(keys.secret_key).sec_imported:
+        raise FeedError("source.pgp: the key is no secret key. Export it with gpg --export-secret-keys")
+    return signers
+
+
+def _require_success(result: Any, keys: PgpKeys, signers: set[str]) -> None:
+    """Explain a failure by GnuPG's status lines. Its other output may quote the file, so it is not passed on."""
+    statuses = re.findall(r"(?m)^\[GNUPG:\] (\w+) ?(.*)", result.stderr) if result is not None else []
+    status = dict(statuses)
+    if result is None or result.returncode:
+        raise _failure(statuses, keys)
+    if "PLAINTEXT" not in status:
+        raise ValidationError("is no PGP message. If it is a key or a signature, list it in source.exclude")
+    if signers and not result.valid:
+        problem = "is not signed" if "NEWSIG" not in status else "is signed with a key that has expired or is revoked"
+        raise ValidationError(f"{problem}, {_SIGNATURE_WANTED}")
+    if signers and result.pubkey_fingerprint not in signers:
+        raise ValidationError("is signed with another key than those of source.pgp.signed_by")
+
+
+def _failure(statuses: list[tuple[str, str]], keys: PgpKeys) -> FeedError | ValidationError:
+    status = dict(statuses)
+    codes = {int(code) & 0xFFFF for name, text in statuses if name == "ERROR" for code in re.findall(r" (\d+)", text)}
+    has_our_key = "KEY_CONSIDERED" in status or "NEED_PASSPHRASE_SYM" in status
+    was_opened = "DECRYPTION_KEY" in status or "PLAINTEXT" in status
+    if _BAD_PASSPHRASE in codes or (has_our_key and not was_opened and not keys.passphrase):
+        return FeedError("source.pgp: the passphrase is wrong or missing")
+    if "NO_SECKEY" in status and not was_opened:
+        return ValidationError(f"is encrypted for the key {status['NO_SECKEY']}, which source.pgp does not have")
+    if "BADSIG" in status:
+        return ValidationError(f"was altered after it was signed. {_ASK_AGAIN}")
+    if "NO_PUBKEY" in status:
+        return ValidationError(f"is signed with the key {status['NO_PUBKEY']}, which is not in source.pgp.signed_by")
+    if "EXPKEYSIG" in status or "REVKEYSIG" in status:
+        return ValidationError("is signed with a key that has expired or is revoked. Renew source.pgp.signed_by")
+    return ValidationError(f"is cut short, altered, or not one PGP message with integrity protection. {_ASK_AGAIN}")
