@@ -121,7 +121,7 @@ def rerun(bench):
 
 
 def pgp(bench):
-    """The three take turns. `gpg` has its key at hand, and its agent running."""
+    """The three take turns. `gpg` has its key at hand, and starts its agent, as in a daily script."""
     times = {"plain": [], "encrypted": [], "gpg": []}
     plain = bench.write(0, 0, bench.rows)
     with pgp_keys.keyring() as keyring:
@@ -129,13 +129,15 @@ def pgp(bench):
         encrypted.write_bytes(keyring.encrypt(plain.read_bytes()))
         keys = f"pgp: {{key_file: {keyring.export('curve')}, passphrase: {pgp_keys.PASSPHRASE}}}, ready:"
         bench.feed = Feed.from_text(bench.feed_file.read_text().replace("ready:", keys), bench.feed_file)
-        for _ in range(5):
-            for name, file in (("plain", plain), ("encrypted", encrypted)):
+        for turn in range(10):
+            for name, file in [("plain", plain), ("encrypted", encrypted)][:: (-1) ** turn]:
                 bench.conn.execute("drop table orders; drop schema csv_ingest cascade")
                 create_orders(bench.conn, bench.orders)
                 bench.conn.execute("checkpoint")
                 times[name].append(bench.load(file))
-            times["gpg"].append(timed(keyring.gpg, "--yes", "--output", bench.folder / "out", "--decrypt", encrypted))
+            keyring.stop_agent()
+            times["gpg"].append(timed(keyring.gpg, "--output", bench.folder / "out", "--decrypt", encrypted))
+            (bench.folder / "out").unlink()
     plain, encrypted, gpg = map(statistics.median, times.values())
     figures = f"{encrypted:.2f} s, against {plain:.2f} s for the plain file and {gpg:.2f} s for `gpg --decrypt`"
     yield f"{bench.rows:,} rows under PGP", figures

@@ -27,6 +27,9 @@ class Keyring:
             [program("gpg"), *options, *arguments], input=data, capture_output=True, check=True
         ).stdout
 
+    def stop_agent(self):
+        subprocess.run(["gpgconf", "--homedir", self.home, "--kill", "gpg-agent"], check=False)
+
     def encrypt(self, text, *options, to="curve"):
         return self.gpg(*options, "--recipient", to, "--encrypt", data=text.encode() if isinstance(text, str) else text)
 
@@ -40,7 +43,8 @@ class Keyring:
 @contextmanager
 def keyring():
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        keyring = Keyring(home)
         try:
-            yield Keyring(home)
+            yield keyring
         finally:
-            subprocess.run(["gpgconf", "--homedir", home, "--kill", "gpg-agent"], check=False)
+            keyring.stop_agent()

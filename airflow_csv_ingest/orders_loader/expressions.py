@@ -1,6 +1,7 @@
 """Having the server work out a feed's `sql` and `where`, for one batch of rows at a time."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 import psycopg
@@ -22,6 +23,7 @@ _RESULTS = temporary("results")
 _INPUTS_OF_WHERE = temporary("inputs_of_where")
 _INPUTS_OF_COLUMNS = temporary("inputs_of_columns")
 _NUMBER_TYPES = {psycopg.postgres.types[name].oid for name in ("int2", "int4", "int8", "numeric", "float4", "float8")}
+_FEW_ROWS = 4000
 _NULL = 0xFF  # in place of a text; UTF-8 has no such byte
 
 # A result must not depend on who connects.
@@ -95,6 +97,7 @@ class _Evaluator:
         self._feed = feed
         self._inputs = inputs
         self._supplied = supplied
+        self._is_immutable = cache(self._ask_if_immutable)
 
     def try_out(self, column: str | None, sql: str, at: KeyPath) -> Expression:
         """Run an expression on no rows. A mistake in it is a `FeedError` at its key."""
@@ -111,9 +114,33 @@ class _Evaluator:
         return Expression(column, sql, tuple(columns_used(sql, self._supplied)), gives_numbers)
 
     def evaluate(self, expressions: Sequence[Expression], values: Mapping[str, pa.Array], count: int) -> list[Result]:
-        """Work out all expressions in one query. Only one that fails is then tried row by row."""
+        """Work the expressions out for each row, or only for each value if they use one column that has few."""
         if not count:
             return [Result(arrays.texts_of(), arrays.texts_of()) for _ in expressions]
+        if count > _FEW_ROWS and len(values) == 1:
+            [(name, column)] = values.items()
+            if pa.types.is_string(column.type) or pa.types.is_integer(column.type):
+                encoded = column.dictionary_encode(null_encoding="encode")
+                distinct = encoded.dictionary
+                if 2 * len(distinct) < count and all(map(self._is_immutable, expressions)):
+                    results = self._evaluate_each(expressions, {name: distinct}, len(distinct))
+                    return [Result(*(part.take(encoded.indices) for part in result)) for result in results]
+        return self._evaluate_each(expressions, values, count)
+
+    def _ask_if_immutable(self, expression: Expression) -> bool:
+        """Tell whether equal inputs always give equal results. Only such an expression can be in an index."""
+        create = f"create temp table {ROW_ALIAS} as select {self._values({})} limit 0"
+        try:
+            with self._conn.transaction(force_rollback=True):
+                run(self._conn, f"{create}; create index on pg_temp.{ROW_ALIAS} ((({expression.sql}\n) is null))")
+        except (psycopg.ProgrammingError, psycopg.NotSupportedError):
+            return False
+        return True
+
+    def _evaluate_each(
+        self, expressions: Sequence[Expression], values: Mapping[str, pa.Array], count: int
+    ) -> list[Result]:
+        """Work out all expressions in one query. Only one that fails is then tried row by row."""
         table = _INPUTS_OF_COLUMNS if expressions[0].column else _INPUTS_OF_WHERE
         fields = {name: f"input_{number}" for number, name in enumerate(values)}
         inputs = self._send(table, fields, values) if values else f"generate_series(1, {count})"

@@ -10,7 +10,7 @@ from typing import BinaryIO, Self
 
 from airflow_csv_ingest.errors import EncodingError, TemporaryError, ValidationError
 from airflow_csv_ingest.feed import Feed, Source
-from airflow_csv_ingest.feed.pattern import without_encryption
+from airflow_csv_ingest.feed.pattern import without_compression, without_encryption
 from airflow_csv_ingest.reading.compression import Blocks, decompressed
 from airflow_csv_ingest.reading.lines import EDGE_BYTES, count_lines, ends_with_line_end
 from airflow_csv_ingest.reading.pgp import HEAD_BYTES, Decryption, is_pgp
@@ -71,12 +71,13 @@ class Content:
                     raise ValidationError(RECORD_TOO_LONG)
                 head = head or block[:EDGE_BYTES]
                 tail = (tail + block[-EDGE_BYTES:])[-EDGE_BYTES:]
-                sha256_digest.update(block)
+                if not self._known_sha256:
+                    sha256_digest.update(block)
                 if md5:
                     md5_digest.update(block)
         return Checksums(
             size=size,
-            sha256=sha256_digest.hexdigest(),
+            sha256=self._known_sha256 or sha256_digest.hexdigest(),
             md5=md5_digest.hexdigest() if md5 else None,
             ends_with_line_end=ends_with_line_end(head, tail, encoding),
         )
@@ -102,6 +103,8 @@ class Content:
         size = 0
         digest = hashlib.sha256()
         with self.open_decrypted() as file:
+            if self.decryption and self.decryption.sha256:  # nobody else can reach the plain text
+                sha256 = None
             compressed_size = file.seek(0, os.SEEK_END)
             file.seek(0)
             with closing(decompressed(file, without_encryption(self.name), self.source.member)) as blocks:
@@ -132,6 +135,12 @@ class Content:
                 "If it is only a signature or a key, list it in source.exclude"
             )
         return self.open()
+
+    @property
+    def _known_sha256(self) -> str | None:
+        """The hash that decrypting has given, unless the plain text is still to be decompressed."""
+        is_the_csv = self.name and without_compression(self.name) == without_encryption(self.name)
+        return self.decryption.sha256 if self.decryption and is_the_csv else None
 
     def _largest_size(self, compressed_size: int) -> int:
         ratio = self.source.max_compression_ratio

@@ -25,7 +25,11 @@ def ditto_marks(records: Records, header: Header) -> Doubt | None:
         return None
     may_span_lines = np.append(np.diff(records.lines) > 1, True)
     suspects = records[may_span_lines]
-    lines_of_each = pc.split_pattern_regex(suspects.raw(), r"\r\n|[\r\n]")
+    texts = suspects.raw()
+    all_text = arrays.concatenated(texts)
+    if b"\n" not in all_text and b"\r" not in all_text:
+        return None
+    lines_of_each = pc.split_pattern_regex(texts, r"\r\n|[\r\n]")
     lines = lines_of_each.flatten()
     delimiter = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", dialect.delimiter)
     has_a_lone_quote = arrays.matches(lines, rf"(^|{delimiter}) *\x{ord(dialect.quote):02x} *({delimiter}|$)")

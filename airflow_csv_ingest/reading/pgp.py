@@ -1,11 +1,14 @@
 """Decrypting a file and verifying its signature, with GnuPG."""
 
+import hashlib
 import io
 import os
 import re
 import subprocess
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,6 +19,7 @@ from airflow_csv_ingest.feed.pgp import PgpKeys
 
 HEAD_BYTES = 64
 _BUFFER_BYTES = 1 << 20
+_BLOCKS_WAITING = 8
 # The armour, or the first packet of an encrypted message: its tag, its length and its version (RFC 9580, 4.2 and 5.1).
 _START_OF_A_MESSAGE = re.compile(
     rb"(?s)(\xef\xbb\xbf)?\s*-----BEGIN PGP |\x84.\x03|\x85..\x03|\xc1..?[\x03\x06]|[\x8c\xc3][\x04-\x7f][\x04-\x06]"
@@ -41,6 +45,8 @@ class Decryption:
         self._open_sent = open_sent
         self._keys = cache(keys)
         self._plain: IO[bytes] | None = None
+        self.sha256: str | None = None
+        """Of the plain text, once there is one. Hashing it on the way costs no time."""
 
     def open(self, is_encrypted: bool, largest: int) -> BinaryIO:
         """Open the plain text, which may have `largest` bytes. Each caller has a position of its own."""
@@ -60,39 +66,56 @@ class Decryption:
         keys = self._keys()
         with ExitStack() as on_failure:
             plain = on_failure.enter_context(tempfile.TemporaryFile())
+            digest = hashlib.sha256()
+
+            def keep(block: bytes) -> None:
+                plain.write(block)
+                digest.update(block)
+
             with _gnupg() as gpg, self._open_sent() as encrypted:
                 signers = _import_keys(gpg, keys)
-                result = _run(gpg, encrypted, plain, keys, largest)
+                result = _run(gpg, encrypted, keep, keys, largest)
+            if plain.tell() > largest:
+                raise ValidationError(
+                    f"decrypts to over {largest:,} bytes, past source.max_size or max_compression_ratio"
+                )
             _require_success(result, keys, signers)
             plain.flush()
             on_failure.pop_all()
+        self.sha256 = digest.hexdigest()
         return plain
 
 
-def _run(gpg: Any, encrypted: BinaryIO, plain: IO[bytes], keys: PgpKeys, largest: int) -> Any:
-    """Let GnuPG write into `plain`. Returns its result, or None if it has stopped before the end of the file."""
-    errors: list[OSError] = []
-
-    def write(block: bytes) -> bool:
-        try:
-            plain.write(block)
-        except OSError as error:  # the library would gather the rest in memory
-            errors[:] = [error]
-        return False
-
-    gpg.on_data = write
+def _run(gpg: Any, encrypted: BinaryIO, keep: Callable[[bytes], None], keys: PgpKeys, largest: int) -> Any:
+    """Pass the plain text to `keep`. Returns GnuPG's result, or None if it has stopped before the end of the file."""
     options = ["--max-output", str(largest + _BUFFER_BYTES), *([] if keys.signers else ["--skip-verify"])]
     passphrase = keys.passphrase.encode().decode("latin-1") if keys.passphrase else None  # the library's encoding
-    try:
-        result = gpg.decrypt_file(encrypted, passphrase=passphrase, extra_args=options)
-    except BrokenPipeError:
-        result = None
-    except ValueError:
-        raise FeedError("source.pgp: the passphrase holds a line end") from None
+    writes: deque[Future[None]] = deque()
+    errors: list[BaseException] = []
+
+    def settle(at_most: int) -> None:
+        while len(writes) > at_most:
+            if error := writes.popleft().exception():
+                errors[:] = [error]
+
+    with ThreadPoolExecutor(1) as writer:  # so that GnuPG need not wait for it
+
+        def write(block: bytes) -> bool:
+            """Raises nothing and returns False, or the library would gather the blocks in memory."""
+            writes.append(writer.submit(keep, block))
+            settle(at_most=_BLOCKS_WAITING)
+            return False
+
+        gpg.on_data = write
+        try:
+            result = gpg.decrypt_file(encrypted, passphrase=passphrase, extra_args=options)
+        except BrokenPipeError:
+            result = None
+        except ValueError:
+            raise FeedError("source.pgp: the passphrase holds a line end") from None
+    settle(at_most=0)
     if errors:
         raise errors[0]
-    if plain.tell() > largest:
-        raise ValidationError(f"decrypts to over {largest:,} bytes, past source.max_size or max_compression_ratio")
     return result
 
 

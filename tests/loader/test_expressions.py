@@ -193,3 +193,13 @@ def test_control_totals_count_the_filtered_rows(site):
     footer = r"^END,(?P<rows>\d+),(?P<sum_n>\d+)"
     site.define("id int primary key, n int", target={"where": "n < 5"}, format={"footer": footer})
     assert counts(site.load("id,n\n1,2\n2,7\n3,\nEND,3,9\n")) == {"inserted": 1, "filtered": 2}
+
+
+@pytest.mark.parametrize(
+    ("sql", "distinct"), [("(12 / x)::text", 3), ("coalesce(x::text, 'none')", 5), ("x || random()::text", 8000)]
+)
+def test_a_column_of_few_values_gives_each_row_its_own_result(site, sql, distinct):
+    rows = "".join(f"{id},{['', 0, 1, 2, 3][id % 5]}\n" for id in range(10_000))
+    derived(site, "text", sql, "int", checks={"max_bad_rows": "20%"}).load("id,x\n" + rows)
+    assert site.value("select count(distinct v) from t") == distinct
+    assert site.value("select count(distinct (v, id % 5)) from t where v is not null") == distinct

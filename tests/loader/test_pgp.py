@@ -44,7 +44,8 @@ def test_each_kind_of_key_and_file_loads(define, keyring, key, suffix, options):
 
 
 def test_a_compressed_file_inside_loads(define, keyring):
-    assert define().load(keyring.encrypt(gzip.compress(CSV.encode())), name="t-2026-10-01.csv.gz.gpg").inserted == 1
+    result = define().load(keyring.encrypt(gzip.compress(CSV.encode())), name="t-2026-10-01.csv.gz.gpg")
+    assert (result.inserted, result.sha256) == (1, hashlib.sha256(CSV.encode()).hexdigest())
 
 
 def test_a_file_under_a_passphrase_alone_loads(define, keyring):
@@ -141,14 +142,15 @@ def test_decrypting_stops_at_the_limit(define, keyring):
 def test_a_file_is_decrypted_once_and_under_no_name(define, keyring, monkeypatch, tmp_path):
     scratch = tempfile.mkdtemp()
     monkeypatch.setattr(tempfile, "tempdir", scratch)
-    real = pgp._run
+    real = pgp.Decryption._decrypt
     names = []
 
-    def run(gpg, encrypted, plain, *more):
+    def decrypt(*arguments):
+        plain = real(*arguments)
         names.append(os.fstat(plain.fileno()).st_nlink)
-        return real(gpg, encrypted, plain, *more)
+        return plain
 
-    monkeypatch.setattr(pgp, "_run", run)
+    monkeypatch.setattr(pgp.Decryption, "_decrypt", decrypt)
     site = define()
     site.define(source=site.feed.source.model_dump(include={"pgp"}), format={"extra_columns": "add"})
     site.load(keyring.encrypt("id,v,new\n1,a,b\n1,a,b\n"), name=NAME)  # rehearsed, and staged for its duplicate

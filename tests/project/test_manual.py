@@ -30,7 +30,14 @@ def airflow(server, tmp_path_factory):
         yield airflow
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def pages_with_examples():
+    for page in PAGES:
+        text = page.read_text()
+        if BLOCK.search(text):
+            yield pytest.param(page, id=page.name, marks=[pytest.mark.system] if "\ngpg " in text else [])
+
+
+@pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_examples(page, airflow, dsn, tmp_path):
     shutil.copytree(PROJECT / "dags", tmp_path / "dags")
     env = airflow.env | {"CSV_INGEST_DSN": dsn, "AIRFLOW_CONN_POSTGRES_DEFAULT": as_url(dsn, "postgres")}
