@@ -33,7 +33,6 @@ def draft_feed(
     source = Source(root=".", file="*", member=member, pgp=_pgp(key_file))
     table = SampleTable()
     samples = []
-    other_lines = []
     other_members: list[str] = []
     with ExitStack() as stack:
         for file in files:
@@ -43,8 +42,11 @@ def draft_feed(
                     largest, *other_members = members
                     source = source.model_copy(update={"member": _glob_for(largest, other_members)})
                 samples.append(Sample(file, replace(content, source=source), encoding))
-                other_lines.append(find_other_lines(samples[-1]))
-                table.add(samples[-1], other_lines[-1])
+                if samples[-1].format.header != samples[0].format.header:
+                    raise ValidationError(f"only one of this and {files[0].name} seems to have a header")
+        other_lines = find_other_lines(samples)
+        for sample, its_other_lines in zip(samples, other_lines, strict=True):
+            table.add(sample, its_other_lines)
         draft = "\n".join(_lines(samples, other_lines, table, _container_lines(source, other_members))) + "\n"
         return "\n".join([*_introduction(len(files), try_draft(draft, samples)), draft])
 
@@ -111,6 +113,9 @@ def _lines(
     source = [*_place_lines(by_sender or naming), *container]
     if naming.has_a_day_twice and not sender and not keys:
         source += open_choice("several", ["parts", "versions"], "a day's further file adds rows, or replaces them")
+    elif naming.has_a_day_twice and not sender:
+        source.append("# TODO: a day has several files, and rows of a later one replace those with the same key.")
+        source.append("# If the * stands for a sender, make it {store}, and add a column with that `value` to the key.")
     columns = list(column_lines(profiles, table.optional_names, samples[0].format.header))
     if sender:
         todo = "TODO: confirm that this part of the name is a sender with rows of its own"

@@ -71,9 +71,9 @@ def _lines_that_are_no_rows(samples: list[Sample], other_lines: list[OtherLines]
         yield f"footer: {pattern}  # {todo}a file without it is refused as cut short"
         return
     for sample, found in zip(samples, other_lines, strict=True):
-        if line := found.unlabelled_total:
-            yield f"# footer: false  # TODO: keep one; line {line} of {scalar(sample.path.name)} looks like a total."
-            yield "# Keep `false` if it is data; if it is a total, give a pattern that matches it, such as '^,,'"
+        if total := found.unlabelled_total:
+            why = f"line {total.line} of {scalar(sample.path.name)} looks like a total, and `false` takes it for data"
+            yield from open_choice("footer", [total.pattern, "false"], why)
             return
 
 
@@ -88,8 +88,11 @@ def _shown(lines: list[Line]) -> Iterator[str]:
 
 def _decimal(profiles: list[Profile], delimiters: set[str]) -> Iterator[str]:
     marks = _possible("decimal", [".", ","], profiles)
-    if marks == [","] and "," in delimiters:
+    if marks == [","] and "," in delimiters and not _unproved_values(profiles, ","):
         yield 'decimal: ","  # TODO: confirm that these are numbers, not lists'
+    elif len(marks) == 1 and (unproved := _unproved_values(profiles, marks[0])):
+        name, value = next(iter(unproved.items()))
+        yield f"decimal: {scalar(marks[0])}  # TODO: confirm that {json.dumps(value)} in {name} is in the thousands"
     elif len(marks) == 1:
         yield f"decimal: {scalar(marks[0])}"
     else:
@@ -97,6 +100,12 @@ def _decimal(profiles: list[Profile], delimiters: set[str]) -> Iterator[str]:
         if delimiters == {","}:  # then a load takes a point for a decimal point
             examples = {name: value for name, value in examples.items() if "," in value}
         yield from _open_choice("decimal", marks, examples)
+
+
+def _unproved_values(profiles: list[Profile], mark: str) -> dict[str, str]:
+    """Return, by column, a value such as `1.085` that only another column's decimal comma makes 1085."""
+    unproved = [profile for profile in profiles if len(profile.choices("decimal")) > 1 and mark == ","]
+    return {name: value for name, value in _ambiguous_values("decimal", unproved).items() if "." in value}
 
 
 def _date_order(profiles: list[Profile]) -> Iterator[str]:

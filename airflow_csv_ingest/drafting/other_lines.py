@@ -1,8 +1,10 @@
 """The lines of a sample that are not rows, such as units, totals and closing remarks, and patterns that match them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +27,13 @@ _ENDS_AS_A_TOTAL = re.compile(rf"(?i)\b({TOTAL_WORD})$")
 _COUNT = re.compile(r"(?P<label>\D+)(?P<count>\d{1,20})(?![\d.])")
 
 
+class UnlabelledTotal(NamedTuple):
+    """A last line that sums the others, but may be a row."""
+
+    line: int
+    pattern: str
+
+
 @dataclass(frozen=True)
 class OtherLines:
     footer: list[str]
@@ -32,46 +41,81 @@ class OtherLines:
     skip: list[str]
     lines: list[Line]
     """Those that the patterns were made for."""
-    unlabelled_total: int | None
-    """A last line that sums the others, and that no pattern can tell from a row."""
+    unlabelled_total: UnlabelledTotal | None
 
 
-def find_other_lines(sample: Sample) -> OtherLines:
+@dataclass(frozen=True)
+class _Found:
+    """The lines of one sample that are no rows, before there are patterns for them."""
+
+    sample: Sample
+    lines: dict[int, Line]
+    closing: list[Line]
+    total_numbers: set[int]
+    """The lines that a load would take for totals. There may be more of them than `lines` holds."""
+
+
+def find_other_lines(samples: list[Sample]) -> list[OtherLines]:
+    """Find them in each sample. No pattern matches a row of any of the samples."""
+    found = list(map(_find_lines, samples))
+    choices = [{number: _patterns(line, it.sample) for number, line in it.lines.items()} for it in found]
+    wide = {pattern for choice in choices for patterns in choice.values() for pattern in patterns[:-1]}
+    unsafe = {pattern for it in found for pattern in _matching_a_row(it, wide)}
+    safest = [
+        {number: next(it for it in patterns if it not in unsafe) for number, patterns in choice.items()}
+        for choice in choices
+    ]
+    return list(map(_as_footer_and_skip, found, safest))
+
+
+def _find_lines(sample: Sample) -> _Found:
     survey = sample.survey
-    totals = _totals(sample)
+    total_numbers = _total_numbers(sample)
+    wanted = sorted(total_numbers)[:LINES_LOOKED_AT]
+    totals = [line for it in (sample.records() if wanted else []) for line in lines_of(it[np.isin(it.lines, wanted)])]
     labelled = {line.number: line for line in totals if _total_patterns(line, sample)}
-    judge = _Judge(sample)
+    classifier = _LineClassifier(sample)
     closing = []
     for line in reversed(survey.last[1:]):
-        if line.number not in labelled and not judge.is_a_closing_remark(line):
+        if line.number not in labelled and not classifier.is_a_closing_remark(line):
             break
         closing.append(line)
     anywhere = (*survey.first, *survey.misfits, *survey.last)
-    others = [*judge.units(), *filter(judge.is_a_remark, anywhere), *closing]
+    others = [*classifier.units(), *filter(classifier.is_a_remark, anywhere), *closing]
     lines = dict(sorted((labelled | {line.number: line for line in others}).items()))
-    patterns = _safe_patterns(sample, lines, len(labelled))
+    return _Found(sample, lines, closing, total_numbers)
 
+
+def _as_footer_and_skip(found: _Found, patterns: dict[int, str]) -> OtherLines:
+    """Closing lines become the footer, unless they are too many or too much alike for one."""
+    closing = found.closing
+    survey = found.sample.survey
     footer = [patterns[line.number] for line in closing]
     skip = [pattern for number, pattern in patterns.items() if number not in {line.number for line in closing}]
     is_plain = all(len(line.text.splitlines()) == 1 for line in closing) and len(closing) <= _MOST_FOOTER_LINES
     if is_plain and len(set(footer) - set(skip)) == len(footer):
-        footer = [_with_row_count(line, patterns[line.number], survey.count - len(lines)) for line in closing]
+        footer = [_with_row_count(line, patterns[line.number], survey.count - len(found.lines)) for line in closing]
     else:
         skip += footer
         footer = []
-    unlabelled = next((line.number for line in totals if line.number not in lines), None)
-    return OtherLines(footer, list(dict.fromkeys(skip)), list(lines.values()), unlabelled)
+    last = [line for line in survey.last[-1:] if line.number in found.total_numbers - found.lines.keys()]
+    unlabelled = UnlabelledTotal(last[0].number, _label_patterns(last[0], found.sample)[0]) if last else None
+    return OtherLines(footer, list(dict.fromkeys(skip)), list(found.lines.values()), unlabelled)
 
 
-class _Judge:
+class _LineClassifier:
     """Tells lines from rows by what the sample's rows usually hold."""
 
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
         self._width = sample.survey.width
         rows = [line.fields for line in sample.survey.first if len(line.fields) >= self._width]
-        filled_counts = {position: sum(bool(row[position]) for row in rows) for position in range(self._width)}
-        self._usually_filled = [position for position, count in filled_counts.items() if count > len(rows) / 2]
+        first_fields = {row[0] for row in rows}
+        self._record_type = first_fields.pop() if len(first_fields) == 1 and len(rows) > 2 else None
+        self._dates = [position for position, kind in sample.kinds.items() if kind == "date"]
+        dated = [row for row in rows if any(row[position] for position in self._dates)]
+        filled_counts = {position: sum(bool(row[position]) for row in dated) for position in range(self._width)}
+        self._usually_filled = [position for position, count in filled_counts.items() if count > len(dated) / 2]
 
     def units(self) -> Iterator[Line]:
         """Yield the lines just under the header that are no rows, as one of units or an opening balance."""
@@ -90,16 +134,19 @@ class _Judge:
             comparable(name) for name in self._sample.names if name
         ]:
             return True
+        if len(line.fields) != self._width and self._record_type not in (None, line.fields[0]):
+            return True
         if len(line.fields) >= self._width:
             return self._width > 1 and len(filled) == 1 and filled[0].startswith("# ")
         words, values = self._words_and_values(line)
-        return bool(words) or is_whole_label(filled[0]) or (not values and 2 * len(filled) <= self._width)
+        return bool(words) or is_whole_label(filled[0]) or (not values and len(filled) == 1)
 
     def is_a_closing_remark(self, line: Line) -> bool:
         filled = [text for text in line.fields if text]
         words, values = self._words_and_values(line)
         has_only_a_remark = self._width > 2 and len(filled) == 1 and not values
-        is_mostly_empty = bool(words) and 2 * len(filled) <= self._width
+        has_a_date = "date" in map(kind_of, values)
+        is_mostly_empty = bool(words) and not has_a_date and 2 * len(filled) <= self._width
         return (
             self.is_a_remark(line)
             or is_whole_label(filled[0])
@@ -116,18 +163,18 @@ class _Judge:
 
     def _lacks_most(self, line: Line) -> bool:
         """Tell whether a line of full width has no date, and lacks most other fields that rows usually fill."""
-        dates = [position for position, kind in self._sample.kinds.items() if kind == "date"]
-        if len(line.fields) < self._width or not dates or any(line.fields[position] for position in dates):
+        if len(line.fields) < self._width or any(line.fields[position] for position in self._dates):
             return False
         gaps = sum(not line.fields[position] for position in self._usually_filled)
         return gaps > 2 and 3 * gaps > 2 * len(self._usually_filled)
 
 
-def _totals(sample: Sample) -> list[Line]:
+def _total_numbers(sample: Sample) -> set[int]:
     """Find the lines that a load would take for totals, under either decimal mark."""
     positions = [position for position, kind in sample.kinds.items() if kind == "number"]
     if sample.format.header and len(positions) == len(sample.names):  # one name must be left to find the header by
         positions = positions[1:]
+    # No header has a name with a NUL, so these cannot clash with one.
     columns = [ColumnSpec(f"\0{position}", _NUMERIC, Column(position=position + 1)) for position in positions]
     numbers: set[int] = set()
     for mark in ".,":
@@ -139,24 +186,29 @@ def _totals(sample: Sample) -> list[Line]:
         except ValidationError:  # loading the draft will tell
             continue
         numbers |= {number for doubt in reader.findings.doubts for number in doubt.lines_of_totals}
-    if not numbers:
-        return []
-    wanted = sorted(numbers)[:LINES_LOOKED_AT]
-    return [line for records in sample.records() for line in lines_of(records[np.isin(records.lines, wanted)])]
+    return numbers
 
 
-def _safe_patterns(sample: Sample, lines: dict[int, Line], total_count: int) -> dict[int, str]:
-    """Choose for each line the widest pattern that matches no row."""
-    choices = {
-        number: [*_total_patterns(line, sample), *_label_patterns(line, sample)] for number, line in lines.items()
-    }
+def _matching_a_row(found: _Found, patterns: set[str]) -> set[str]:
+    """Return those of the patterns that match a row of a sample."""
+    sample = found.sample
+    survey = sample.survey
+    label_counts = Counter(_label_patterns(line, sample)[0] for line in found.lines.values())
+    of_unlisted_totals = [pattern for pattern, count in label_counts.items() if count >= _MANY_TOTALS]
     unsafe: set[str] = set()
-    if lines and total_count < _MANY_TOTALS and len(sample.survey.misfits) < LINES_LOOKED_AT:  # else not all are known
-        widest = {pattern for patterns in choices.values() for pattern in patterns[:-1]}
-        for records in sample.records():
-            rows = records[~np.isin(records.lines, list(lines))]
-            unsafe |= {pattern for pattern in widest - unsafe if matching(rows, pattern).any()}
-    return {number: next(it for it in patterns if it not in unsafe) for number, patterns in choices.items()}
+    for records in sample.records() if patterns else []:
+        rows = records[~np.isin(records.lines, [*found.lines, *found.total_numbers])]
+        if len(survey.misfits) == LINES_LOOKED_AT:  # not all short lines were looked at
+            rows = rows[rows.field_counts >= survey.width]
+        for pattern in of_unlisted_totals:
+            rows = rows[~matching(rows, pattern)]
+        unsafe |= {pattern for pattern in patterns - unsafe if matching(rows, pattern).any()}
+    return unsafe
+
+
+def _patterns(line: Line, sample: Sample) -> list[str]:
+    """List the patterns for a line, the widest first. The last one matches only its own text."""
+    return [*_total_patterns(line, sample), *_label_patterns(line, sample)]
 
 
 def _total_patterns(line: Line, sample: Sample) -> list[str]:
@@ -186,9 +238,14 @@ def _label_patterns(line: Line, sample: Sample) -> list[str]:
 def _with_row_count(line: Line, pattern: str, rows: int) -> str:
     """Have the footer check the count of rows, if the line states it."""
     found = _COUNT.match(line.text)
-    if not found or int(found["count"]) != rows or "otal" in found["label"].lower():  # a total may be a sum
+    if not found or int(found["count"]) != rows or not _is_a_label_of_a_count(found["label"]):
         return pattern
     return rf"^{_escaped(found['label'])}(?P<rows>\d+)"
+
+
+def _is_a_label_of_a_count(label: str) -> bool:
+    """The number after `Total` may be a sum, and that after `A` a part of an id."""
+    return "total" not in label.lower() and not label[-1].isalpha()
 
 
 def _escaped(text: str) -> str:

@@ -14,7 +14,7 @@ from airflow_csv_ingest.reading import arrays, comparable
 from airflow_csv_ingest.reading.fingerprints import fingerprints
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.row_shapes import by_shape
-from airflow_csv_ingest.reading.skipping import Skipper
+from airflow_csv_ingest.reading.skipping import matching
 
 
 class SampleTable:
@@ -50,9 +50,10 @@ class SampleTable:
         self.fingerprints.append({name: np.concatenate(parts) for name, parts in batches.items()})
 
     def _rows(self, sample: Sample, other_lines: OtherLines) -> Iterator[Records]:
-        skipper = Skipper("|".join(other_lines.skip) or None)
         for records in sample.records():
-            records = skipper.remove_from(records[~np.isin(records.lines, [it.number for it in other_lines.lines])])
+            records = records[~np.isin(records.lines, [line.number for line in other_lines.lines])]
+            if other_lines.skip:
+                records = records[~matching(records, "|".join(other_lines.skip))]
             if not len(records):
                 continue
             rows = by_shape(records, sample.names, ragged=True).rows

@@ -48,7 +48,7 @@ def _count_rows(feed: Feed, sample: Sample) -> int:
     for doubt in reader.findings.doubts:
         raise ValidationError(doubt.cause, line=doubt.line)
     if report.rows:
-        raise ValidationError(f"{report.rows:,} of its {rows:,} rows are bad:\n{report.describe(details=False)}")
+        raise ValidationError(f"it has bad rows ({report.rows:,} of {rows:,}):\n{report.describe(details=False)}")
     if not rows:
         raise ValidationError("it has no rows")
     return rows

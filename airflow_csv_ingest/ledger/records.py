@@ -137,6 +137,7 @@ class LoadRecord:
     """None for a `replace_day` of ledger format 1, which did not keep the day column."""
     rows: int
     rows_in_table: int
+    inserted: int
     superseded: int
     ends_with_line_end: bool
     alarms: list[str]

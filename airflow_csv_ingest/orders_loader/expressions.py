@@ -17,13 +17,13 @@ from airflow_csv_ingest.postgres.copy_writer import CopyChunk, Destination, copy
 from airflow_csv_ingest.postgres.errors import ROW_ERRORS, is_row_error
 from airflow_csv_ingest.postgres.transaction import temporary
 from airflow_csv_ingest.reading import Reader, arrays
-from airflow_csv_ingest.reading.derived import Expression, Result
+from airflow_csv_ingest.reading.derived import WHERE, Expression, Result
 
 _RESULTS = temporary("results")
 _INPUTS_OF_WHERE = temporary("inputs_of_where")
 _INPUTS_OF_COLUMNS = temporary("inputs_of_columns")
 _NUMBER_TYPES = {psycopg.postgres.types[name].oid for name in ("int2", "int4", "int8", "numeric", "float4", "float8")}
-_FEW_ROWS = 4000
+_MIN_ROWS_TO_DEDUPLICATE = 4000
 _NULL = 0xFF  # in place of a text; UTF-8 has no such byte
 
 # A result must not depend on who connects.
@@ -32,14 +32,15 @@ _SETTINGS = """
            set_config('intervalstyle', 'postgres', true), set_config('bytea_output', 'hex', true)"""
 
 # A WHERE clause takes no aggregate, window function or set of rows, all of which would see only one batch.
-_TRY_OUT = """
+_VALIDATE = """
     select (
         {sql}
     ) from {rows} where (
         {sql}
     ) {test} limit 0"""
 
-# A column comes as one value, which spares a Python object for each row. A new temporary table keeps its rows' order.
+# All results of an expression as one text, parted by NULs, which spares a Python object for each row.
+# A temporary table that is only filled once gives its rows in the order in which they came.
 _JOINED_TEXTS = "string_agg(coalesce(textsend(({}\n)::text), decode('ff', 'hex')), decode('00', 'hex'))"
 
 _ROW_BY_ROW = f"""
@@ -70,7 +71,7 @@ def derive(conn: Connection, columns: ColumnMap, reader: Reader, key: Sequence[s
     feed = columns.feed
     sql_by_column: dict[str | None, str] = {it.name: it.options.sql for it in reader.columns if it.options.sql}
     if feed.target.where:
-        sql_by_column[None] = feed.target.where
+        sql_by_column[WHERE] = feed.target.where
     if not sql_by_column:
         return
     supplied = [it.name for it in reader.columns if not it.options.sql and it.name != columns.load_id_column]
@@ -82,8 +83,8 @@ def derive(conn: Connection, columns: ColumnMap, reader: Reader, key: Sequence[s
         run(conn, _SETTINGS, feed.format.timezone or "UTC", f"ISO, {date_order}")
         expressions = []
         for name, sql in sql_by_column.items():
-            at = ("target", "where") if name is None else ("columns", columns.name_in_feed(name), "sql")
-            expressions.append(evaluator.try_out(name, sql, at))
+            at = ("target", "where") if name is WHERE else ("columns", columns.name_in_feed(name), "sql")
+            expressions.append(evaluator.validate(name, sql, at))
         reader.derive(expressions, evaluator.evaluate, key)
 
 
@@ -99,11 +100,13 @@ class _Evaluator:
         self._supplied = supplied
         self._is_immutable = cache(self._ask_if_immutable)
 
-    def try_out(self, column: str | None, sql: str, at: KeyPath) -> Expression:
+    def validate(self, column: str | None, sql: str, at: KeyPath) -> Expression:
         """Run an expression on no rows. A mistake in it is a `FeedError` at its key."""
         rows = f"(select {self._values({})} offset 0) {ROW_ALIAS}"
         try:
-            cursor = run(self._conn, _TRY_OUT.format(sql=sql, rows=rows, test="is null" if column else ""), binary=True)
+            cursor = run(
+                self._conn, _VALIDATE.format(sql=sql, rows=rows, test="is null" if column else ""), binary=True
+            )
         except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError) as error:
             cause = error.diag.message_primary or str(error)
             if isinstance(error, psycopg.errors.UndefinedColumn):
@@ -117,7 +120,7 @@ class _Evaluator:
         """Work the expressions out for each row, or only for each value if they use one column that has few."""
         if not count:
             return [Result(arrays.texts_of(), arrays.texts_of()) for _ in expressions]
-        if count > _FEW_ROWS and len(values) == 1:
+        if count > _MIN_ROWS_TO_DEDUPLICATE and len(values) == 1:
             [(name, column)] = values.items()
             if pa.types.is_string(column.type) or pa.types.is_integer(column.type):
                 encoded = column.dictionary_encode(null_encoding="encode")

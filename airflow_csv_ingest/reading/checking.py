@@ -11,14 +11,14 @@ from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.columns import ColumnSpec
-from airflow_csv_ingest.reading.derived import BatchResults, DerivedValues, Result
+from airflow_csv_ingest.reading.derived import WHERE, BatchResults, DerivedValues, Result
 from airflow_csv_ingest.reading.doubts import Doubt, ditto_marks
 from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.row_errors import CellFaults, fault_table, with_raw_text
 from airflow_csv_ingest.reading.row_shapes import first_reordered, why_ragged
-from airflow_csv_ingest.reading.totals import Cells, TotalDetector
+from airflow_csv_ingest.reading.totals import Cells, FilteredRows, TotalDetector
 from airflow_csv_ingest.reading.types.conversion import Converted, Fault
 from airflow_csv_ingest.reading.types.converters import as_text
 
@@ -83,7 +83,8 @@ class Checker:
         self._is_full_pass = is_full_pass
         self.footer = Footer(format.footer, format.skip) if isinstance(format.footer, str) else None
         looks_for_totals = is_full_pass and format.footer is not False
-        self._totals = TotalDetector(file.header, judges_the_end=not self.footer) if looks_for_totals else None
+        derived_names = [column.name for column in columns if column.options.sql]
+        self._totals = TotalDetector(file.header, derived_names, not self.footer) if looks_for_totals else None
         self._ditto_marks: Doubt | None = None
         self._row_count = 0
         self._filtered_by_null = 0
@@ -93,9 +94,9 @@ class Checker:
         """Convert a batch, and separate its good rows from its bad ones."""
         self._row_count += len(records)
         if self._is_full_pass and not self._ditto_marks:
-            self._ditto_marks = ditto_marks(records, self._file.header)
+            self._ditto_marks = ditto_marks(records, self._file.header, self._file.format.ragged)
         all_rows, ragged, repeated_headers = self._file.by_shape(records)
-        rows, derived = self._without_filtered(all_rows)
+        rows, filtered, derived = self._apply_where(all_rows)
         faults = CellFaults(rows.lines)
         if known_faults is not None:
             faults.add_known(known_faults)
@@ -116,13 +117,14 @@ class Checker:
                 self._unreadable_columns.add(name)
             if name in self._key:
                 key_unreadable |= unreadable
-            if not column.options.sql:
-                may_be_a_label = column.type.kind in ("text", "other") or bool(unreadable.any())
-                cells[name] = Cells(texts, None if name in self._key else converted.amounts, may_be_a_label)
+            may_be_a_label = column.type.kind in ("text", "other") or bool(unreadable.any())
+            amounts = None if name in self._key else converted.amounts
+            cells[name] = Cells(texts, amounts, may_be_a_label and not column.options.sql)
         if derived:
             _add_faults_of_the_row(derived, faults)
         if self._totals:
-            self._totals.add(rows, cells, ragged)
+            left_out = FilteredRows(filtered.lines, self._file.amounts(filtered) if len(filtered) else {})
+            self._totals.add(rows, cells, ragged, left_out)
 
         tables = self._shape_faults(ragged, repeated_headers)
         if faults.tables:
@@ -130,7 +132,7 @@ class Checker:
         keys = Rows(rows.lines, {name: values[name] for name in self._key})
         return Batch(
             count=len(records),
-            filtered=len(all_rows) - len(rows),
+            filtered=len(filtered),
             good=Rows(rows.lines, values).where(~faults.bad),
             faults=pa.concat_tables(tables) if tables else None,
             bad_keys=keys.where(faults.bad & ~key_unreadable),
@@ -150,20 +152,20 @@ class Checker:
         alarms = self.footer.verify(self._row_count, converters, self._unreadable_columns) if self.footer else []
         return Findings(notes, alarms, [doubt for doubt in doubts if doubt])
 
-    def _without_filtered(self, rows: Records) -> tuple[Records, BatchResults | None]:
-        """Return the rows that `where` keeps, and their results."""
+    def _apply_where(self, rows: Records) -> tuple[Records, Records, BatchResults | None]:
+        """Return the rows that `where` keeps, those that it filters, and the results for the kept ones."""
         if self._derived is None or not len(rows):
-            return rows, None
-        batch = self._derived.of(rows)
+            return rows, rows[:0], None
+        batch = self._derived.results_for(rows)
         if not batch.filtered.any():
-            return rows, batch
-        self._filtered_by_null += int((to_numpy(batch.results[None].texts.is_null()) & batch.filtered).sum())
+            return rows, rows[:0], batch
+        self._filtered_by_null += int((to_numpy(batch.results[WHERE].texts.is_null()) & batch.filtered).sum())
         self._add_to_control_totals(rows[batch.filtered])
         kept = ~batch.filtered
         results = {
             name: Result(*(part.filter(to_arrow(kept)) for part in result)) for name, result in batch.results.items()
         }
-        return rows[kept], BatchResults(results, batch.filtered[kept], batch.unread[kept])
+        return rows[kept], rows[batch.filtered], BatchResults(results, batch.filtered[kept], batch.has_bad_input[kept])
 
     def _add_to_control_totals(self, filtered: Records) -> None:
         """The footer speaks of the whole file."""
@@ -185,7 +187,9 @@ class Checker:
         if derived is None:  # the batch has no rows
             return arrays.texts_of(), np.zeros(0, bool)
         texts, errors = derived.results[column.name]
-        return texts, derived.unread | faults.add_errors(column.name, "cannot be worked out by its `sql`", errors)
+        return texts, derived.has_bad_input | faults.add_errors(
+            column.name, "cannot be worked out by its `sql`", errors
+        )
 
     def _convert(self, column: ColumnSpec, texts: pa.Array, rows: Records, failed: Mask) -> Converted:
         """Convert one column of a batch, and check it against the key and the file's day."""
@@ -223,6 +227,6 @@ class Checker:
 
 def _add_faults_of_the_row(derived: BatchResults, faults: CellFaults) -> None:
     """Add the failures of `where`, and make sure that a row without results does not pass for a good one."""
-    if None in derived.results:
-        faults.add_errors(None, "target.where cannot be worked out for the row", derived.results[None].errors)
-    faults.add_rows(derived.unread & ~faults.bad, "the row has a bad value in a column that an expression uses")
+    if WHERE in derived.results:
+        faults.add_errors(None, "target.where cannot be worked out for the row", derived.results[WHERE].errors)
+    faults.add_rows(derived.has_bad_input & ~faults.bad, "the row has a bad value in a column that an expression uses")

@@ -6,7 +6,7 @@ checked like any other value, and is the same each time.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import pyarrow as pa
 
@@ -15,11 +15,14 @@ from airflow_csv_ingest.reading.arrays import Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.spill import Spill
 
+WHERE: Final = None
+"""Stands in place of a column's name for the expression `target.where`."""
+
 
 @dataclass(frozen=True)
 class Expression:
     column: str | None
-    """The column that it fills. None for `where`."""
+    """The column that it fills, or `WHERE`."""
     sql: str
     inputs: tuple[str, ...]
     """The columns that it uses."""
@@ -46,7 +49,7 @@ class BatchResults:
     results: Mapping[str | None, Result]
     """By `Expression.column`."""
     filtered: Mask
-    unread: Mask
+    has_bad_input: Mask
     """The rows that have no results, because a value that an expression uses is bad."""
 
 
@@ -59,7 +62,7 @@ class DerivedValues:
         self._batches: dict[tuple[int, int], Callable[[], bytes]] = {}
 
     def add(self, rows: Records, batch: BatchResults) -> None:
-        arrays = [to_arrow(batch.filtered), to_arrow(batch.unread)]
+        arrays = [to_arrow(batch.filtered), to_arrow(batch.has_bad_input)]
         for column in self.expressions:
             arrays += batch.results[column]
         table = pa.RecordBatch.from_arrays(arrays, list(map(str, range(len(arrays)))))
@@ -68,14 +71,14 @@ class DerivedValues:
             writer.write_batch(table)
         self._batches[_identity(rows)] = self._spill.keep(sink.getvalue().to_pybytes())
 
-    def of(self, rows: Records) -> BatchResults:
+    def results_for(self, rows: Records) -> BatchResults:
         """Return the results for a batch. Each pass cuts a file into the same batches."""
         read = self._batches.get(_identity(rows))
         if read is None:
             raise TemporaryError("changed while it was being loaded")
-        filtered, unread, *arrays = pa.ipc.open_stream(read()).read_next_batch().columns
+        filtered, has_bad_input, *arrays = pa.ipc.open_stream(read()).read_next_batch().columns
         results = dict(zip(self.expressions, map(Result, arrays[::2], arrays[1::2]), strict=True))
-        return BatchResults(results, to_numpy(filtered), to_numpy(unread))
+        return BatchResults(results, to_numpy(filtered), to_numpy(has_bad_input))
 
 
 def _identity(rows: Records) -> tuple[int, int]:

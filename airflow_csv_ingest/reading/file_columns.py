@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import Column, Format
@@ -13,13 +14,14 @@ from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.cells import CellReader
 from airflow_csv_ingest.reading.columns import ColumnSpec
-from airflow_csv_ingest.reading.derived import BatchResults, Evaluate, Expression, Result
+from airflow_csv_ingest.reading.derived import WHERE, BatchResults, Evaluate, Expression, Result
 from airflow_csv_ingest.reading.header import Header
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.row_shapes import RecordsByShape, by_shape
 from airflow_csv_ingest.reading.types.conversion import Context
 from airflow_csv_ingest.reading.types.converters import converter_for
 from airflow_csv_ingest.reading.types.inferred_format import WholeFile
+from airflow_csv_ingest.reading.types.numbers import NumberConverter
 
 _SERVERS_NUMBERS = Format(decimal=".")
 
@@ -33,6 +35,15 @@ def read_constant(column: ColumnSpec) -> pa.Array:
     if reason:
         raise ValidationError(f"column {column.name}: its value {column.constant!r} {reason}")
     return converted.values
+
+
+def _context_of_results(expression: Expression, format: Format) -> Context:
+    """A text may have the file's decimal mark, or the point of SQL and JSON. So only the results can prove which."""
+    if expression.gives_numbers:
+        return Context(_SERVERS_NUMBERS)
+    if format.decimal == ".":
+        return Context(format)
+    return Context(format.model_copy(update={"decimal": None, "thousands": None}), delimiter="")
 
 
 class FileColumns:
@@ -57,8 +68,7 @@ class FileColumns:
         for column in columns:
             expression = expressions.get(column.name)
             if expression or column.name in header.positions:
-                is_from_server = expression and expression.gives_numbers
-                context = Context(_SERVERS_NUMBERS) if is_from_server else of_the_file
+                context = _context_of_results(expression, format) if expression else of_the_file
                 key_size = len(key) if column.name in key else 0
                 self.readers[column.name] = CellReader(column, context, key_size, database_encoding)
 
@@ -69,16 +79,22 @@ class FileColumns:
         """Return a column's field of each row."""
         return self.readers[name].texts(rows, self.header.positions[name])
 
+    def amounts(self, rows: Records) -> dict[str, NDArray[np.float64]]:
+        """Return the rough values of the number fields, for rows that are not loaded. They prove nothing."""
+        converters = {name: self.readers[name].converter for name in self.header.positions}
+        numbers = {name: it for name, it in converters.items() if isinstance(it, NumberConverter)}
+        return {name: converter.roughly(self.texts(name, rows)) for name, converter in numbers.items()}
+
     def evaluate(self, rows: Records, expressions: Sequence[Expression], evaluate: Evaluate) -> BatchResults:
         """Work out `where` for a batch, and then the other expressions for the rows that it keeps."""
-        conditions = [expression for expression in expressions if expression.column is None]
-        others = [expression for expression in expressions if expression.column is not None]
-        results, unread = self._results(rows, np.ones(len(rows), bool), conditions, evaluate)
+        conditions = [expression for expression in expressions if expression.column is WHERE]
+        others = [expression for expression in expressions if expression.column is not WHERE]
+        results, has_bad_input = self._results(rows, np.ones(len(rows), bool), conditions, evaluate)
         filtered = np.zeros(len(rows), bool)
         for verdicts, errors in results.values():
-            filtered = ~arrays.is_in(verdicts, "true") & to_numpy(errors.is_null()) & ~unread
-        other_results, other_unread = self._results(rows, ~filtered & ~unread, others, evaluate)
-        return BatchResults(results | other_results, filtered, unread | other_unread)
+            filtered = ~arrays.is_in(verdicts, "true") & to_numpy(errors.is_null()) & ~has_bad_input
+        other_results, others_have_bad_input = self._results(rows, ~filtered & ~has_bad_input, others, evaluate)
+        return BatchResults(results | other_results, filtered, has_bad_input | others_have_bad_input)
 
     def _results(
         self, rows: Records, wanted: Mask, expressions: Sequence[Expression], evaluate: Evaluate
@@ -101,12 +117,14 @@ class FileColumns:
                 bad |= faulty
         if bad.any():
             values = {name: column.filter(to_arrow(~bad)) for name, column in values.items()}
-        unread = arrays.among_zeros(bad, wanted)
-        evaluated = wanted & ~unread
+        has_bad_input = arrays.among_zeros(bad, wanted)
+        evaluated = wanted & ~has_bad_input
         results = evaluate(expressions, values, int(evaluated.sum()))
         if not evaluated.all():
             results = [Result(*(arrays.spread(part, evaluated) for part in result)) for result in results]
-        return {expression.column: result for expression, result in zip(expressions, results, strict=True)}, unread
+        return {
+            expression.column: result for expression, result in zip(expressions, results, strict=True)
+        }, has_bad_input
 
     def _scan_file(self) -> None:
         """Show the whole file to the converters that do not know yet how their column reads. One pass serves all."""

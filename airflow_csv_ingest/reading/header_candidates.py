@@ -115,15 +115,17 @@ def _largest_group_of_one_shape(rows: list[Candidate]) -> list[Candidate]:
         if len(row.fields) > 1:
             groups.setdefault((row.dialect, len(row.fields)), []).append(row)
 
-    most_lines = max(map(len, groups.values()), default=0)
-
-    def rank(group: list[Candidate]) -> tuple[bool, bool, int, bool, int]:
+    def rank(group: list[Candidate]) -> tuple[int, bool, bool, int]:
         first = group[0]
         rare_in_text = first.dialect.delimiter != ","
-        has_about_the_most = 4 * len(group) >= 3 * most_lines  # decimal commas may split more lines than `;` does
-        return has_about_the_most, not holds_data(first.fields), len(group), rare_in_text, len(first.fields)
+        return len(group), not holds_data(first.fields), rare_in_text, len(first.fields)
 
-    return max(groups.values(), key=rank, default=[])
+    largest = max(groups.values(), key=rank, default=[])
+    for group in groups.values():  # decimal commas may split a few more lines than the true delimiter does
+        is_wider = group[0].dialect.delimiter != "," and len(group[0].fields) > len(largest[0].fields)
+        if is_wider and 4 * len(group) >= 3 * len(largest) and not holds_data(group[0].fields):
+            return group
+    return largest
 
 
 def _is_well_filled(row: Candidate, width: int) -> bool:

@@ -1,5 +1,6 @@
 """Decrypting a file and verifying its signature, with GnuPG."""
 
+import codecs
 import hashlib
 import io
 import os
@@ -19,11 +20,14 @@ from airflow_csv_ingest.feed.pgp import PgpKeys
 
 HEAD_BYTES = 64
 _BUFFER_BYTES = 1 << 20
+_TAIL_BYTES = 4096
 _BLOCKS_WAITING = 8
-# The armour, or the first packet of an encrypted message: its tag, its length and its version (RFC 9580, 4.2 and 5.1).
+# The armour, or the first packet of a message: its tag, its length and its version (RFC 9580, 4.2 and 5.1).
 _START_OF_A_MESSAGE = re.compile(
     rb"(?s)(\xef\xbb\xbf)?\s*-----BEGIN PGP |\x84.\x03|\x85..\x03|\xc1..?[\x03\x06]|[\x8c\xc3][\x04-\x7f][\x04-\x06]"
+    rb"|\xa3[\x01-\x03]|[\x90\xc4]\x0d\x03"
 )
+_END_OF_THE_ARMOUR = re.compile(rb"-----END PGP [A-Z ]+-----\s*\x1a?\Z")
 # Nothing of the user's own set-up counts, and no key is fetched from anywhere.
 _OPTIONS = ["--no-options", "--disable-dirmngr", "--no-auto-key-retrieve", "--trust-model", "always"]
 _OPTIONS += ["--pinentry-mode", "loopback", "--no-symkey-cache"]
@@ -34,7 +38,7 @@ _ASK_AGAIN = "Ask for it again"
 
 
 def is_pgp(head: bytes) -> bool:
-    """Tell from its first `HEAD_BYTES` whether a file is encrypted or armoured."""
+    """Tell from its first `HEAD_BYTES` whether a file is encrypted, signed or armoured."""
     return bool(_START_OF_A_MESSAGE.match(head))
 
 
@@ -73,6 +77,7 @@ class Decryption:
                 digest.update(block)
 
             with _gnupg() as gpg, self._open_sent() as encrypted:
+                _require_only_a_message(encrypted)
                 signers = _import_keys(gpg, keys)
                 result = _run(gpg, encrypted, keep, keys, largest)
             if plain.tell() > largest:
@@ -81,6 +86,8 @@ class Decryption:
                 )
             _require_success(result, keys, signers)
             plain.flush()
+            if is_pgp(os.pread(plain.fileno(), HEAD_BYTES, 0)):
+                raise ValidationError("holds a second PGP message. Ask the sender to sign and encrypt in one step")
             on_failure.pop_all()
         self.sha256 = digest.hexdigest()
         return plain
@@ -93,17 +100,17 @@ def _run(gpg: Any, encrypted: BinaryIO, keep: Callable[[bytes], None], keys: Pgp
     writes: deque[Future[None]] = deque()
     errors: list[BaseException] = []
 
-    def settle(at_most: int) -> None:
-        while len(writes) > at_most:
+    def wait_for_writes(pending: int) -> None:
+        while len(writes) > pending:
             if error := writes.popleft().exception():
                 errors[:] = [error]
 
     with ThreadPoolExecutor(1) as writer:  # so that GnuPG need not wait for it
 
         def write(block: bytes) -> bool:
-            """Raises nothing and returns False, or the library would gather the blocks in memory."""
+            """Return False, so that the library does not keep the block too. An error is raised later."""
             writes.append(writer.submit(keep, block))
-            settle(at_most=_BLOCKS_WAITING)
+            wait_for_writes(pending=_BLOCKS_WAITING)
             return False
 
         gpg.on_data = write
@@ -113,7 +120,7 @@ def _run(gpg: Any, encrypted: BinaryIO, keep: Callable[[bytes], None], keys: Pgp
             result = None
         except ValueError:
             raise FeedError("source.pgp: the passphrase holds a line end") from None
-    settle(at_most=0)
+    wait_for_writes(pending=0)
     if errors:
         raise errors[0]
     return result
@@ -163,6 +170,16 @@ def _gnupg() -> Iterator[Any]:
             yield gpg
         finally:
             subprocess.run(["gpgconf", "--homedir", home, "--kill", "gpg-agent"], capture_output=True, check=False)
+
+
+def _require_only_a_message(file: BinaryIO) -> None:
+    """GnuPG passes over any text before and after the armour."""
+    head = file.read(HEAD_BYTES)
+    file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+    is_binary = head[:1] >= b"\x80" and not head.startswith(codecs.BOM_UTF8)
+    if not is_binary and not (is_pgp(head) and _END_OF_THE_ARMOUR.search(file.read())):
+        raise ValidationError(f"is cut short, or has text outside its PGP message. {_ASK_AGAIN}")
+    file.seek(0)
 
 
 def _import_keys(gpg: Any, keys: PgpKeys) -> set[str]:

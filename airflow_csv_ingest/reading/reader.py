@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -87,14 +86,15 @@ class Reader:
         """
         columns = [column for column in self.columns if only is None or column.name in only]
         checker = Checker(self._file_columns(key, self._derived), columns, key, self._derived, only is None)
-        skipper = Skipper(self._format.skip)
+        skipper = Skipper(self._format.skip, self.header)
         with read_ahead(self.records(checker.footer, skipper, verified=only is None)) as ready:
             for records in ready:
                 for part in _in_equal_parts(records):
                     yield checker.check(part, known_faults)
         if only is None:
             findings = checker.finish()
-            self.findings = replace(findings, notes=[*findings.notes, *self.header.notes, *skipper.notes()])
+            notes = [*findings.notes, *self.header.notes, *skipper.notes()]
+            self.findings = Findings(notes, findings.alarms, [*findings.doubts, *skipper.doubts])
 
     def records(
         self, footer: Footer | None = None, skipper: Skipper | None = None, verified: bool = False
@@ -104,7 +104,7 @@ class Reader:
         `footer` takes the figures of the closing lines, and `skipper` counts. With `verified`, the bytes are hashed.
         """
         header = self.header
-        skipper = skipper or Skipper(self._format.skip)
+        skipper = skipper or Skipper(self._format.skip, header)
         batch_bytes = min(max(BATCH_BYTES, BYTES_PER_COLUMN * len(header.names)), MAX_BATCH_BYTES)
         splitter = Splitter(header.dialect, header.data_line, batch_bytes, self._redaction)
         open_blocks = self._verified_blocks if verified else self._content.blocks

@@ -1,12 +1,12 @@
 """The one rule by which a row is taken for a total, and not for data.
 
-Anywhere in a file, it has a label such as `Total`, and either sums the rows next to it or has a gap that no other row
-has. At the end of a file, a label that says nothing else is enough, and so is the sum of enough rows.
+A row with a label such as `Total` is one if it sums its neighbours, or leaves empty a field that all other rows fill.
+A last row is also one if its label says nothing else, or if it sums five or more rows.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,8 +23,8 @@ from airflow_csv_ingest.reading.total_labels import is_whole_label, labelled
 
 MAX_CLOSING_ROWS = 3
 MIN_ROWS_SUMMED = 5  # by a last row without a label
-MIN_ROWS_OF_A_NAME = 10
-"""A label that so many rows have, and that most of them do not bear out, is a name such as `Total Wine`."""
+MIN_REPEATS_OF_A_NAME = 10
+"""A label on so many rows, most of which do not look like totals, is a name such as `Total Wine`."""
 _ROWS_KEPT_OF_A_LABEL = 50
 _ROWS_KEPT = 5000
 _LONGEST_RUN = 100  # of rows that begins neither at a labelled row nor at an end of the file
@@ -49,18 +49,28 @@ class Cells(NamedTuple):
     may_be_a_label: bool
 
 
+class FilteredRows(NamedTuple):
+    """The rows of a batch that `where` leaves out. The sender's totals count them too."""
+
+    lines: Ints
+    amounts: Mapping[str, Floats]
+
+
 class _Sums(NamedTuple):
     """The sum of some rows in each field, and how many of its terms are not zero."""
 
     totals: Floats
     terms: Floats
 
-    def less(self, other: "_Sums") -> "_Sums":
+    def plus(self, other: "_Sums") -> "_Sums":
+        return _Sums(self.totals + other.totals, self.terms + other.terms)
+
+    def minus(self, other: "_Sums") -> "_Sums":
         return _Sums(self.totals - other.totals, self.terms - other.terms)
 
-    def equal(self, amounts: Floats, tolerance: Floats) -> Mask:
+    def matches(self, amounts: Floats, tolerance: Floats) -> Mask:
         """Mark the fields in which two or more terms sum to the amount."""
-        is_equal: Mask = (np.abs(self.totals - amounts) <= tolerance) & (self.terms >= 2) & (amounts != 0)
+        is_equal: Mask = (np.abs(self.totals - amounts) <= tolerance) & (self.terms >= 2)
         return is_equal
 
 
@@ -74,15 +84,17 @@ class _LabelledRow:
     gaps: Mask
     above: _Sums
     """Of all rows above it that have no label."""
+    filtered_above: _Sums
     sums_a_short_run: Mask
 
 
 class TotalDetector:
     """Follows one pass over a file. `judges_the_end` is false where a declared footer closes it."""
 
-    def __init__(self, header: Header, judges_the_end: bool) -> None:
-        width = len(header.names)
-        self._positions = header.positions
+    def __init__(self, header: Header, derived: Sequence[str], judges_the_end: bool) -> None:
+        width = len(header.names) + len(derived)
+        self._field_count = len(header.names)
+        self._positions = header.positions | {name: place for place, name in enumerate(derived, len(header.names))}
         self._ignored = list(header.extras)[:_IGNORED_FIELDS_SEARCHED]
         self._judges_the_end = judges_the_end
         self._labelled: list[_LabelledRow] = []
@@ -92,7 +104,8 @@ class TotalDetector:
         self._plain = _Sums(np.zeros(width), np.zeros(width))
         self._plain_rows = 0
         self._plain_gaps = np.zeros(width, bool)
-        # Of all rows.
+        self._filtered = _Sums(np.zeros(width), np.zeros(width))
+        # Of all rows that are not filtered.
         self._all = _Sums(np.zeros(width), np.zeros(width))
         self._rows = 0
         self._tolerance = np.zeros(width)
@@ -100,7 +113,7 @@ class TotalDetector:
         self._last_row_line = 0
         self._last_records: list[tuple[int, list[str]]] = []
 
-    def add(self, rows: Records, columns: Mapping[str, Cells], ragged: Records) -> None:
+    def add(self, rows: Records, columns: Mapping[str, Cells], ragged: Records, filtered: FilteredRows) -> None:
         """Take in a batch: its rows with their columns, and the records that have a wrong number of fields."""
         last_records = [*self._last_records, *_last_records(rows), *_last_records(ragged)]
         self._last_records = sorted(last_records)[-MAX_CLOSING_ROWS:]
@@ -108,8 +121,13 @@ class TotalDetector:
             is_label = labelled(arrays.trimmed(ragged.fields()))
             if is_label.any():
                 self._first_labelled_ragged_line = int(np.repeat(ragged.lines, ragged.field_counts)[is_label][0])
-        if not len(rows):
-            return
+        if len(rows):
+            self._add_rows(rows, columns, filtered)
+        for name, values in filtered.amounts.items():
+            self._filtered.totals[self._positions[name]] += values.sum()
+            self._filtered.terms[self._positions[name]] += np.count_nonzero(values)
+
+    def _add_rows(self, rows: Records, columns: Mapping[str, Cells], filtered: FilteredRows) -> None:
         cells = {self._positions[name]: column for name, column in columns.items()}
         searched = [column.texts for column in cells.values() if column.may_be_a_label]
         searched += [rows.column(position) for position in self._ignored]
@@ -123,7 +141,8 @@ class TotalDetector:
             for position, values in amounts.items():
                 self._tolerance[position] += np.abs(values).sum() * _FLOAT_TOLERANCE
             if has_label.any():
-                self._keep_labelled(rows.lines, cells, amounts, has_label, labels)
+                chosen = self._first_of_each_label(np.flatnonzero(has_label), labels)
+                self._keep_labelled(chosen, rows.lines, cells, amounts, has_label, filtered)
             self._add_up(cells, amounts, has_label)
         self._last_amounts = {position: float(values[-1]) for position, values in amounts.items()}
         self._last_row_line = int(rows.lines[-1])
@@ -161,10 +180,15 @@ class TotalDetector:
                 self._plain_gaps[position] = _gaps(column.texts)[plain].any()
 
     def _keep_labelled(
-        self, lines: Ints, cells: Mapping[int, Cells], amounts: Mapping[int, Floats], has_label: Mask, labels: pa.Array
+        self,
+        chosen: Mapping[int, str],
+        lines: Ints,
+        cells: Mapping[int, Cells],
+        amounts: Mapping[int, Floats],
+        has_label: Mask,
+        filtered: FilteredRows,
     ) -> None:
-        """Note what the end of the file needs to judge the first few rows of each label."""
-        chosen = self._first_of_each_label(np.flatnonzero(has_label), labels)
+        """Note what the end of the file needs to judge the chosen rows."""
         if not chosen:
             return
         rows = np.array(list(chosen))
@@ -172,22 +196,29 @@ class TotalDetector:
         own_amounts = np.zeros(shape)
         gaps = np.zeros(shape, bool)
         sums_a_short_run = np.zeros(shape, bool)
-        above = _Sums(np.zeros(shape) + self._plain.totals, np.zeros(shape) + self._plain.terms)
+        above = self._plain.plus(_Sums(np.zeros(shape), np.zeros(shape)))
+        filtered_above = self._filtered.plus(_Sums(np.zeros(shape), np.zeros(shape)))
         for position, column in cells.items():
             gaps[:, position] = _gaps(column.texts)[rows]
         for position, values in amounts.items():
             own_amounts[:, position] = values[rows]
             sums_a_short_run[:, position] = _sums_a_short_run(values, rows, self._tolerance[position])
-            running = _running_sums(np.where(has_label, 0, values))
-            above.totals[:, position] += running.totals[rows]
-            above.terms[:, position] += running.terms[rows]
-        for index, (row, label) in enumerate(chosen.items()):
-            sums_above = _Sums(above.totals[index], above.terms[index])
-            self._labelled.append(
-                _LabelledRow(
-                    int(lines[row]), label, own_amounts[index], gaps[index], sums_above, sums_a_short_run[index]
-                )
+            _add_running_sums(above, position, np.where(has_label, 0, values), rows)
+        for name, values in filtered.amounts.items():
+            _add_running_sums(
+                filtered_above, self._positions[name], values, np.searchsorted(filtered.lines, lines[rows])
             )
+        for index, (row, label) in enumerate(chosen.items()):
+            labelled_row = _LabelledRow(
+                line=int(lines[row]),
+                label=label,
+                amounts=own_amounts[index],
+                gaps=gaps[index],
+                above=_Sums(above.totals[index], above.terms[index]),
+                filtered_above=_Sums(filtered_above.totals[index], filtered_above.terms[index]),
+                sums_a_short_run=sums_a_short_run[index],
+            )
+            self._labelled.append(labelled_row)
 
     def _first_of_each_label(self, rows: Ints, labels: pa.Array) -> dict[int, str]:
         """Choose the rows that there is still room for, and return their labels."""
@@ -206,12 +237,13 @@ class TotalDetector:
         return chosen
 
     def _labelled_totals(self) -> dict[int, str]:
-        start = _Sums(np.zeros_like(self._tolerance), np.zeros_like(self._tolerance))
-        marks = [start, *(row.above for row in self._labelled), self._plain]
+        kept = self._sums_a_long_run([row.above for row in self._labelled], self._plain)
+        with_filtered = self._sums_a_long_run(
+            [row.above.plus(row.filtered_above) for row in self._labelled], self._plain.plus(self._filtered)
+        )
         by_label: dict[str, dict[int, str]] = defaultdict(dict)
-        for row, before, after in zip(self._labelled, marks, marks[2:], strict=False):
-            runs = [row.above, row.above.less(before), after.less(row.above), self._plain.less(row.above)]
-            summed = np.any([row.sums_a_short_run, *(run.equal(row.amounts, self._tolerance) for run in runs)], axis=0)
+        for row, sums_the_kept, sums_all in zip(self._labelled, kept, with_filtered, strict=True):
+            summed = (row.sums_a_short_run | sums_the_kept | sums_all) & ~row.gaps
             lone_gaps = row.gaps & ~self._plain_gaps
             if summed.any():
                 reason = f"its {self._name_of(summed)} is the sum of rows next to it"
@@ -223,10 +255,20 @@ class TotalDetector:
         found: dict[int, str] = {}
         for label, reasons in by_label.items():
             count = self._label_counts[label]
-            is_a_name = count >= MIN_ROWS_OF_A_NAME and 2 * len(reasons) < count and not is_whole_label(label)
+            is_a_name = count >= MIN_REPEATS_OF_A_NAME and 2 * len(reasons) < count and not is_whole_label(label)
             if not is_a_name:
                 found |= reasons
         return found
+
+    def _sums_a_long_run(self, sums_above: list[_Sums], whole: _Sums) -> Iterator[Mask]:
+        """Mark, for each labelled row, the fields that sum all rows up to another label or to an end of the file."""
+        running = [whole.minus(whole), *sums_above, whole]
+        for row, before, above, after in zip(self._labelled, running, sums_above, running[2:], strict=False):
+            since_last_label = above.minus(before)
+            until_next_label = after.minus(above)
+            until_the_end = whole.minus(above)
+            runs = [above, since_last_label, until_next_label, until_the_end]
+            yield np.any([run.matches(row.amounts, self._tolerance) for run in runs], axis=0)
 
     def _closing_totals(self) -> Iterator[tuple[int, str]]:
         """Look at the last record, and above it for as long as the lines are remarks rather than rows."""
@@ -246,9 +288,13 @@ class TotalDetector:
     def _summed_by_last_row(self, fields: list[str]) -> str | None:
         """Name a column in which the last row is the sum of all others."""
         amounts = np.zeros_like(self._tolerance)
-        filled = [position for position in self._last_amounts if any(fields[position : position + 1])]
+        filled = [it for it in self._last_amounts if it >= self._field_count or any(fields[it : it + 1])]
         amounts[filled] = [self._last_amounts[position] for position in filled]
-        summed = self._all.less(_Sums(amounts, np.ones_like(amounts))).equal(amounts, self._tolerance)
+        others = self._all.minus(_Sums(amounts, np.ones_like(amounts)))
+        summed = others.matches(amounts, self._tolerance) | others.plus(self._filtered).matches(
+            amounts, self._tolerance
+        )
+        summed &= amounts != 0
         # Among many number columns one may match by chance, so that needs a second sign.
         most_are_sums = 2 * summed.sum() >= len(filled)
         if self._rows > MIN_ROWS_SUMMED and summed.any() and (most_are_sums or not all(fields)):
@@ -288,6 +334,13 @@ def _running_sums(values: Floats) -> _Sums:
     return _Sums(np.append(0, np.cumsum(values)), np.append(0, np.cumsum(values != 0, dtype=np.float64)))
 
 
+def _add_running_sums(sums: _Sums, position: int, values: Floats, ends: Ints) -> None:
+    """Add to one field of some rows' sums the values that come before each of `ends`."""
+    running = _running_sums(values)
+    sums.totals[:, position] += running.totals[ends]
+    sums.terms[:, position] += running.terms[ends]
+
+
 def _sums_a_short_run(values: Floats, rows: Ints, tolerance: Floats) -> Mask:
     """Mark the rows whose value is the sum of some values just above or just below it."""
     running = _running_sums(values)
@@ -296,7 +349,8 @@ def _sums_a_short_run(values: Floats, rows: Ints, tolerance: Floats) -> Mask:
 
     def between(start: Ints, end: Ints) -> Mask:
         sums = _Sums(*(part.take(end, mode="clip") - part.take(start, mode="clip") for part in running))
-        return sums.equal(values[rows], tolerance)
+        is_equal: Mask = sums.matches(values[rows], tolerance) & (values[rows] != 0)
+        return is_equal
 
     sums_above = between(rows - lengths, rows)
     sums_below = between(rows + 1, rows + 1 + lengths)

@@ -13,7 +13,8 @@ from airflow_csv_ingest.reporting.overview import overview
 from devtools.processes import free_port
 from tests.site import CSV_INGEST, ID_AND_V, csv_ingest, numbered
 
-FIELDS = "status feed file day sha256 load_id rows inserted updated unchanged superseded duplicates rejected deleted"
+FIELDS = "status feed file day sha256 load_id rows inserted updated unchanged superseded duplicates rejected"
+FIELDS += " filtered deleted"
 
 
 def test_load_gives_one_json_object_a_file_and_goes_on_after_a_refusal(site):

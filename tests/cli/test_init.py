@@ -180,6 +180,18 @@ def test_the_encoding_goes_into_the_draft(site):
             [("Total Wine", "3"), ("a", "4"), ("b", "6"), ("d", "2")],
             "not data",
         ),
+        ("id;sum;rate\n1;10,50;1.085\n", [("1", "10.50", "1085")], "in the thousands"),
+        ("a,b,c\nAl,x,y\nBo,z\nCy,x,y\n", [("Al", "x", "y"), ("Bo", "z", None), ("Cy", "x", "y")], "shifted"),
+        (
+            "H,ACME\nD,1,a\nD,2,b\nD,3,c\nD,4,d\nT,4\n",
+            [("D", "1", "a"), ("D", "2", "b"), ("D", "3", "c"), ("D", "4", "d")],
+            None,
+        ),
+        (
+            "id,day,v,n,balance\n,,,,$1\n1,2026-10-01,a,2,\n2,2026-10-01,b,3,\n,,,,$6\n",
+            [("1", "2026-10-01", "a", "2", None), ("2", "2026-10-01", "b", "3", None)],
+            "not data",
+        ),
         ("id,n\n--,---\n1,5\n", [("1", "5")], None),
     ],
 )
@@ -228,3 +240,11 @@ def test_a_zip_of_several_tables_gets_a_member_and_a_todo_for_the_others(site):
 def test_a_draft_says_if_it_does_not_load_its_samples(site, content):
     text = draft_feed([site.write(content)])
     assert "TODO: this feed does not load them yet" in text and "line 3" in text
+
+
+@pytest.mark.parametrize("groups", [1, 60])
+def test_a_pattern_for_totals_takes_no_row_of_any_sample(site, groups):
+    first = site.write("shop,n\n" + numbered(1, groups, "a{0},1\nb{0},2\nTotal,3\n") + "c,9\n")
+    second = site.write("shop,n\nTotal Wine,77\nd,2\n", day=2)
+    drafted(site, first, second)
+    assert site.sql("select n from t where shop like 'Total%'") == [(77,)]

@@ -202,7 +202,7 @@ def test_a_file_that_changes_under_the_load_is_a_temporary_failure(site, new_con
 
 def test_the_bytes_loaded_are_the_bytes_hashed_even_if_size_and_time_say_nothing(site):
     file, other = site.define(ID_AND_V).write("id,v\n1,a\n"), site.write("id,v\n1,b\n", day=2)
-    versions = iter([file])
+    versions = iter([file, file])  # one look at its start, and the pass that hashes it
     delivery = delivery_of_local_file(site.feed, file)
     delivery = replace(delivery, files=(replace(delivery.file, open=lambda: next(versions, other).open("rb")),))
     with pytest.raises(TemporaryError, match="changed"):

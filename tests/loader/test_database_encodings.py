@@ -48,8 +48,8 @@ def test_any_text_can_be_made_storable(server, encoding, codec, kept):
 
 
 def test_a_character_that_the_database_lacks_is_a_bad_cell(server):
-    data = "id,v,other\n1,Zoë,Ł\n2,Łódź,a\n3€,a,a\n4,a\0,a\n5,∅,a\n".encode()
-    content = Content.of(lambda: io.BytesIO(data), "t.csv", Source(root=".", file="*"))
+    data = "id,v,other\n1,Zoë,Ł\n2,Łódź,a\n3Ł,a,a\n4,a\0,a\n5,∅,a\n".encode()
+    content = Content(lambda: io.BytesIO(data), "t.csv", Source(root=".", file="*"))
     columns = [ColumnSpec("id", ColumnType("integer", "integer")), ColumnSpec("v", ColumnType("text", "text"))]
     with database_in(server, "LATIN1") as conn:
         reader = Reader(content, None, Format(null_values=["∅"]), columns, database_encoding=database_encoding(conn))

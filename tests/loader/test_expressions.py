@@ -1,5 +1,7 @@
 """`sql`, `store: false` and `where`."""
 
+from contextlib import suppress
+
 import pytest
 
 from airflow_csv_ingest import FeedError, ValidationError
@@ -37,7 +39,8 @@ def test_an_unchanged_derived_row_is_not_written(site):
         ("int", "x * 2", "numeric", {}, "1,5", "3"),
         ("numeric(4,2)", "1.0 / x", "int", {"options": {"round": True}}, "3", "0.33"),
         ("numeric", "x / 8.0::float8", "int", {"format": {"decimal": ","}}, "9", "1.125"),
-        ("numeric", "replace(x, ' CR', '')", "text", {"format": {"decimal": ","}}, "1.260 CR", "1260"),
+        ("numeric", "replace(x, ' CR', '')", "text", {"format": {"decimal": ","}}, "1.260,5 CR", "1260.5"),
+        ("numeric", "x ->> 'n'", "jsonb", {"format": {"decimal": ","}}, '{"n": 7.25}', "7.25"),
         ("boolean", "x = 'J'", "text", {}, "J", "t"),
         ("date", "date '1899-12-30' + x", "int", {}, "46297", "2026-10-02"),
         ("timestamptz", "to_timestamp(x / 1000.0)", "bigint", {}, "1790000000123", "2026-09-21 14:13:20.123+00"),
@@ -203,3 +206,19 @@ def test_a_column_of_few_values_gives_each_row_its_own_result(site, sql, distinc
     derived(site, "text", sql, "int", checks={"max_bad_rows": "20%"}).load("id,x\n" + rows)
     assert site.value("select count(distinct v) from t") == distinct
     assert site.value("select count(distinct (v, id % 5)) from t where v is not null") == distinct
+
+
+def test_a_text_result_is_not_read_by_the_files_decimal_comma(site):
+    derived(site, "numeric", "x ->> 'n'", "jsonb", format={"decimal": ","})
+    assert "to give a number" in site.refusal('id;x\n1;{"n": 1.125}\n')
+
+
+@pytest.mark.parametrize("constraint", ["check (v < '9')", "unique", "references parent"])
+@pytest.mark.parametrize("allowed", [0, 9])
+def test_a_constraint_does_not_quote_what_comes_from_a_column_that_is_not_stored(site, constraint, allowed):
+    site.sql("create table parent (v text primary key)")
+    derived(site, f"text {constraint}", "x", checks={"max_bad_rows": allowed, "min_rows": 0})
+    with suppress(ValidationError):
+        site.load("id,x\n1,900-00\n2,900-00\n")
+    shown = site.sql("select error from csv_ingest.loads union all select r::text from csv_ingest.rejects r")
+    assert any(shown[-1]) and "900" not in str(shown)

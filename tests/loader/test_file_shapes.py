@@ -193,6 +193,21 @@ def test_ditto_marks_are_refused(site):
     assert "line 3: a quote stands alone" in site.define("id int primary key, city text, qty int").refusal(DITTO_MARKS)
 
 
+@pytest.mark.parametrize("rows", ['2,","\n', '2,",p\n3,"\n', '2,"\n3,"\n'])
+def test_ditto_marks_do_not_pass_for_ragged_rows(site, rows):
+    site.define("id int primary key, a text, b text", format={"ragged": True})
+    assert "line 3: a quote stands alone" in site.refusal("id,a,b\n1,x,y\n" + rows)
+
+
+def test_quotes_in_two_comments_take_no_row_with_them(site):
+    site.define(ID_AND_V, format={"skip": "^#"})
+    assert "line 3: format.skip" in site.refusal('id,v\n1,a\n# size,"big\n2,b\n# pipe 5"\n')
+
+
+def test_a_word_in_skip_may_have_any_letter(site):
+    assert site.define(ID_AND_V, format={"skip": r"^Stadt \w+,"}).load("id,v\nStadt Köln,5\n1,é\n").rows == 1
+
+
 def test_what_looks_like_ditto_marks_can_be_accepted(site):
     assert site.define("id int primary key, city text, qty int").load(DITTO_MARKS, accept=True).rows == 3
 

@@ -105,6 +105,15 @@ def test_two_armoured_messages_in_one_file_do_not_load_as_one_of_them(define, ke
     assert "one PGP message" in define().refusal(joined, name=NAME)
 
 
+@pytest.mark.parametrize("layout", [b"%s2,kiwi\n", b"2,kiwi\n%s"])
+def test_text_outside_the_armour_is_refused(define, keyring, layout):
+    assert "outside" in define().refusal(layout % keyring.encrypt(CSV, "--armor"), name=NAME)
+
+
+def test_a_message_inside_a_message_says_so(define, keyring):
+    assert "second PGP" in define().refusal(keyring.encrypt(keyring.gpg(*BY_VENDOR, data=CSV.encode())), name=NAME)
+
+
 def test_a_file_signed_by_the_sender_loads(define, keyring):
     assert define(signed_by=keyring.export("vendor")).load(keyring.encrypt(CSV, *BY_VENDOR), name=NAME).inserted == 1
 

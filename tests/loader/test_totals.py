@@ -26,6 +26,7 @@ def sales(site):
         ("a,N,4\nTotal N,,99\nc,S,3\n", 3),
         ("a,N,4\nTotal: Account, --,99\nc,S,3\n", 3),
         ("a,N,4\nb,N,6\nx,Total,$10\nc,S,3\n", 4),
+        ("a,N,5\nb,N,-5\nTotal East,N,0\nc,S,3\n", 4),
         ("a,N,4\nTotal,4\nc,S,3\n", 3),
     ],
 )
@@ -99,3 +100,21 @@ def test_a_declared_footer_does_not_let_a_subtotal_in(site):
 def test_each_way_to_settle_it(site, keys, flags, rows):
     site.define(TABLE, **keys | {"target": {"mode": "append", **keys.get("target", {})}})
     assert site.load(SUBTOTAL, **flags).inserted == rows
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [
+        ("a,N,5\nb,N,6\ntest,N,2\nEast Total,N,13\ntest,S,1\nc,S,4\n", 5),
+        ("test,N,7\n" + numbered(1, 5, "a,N,{}\n") + ",,22\n", 8),
+    ],
+)
+def test_a_total_may_count_filtered_rows(site, rows, line):
+    site.define(TABLE, target={"mode": "append", "where": "item is distinct from 'test'"})
+    assert f"line {line}: this row looks like a total" in site.refusal(HEADER + rows)
+
+
+def test_the_sum_may_be_in_a_derived_column(site):
+    columns = {"item": "text", "text": {"from": "n", "store": False}, "n": {"sql": "left(text, -3)::numeric"}}
+    site.define(TABLE, target={"mode": "append"}, columns=columns)
+    assert "line 4" in site.refusal("item,n\na,5 CR\nb,6 CR\nTotal East,11 CR\nc,1 CR\n")

@@ -75,7 +75,7 @@ def _delete_rows_of(request: WriteRequest, load: LoadRecord, id_column: PlanColu
         raise FeedError(
             f"{deleted:,} rows have {id_column.name} = {load.id}, but that load wrote only {load.rows_in_table:,}"
         )
-    some_are_missing = deleted < load.rows_in_table and not request.ledger.state.emptied_since(load.id)
+    some_are_missing = deleted < load.inserted and not request.ledger.state.emptied_since(load.id)
     if some_are_missing and table.has_row_security:
         raise FeedError(f"row-level security may hide rows of {load} from this role, so they cannot be replaced")
     if some_are_missing and has_rows(conn, f"{table.sql} where {id_column.sql} is null"):

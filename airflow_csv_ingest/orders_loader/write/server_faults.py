@@ -33,6 +33,10 @@ _CREATE = f"""
     create temp table {FAULTS} (line bigint, column_name text, value text, reason text, detail text, error_code text)
     on commit drop"""
 
+_HIDE = f"""
+    update {FAULTS} set value = null, detail = case when error_code = $2 then detail end
+    where column_name is null or exists (select from unnest($1::text[]) name where strpos(column_name, name) > 0)"""
+
 # Each column comes as one value, which spares a Python object for each fault. A null has the length -1.
 _FETCH = f"""
     select string_agg(int8send(line), ''),
@@ -68,6 +72,13 @@ def remove_from_stage(conn: Connection, plan: Plan) -> None:
         run(conn, f"with gone as ({delete} returning *) {protect}")
     else:
         run(conn, delete)
+
+
+def hide_secrets(conn: Connection, plan: Plan) -> None:
+    """Blank what may quote a value that was worked out from a column which is not stored."""
+    secrets = [column.name for column in plan.columns if column.is_secret]
+    if secrets:
+        run(conn, _HIDE, secrets, REPEATED_KEY)
 
 
 def fetch(conn: Connection, first_line: int = 1, last_line: int = 2**62) -> pa.Table:

@@ -51,6 +51,7 @@ def staged_path(context: WriteContext) -> WriteResult:
         changes = _diff(conn, plan, context.mark.no_rows_can_match).sparing_deletes(plan, unreadable_keys)
         applied = apply_or_find_faults(conn, context.statements, changes, faults_allowed)
 
+    server_faults.hide_secrets(conn, plan)
     conflicting_duplicates = _count_conflicts(conn, plan)
     faulty_lines = fetch_lines(conn, FAULTS)
     if conflicting_duplicates or len(faulty_lines) > faults_allowed:

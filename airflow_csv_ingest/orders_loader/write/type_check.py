@@ -23,15 +23,15 @@ _CAST_EACH = r"""
             for s in select line, {column} from {table} where {column} is not null loop
                 begin
                     if ({is_cut}) then
-                        insert into {faults} values (s.line, {name}, {value}, {cut_reason});
+                        insert into {faults} values (s.line, {name}, s.{column}::text, {cut_reason});
                     end if;
                 exception when {bad_value} then
-                    insert into {faults} values (s.line, {name}, {value}, {invalid_reason}, {detail});
+                    insert into {faults} values (s.line, {name}, s.{column}::text,
+                        {invalid_reason}, translate(left(sqlerrm, 200), E'\r\n', '  '));
                 end;
             end loop;
         end;
     end"""
-_MESSAGE = r"translate(left(sqlerrm, 200), E'\r\n', '  ')"
 _QUOTING = '"\\ '
 _LAST_ZEROS = r"(\.\d*[1-9])0+\M|\.0+\M"
 _FIRST_GROUP = r"\1"
@@ -66,8 +66,6 @@ def _check_column(conn: Connection, table: str, column: PlanColumn) -> int:
         is_cut=f"case when s.{column.stage_name}::{column.declared_type} is not null then {_is_cut(column)} end",
         cut_reason=literal(f"does not fit {column.base_type} unchanged"),
         invalid_reason=literal(f"is not a valid {column.declared_type}"),
-        value="null" if column.is_secret else f"s.{column.stage_name}::text",
-        detail="null" if column.is_secret else _MESSAGE,
         bad_value=_BAD_VALUE,
     )
     run(conn, f"do {literal(body)}")

@@ -44,7 +44,8 @@ class NumberConverter(Converter):
     def __init__(self, column: ColumnSpec, context: Context) -> None:
         super().__init__(column, context)
         declared = self.format.decimal or OTHER_MARK.get(self.format.thousands or "")
-        self.inferred = InferredFormat(column, declared, 'format.decimal to "." or ","', context.whole_file)
+        setting = "its `sql` to give a number, not a text" if column.options.sql else 'format.decimal to "." or ","'
+        self.inferred = InferredFormat(column, declared, setting, context.whole_file)
         self._needed_proof = False
         self._currency: str | None = None
 
@@ -53,7 +54,7 @@ class NumberConverter(Converter):
 
     def note(self) -> str | None:
         mark = self.inferred.choice
-        if self.inferred.declared or (mark != "," and not self._needed_proof):
+        if self.inferred.declared or self.column.options.sql or (mark != "," and not self._needed_proof):
             return None
         return (
             f'column {self.inferred.proved_by} showed that the decimal mark is "{mark}". '
@@ -74,6 +75,10 @@ class NumberConverter(Converter):
         percentages = currencies.pop("%", np.zeros(len(texts), bool))
         faults += self._percent_faults(percentages, numbers) + self._currency_faults(currencies)
         return numbers.hundredths() if self.column.options.percent == "fraction" else numbers, faults
+
+    def roughly(self, texts: pa.Array) -> NDArray[np.float64]:
+        """Return approximate values, and zero for what is no number. The column learns nothing from them."""
+        return NumberShapes(texts, self.format).read(self.inferred.choice or ".").approximate()
 
     def out_of_range(self, rows: Mask) -> Fault:
         return Fault(rows, f"is out of range for {self.type.name}")

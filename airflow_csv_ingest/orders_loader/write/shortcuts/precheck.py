@@ -44,6 +44,7 @@ def check_file(conn: Connection, plan: Plan, reader: Reader, held_lines: LineSet
         record_violations(conn, plan, constraints, limit=MOST_KNOWN_FAULTS + 1)
         if not 0 < server_faults.count_rows(conn) <= MOST_KNOWN_FAULTS:
             return None
+        server_faults.hide_secrets(conn, plan)
         return KnownFaults(server_faults.fetch(conn), server_faults.count_rows(conn, FOREIGN_KEY_VIOLATION) > 0)
 
 
