@@ -19,9 +19,9 @@ from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed.pgp import PgpKeys
 
 HEAD_BYTES = 64
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 16  # that of a pipe; larger blocks are slower
 _TAIL_BYTES = 4096
-_BLOCKS_WAITING = 8
+_BLOCKS_WAITING = 64
 # The armour, or the first packet of a message: its tag, its length and its version (RFC 9580, 4.2 and 5.1).
 _START_OF_A_MESSAGE = re.compile(
     rb"(?s)(\xef\xbb\xbf)?\s*-----BEGIN PGP |\x84.\x03|\x85..\x03|\xc1..?[\x03\x06]|[\x8c\xc3][\x04-\x7f][\x04-\x06]"
