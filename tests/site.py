@@ -75,7 +75,8 @@ class Site(closing):
 
     def load(self, content, day=1, name=None, on=None, **flags):
         result = load_file(self.feed, self.write(content, day, name), self.conn, day=on, **flags)
-        assert result.rows == sum(getattr(result, count) for count in COUNTS[1:-1])
+        deleting_rows = result.deleted if self.feed.target.delete_when else 0
+        assert result.rows == sum(getattr(result, count) for count in COUNTS[1:-1]) + deleting_rows
         return result
 
     def refusal(self, content, day=1, name=None, kind=ValidationError, **flags):

@@ -27,7 +27,7 @@ from pydantic import (
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed.date_formats import format_pattern
 from airflow_csv_ingest.feed.document import Document, KeyPath, as_yaml, merged
-from airflow_csv_ingest.feed.mode_keys import MODE_KEYS
+from airflow_csv_ingest.feed.mode_keys import KEYS_OF_SOME_MODES, MODE_KEYS
 from airflow_csv_ingest.feed.pattern import FIELD, FilePattern
 from airflow_csv_ingest.feed.pgp import Pgp, PgpKeys
 from airflow_csv_ingest.feed.secrets import redacted
@@ -45,6 +45,7 @@ from airflow_csv_ingest.feed.units import (
     ShareOrAuto,
     Size,
     Texts,
+    Window,
     Zone,
     cron,
     identifier,
@@ -234,7 +235,7 @@ class Target(Section):
     """The Airflow Connection of the database."""
     table: str
     """`name` or `schema.name`. Put double quotes around a part that holds a dot."""
-    mode: Literal["upsert", "append", "replace_day", "snapshot"] = "upsert"
+    mode: Literal["upsert", "append", "replace_day", "snapshot", "history"] = "upsert"
     """How a file's rows meet the table's."""
     key: Texts = ()
     """The columns that identify a row. By default, the primary key."""
@@ -246,6 +247,19 @@ class Target(Section):
     """A PostgreSQL condition on the file's columns. Rows for which it is not true count as `filtered`."""
     day_column: Identifier | None = None
     """A column to fill with the day. `replace_day` needs it."""
+    window: Window | None = None
+    """`replace_day`: a file replaces several days, and has `day_column` itself. With `rows`, those from its first
+    row's to its last. With a length such as `30d`, so many days up to its own."""
+    version: Identifier | None = None
+    """`upsert`: a column by which the higher of two rows with one key wins, whichever file it is in."""
+    delete_when: str | None = Field(default=None, min_length=1)
+    """`upsert`: a PostgreSQL condition. A row for which it is true deletes its key, and needs no other value."""
+    deleted_column: Identifier | None = None
+    """`snapshot` or `delete_when`: a column to set to the day, in place of deleting a row. It is cleared on return."""
+    valid_from: Identifier = "valid_from"
+    """`history`: the column with the first day of a version."""
+    valid_to: Identifier = "valid_to"
+    """`history`: the column with the day after a version's last. It is null while the version is current."""
     load_id_column: Identifier | None = None
     """A column to fill with the load's id. An `append` table that the loader creates gets `_load_id`."""
     ledger_schema: Identifier = "csv_ingest"
@@ -260,9 +274,22 @@ class Target(Section):
         return table
 
     @model_validator(mode="after")
-    def _day_column_given(self) -> Self:
-        if MODE_KEYS[self.mode].needs_day_column and not self.day_column:
-            raise KeyProblem(("mode",), f"{self.mode} needs target.day_column")
+    def _keys_fit_the_mode(self) -> Self:
+        mode = MODE_KEYS[self.mode]
+        for key in mode.needs:
+            if not getattr(self, key):
+                raise KeyProblem(("mode",), f"{self.mode} needs target.{key}")
+        for key in sorted(KEYS_OF_SOME_MODES & _changed_keys(self).keys() - set(mode.takes)):
+            modes = " and ".join(name for name, keys in MODE_KEYS.items() if key in keys.takes)
+            raise KeyProblem((key,), f"has no meaning in {self.mode}; it is for {modes}")
+        if self.deleted_column and "delete_when" in mode.takes and not self.delete_when:
+            raise KeyProblem(("deleted_column",), f"needs delete_when, since {self.mode} deletes nothing without it")
+        named = {"version": self.version, "deleted_column": self.deleted_column}
+        if "valid_from" in mode.takes:
+            named |= {"valid_from": self.valid_from, "valid_to": self.valid_to}
+        for key, name in named.items():
+            if name and (name in self.key or list(named.values()).count(name) > 1):
+                raise KeyProblem((key,), f"{name!r} needs a column of its own, outside the key")
         return self
 
     @property
@@ -420,7 +447,7 @@ class Feed(Section):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        if self.source.several == "parts" and not MODE_KEYS[self.target.mode].allows_parts:
+        if self.source.several == "parts" and not MODE_KEYS[self.target.mode].allows_separate_parts:
             raise KeyProblem(("source", "several"), f"parts would delete each other's rows in {self.target.mode}")
         if self.catchup and not self.start_date:
             raise KeyProblem(("catchup",), "needs start_date")
@@ -432,6 +459,8 @@ class Feed(Section):
             "scope": self.target.scope,
             "day_column": [self.target.day_column],
             "load_id_column": [self.target.load_id_column],
+            "version": [self.target.version],
+            "deleted_column": [self.target.deleted_column],
         }
         for key, names in stored_elsewhere.items():
             for name in self.unstored.keys() & names:

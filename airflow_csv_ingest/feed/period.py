@@ -1,5 +1,6 @@
 """The stretch of time that a delivery stands for. All date arithmetic is here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from math import ceil
@@ -10,6 +11,38 @@ Length = Literal["day", "month"]
 
 MISNAMED_FROM = timedelta(days=31)
 """A period this far ahead is taken for a mistake in the file's name, and is not waited for."""
+
+
+@dataclass(frozen=True, order=True)
+class Days:
+    """All days from `first` to `last`."""
+
+    first: date
+    last: date
+
+    @classmethod
+    def ending_on(cls, last: date, count: int) -> Self:
+        return cls(last - timedelta(days=count - 1), last)
+
+    def __str__(self) -> str:
+        return str(self.first) if self.first == self.last else f"{self.first} to {self.last}"
+
+    def __contains__(self, day: date) -> bool:
+        return self.first <= day <= self.last
+
+    def without(self, others: "Iterable[Days]") -> "list[Days]":
+        """Return the stretches that none of the others covers."""
+        left = []
+        start = self.first.toordinal()
+        for other in sorted(others):
+            if other.first > self.last:
+                break
+            if other.first.toordinal() > start:
+                left.append(Days(date.fromordinal(start), other.first - timedelta(days=1)))
+            start = max(start, other.last.toordinal() + 1)
+        if start <= self.last.toordinal():
+            left.append(Days(date.fromordinal(start), self.last))
+        return left
 
 
 @dataclass(frozen=True, order=True)
@@ -35,6 +68,10 @@ class Period:
             return type(self)(self.start + timedelta(days=count), self.length)
         year, month = divmod(12 * self.start.year + self.start.month - 1 + count, 12)
         return type(self)(date(year, month + 1, 1), self.length)
+
+    @property
+    def last_day(self) -> date:
+        return self.shifted(1).start - timedelta(days=1)
 
     def through(self, last: Self) -> list[Self]:
         """Return this period and those after it, up to and with `last`."""

@@ -81,6 +81,15 @@ def _count_or_auto(value: Any) -> int | Literal["auto"]:
     return int(value)
 
 
+def _window(value: Any) -> int | Literal["rows"]:
+    if value == "rows":
+        return "rows"
+    amount, unit = _quantity(value, ("d", "w"), "rows, or a length such as 30d or 4w")
+    if not amount.is_integer() or not 0 < amount <= 3660:
+        raise ValueError(f"{value!r} is not a whole number of days, from 1 to 3,660")
+    return int(amount) * (7 if unit == "w" else 1)
+
+
 def _zone(name: str) -> str:
     try:
         ZoneInfo(name)
@@ -153,6 +162,12 @@ ShareOrAuto = Annotated[
     Allowance | Literal["auto"], PlainValidator(_allowance_or_auto), PlainSerializer(str), _TEXT_OR_NUMBER
 ]
 CountOrAuto = Annotated[int | Literal["auto"], PlainValidator(_count_or_auto), PlainSerializer(str), _TEXT_OR_NUMBER]
+Window = Annotated[
+    int | Literal["rows"],
+    PlainValidator(_window),
+    PlainSerializer(lambda days: days if days == "rows" else f"{days}d"),
+    WithJsonSchema({"type": "string"}),
+]
 Cron = Annotated[str, AfterValidator(cron)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Encoding = Annotated[str, AfterValidator(encoding)]

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, fields
 from datetime import date
 from typing import Literal
 
+from airflow_csv_ingest.feed.period import Days
+
 Status = Literal["loaded", "already_loaded", "superseded", "refused", "failed"]
 
 
 @dataclass(frozen=True)
 class Counts:
-    """`rows` is the sum of the seven counts after it."""
+    """`rows` is the sum of the seven counts after it, and of the rows that have deleted their key."""
 
     rows: int = 0
     inserted: int = 0
@@ -104,6 +106,8 @@ class NewLoad:
     seconds: float
     columns: Sequence[str] = ()
     ignored_columns: Sequence[str] = ()
+    window_from: date | None = None
+    window_to: date | None = None
     corrects: int | None = None
     alarms: Sequence[str] = ()
     notes: Sequence[str] = ()
@@ -133,12 +137,15 @@ class LoadRecord:
     columns: list[str]
     ignored_columns: list[str]
     fixed_values: dict[str, str]
+    scope: dict[str, str]
     reach: dict[str, str] | None
     """None for a `replace_day` of ledger format 1, which did not keep the day column."""
     rows: int
     rows_in_table: int
     inserted: int
     superseded: int
+    window_from: date | None
+    window_to: date | None
     ends_with_line_end: bool
     alarms: list[str]
     accepted: bool
@@ -150,6 +157,11 @@ class LoadRecord:
 
     def __str__(self) -> str:
         return f"{self.file} ({self.day}, load {self.id})"
+
+    @property
+    def window(self) -> Days | None:
+        """The days that it has replaced, if it had `target.window`."""
+        return Days(self.window_from, self.window_to) if self.window_from and self.window_to else None
 
     def comes_after(self, other: SortKey) -> bool:
         """Tell whether this load is later than another file of its feed and day."""

@@ -25,7 +25,10 @@ def find_alarms(
         yield low_volume
     if written.withdrawn_keys:
         keys = "1 key" if written.withdrawn_keys == 1 else f"{written.withdrawn_keys:,} keys"
-        yield f"this correction withdrew {keys}; {placement.mode.name} never deletes, so the rows remain"
+        mode = placement.mode.name
+        yield f"this correction withdrew {keys}; {mode} deletes no row that a file lacks, so the rows remain"
+    if written.window and corrects and corrects.window and (days := corrects.window.without([written.window])):
+        yield f"this correction no longer covers {' and '.join(map(str, days))}, so the earlier version's rows remain"
     if counts.superseded and unfilled_columns:
         yield unused_columns(unfilled_columns)
     if count := written.dropped_by_triggers:

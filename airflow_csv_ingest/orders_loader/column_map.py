@@ -3,19 +3,33 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
-from airflow_csv_ingest.feed import Column, Feed
+from airflow_csv_ingest.feed import Column, Feed, Period
 from airflow_csv_ingest.feed.expressions import columns_used
+from airflow_csv_ingest.feed.models import MAX_COLUMNS
 from airflow_csv_ingest.feed.pattern import FIELD, fill
+from airflow_csv_ingest.feed.period import Days
 from airflow_csv_ingest.ledger import Footprint
+from airflow_csv_ingest.orders_loader.day_column import DayColumn
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes import Mode
 from airflow_csv_ingest.postgres.catalog import Table, TableColumn
 from airflow_csv_ingest.reading import ColumnSpec
+from airflow_csv_ingest.reading.columns import DELETE_FLAG, ColumnType, ValueRange
 from airflow_csv_ingest.reading.file_columns import read_constant
 from airflow_csv_ingest.reading.types.converters import as_text
+
+_DELETE_FLAG = TableColumn(
+    number=9 * MAX_COLUMNS,
+    name=DELETE_FLAG,
+    type=ColumnType("boolean", "boolean"),
+    declared_type="boolean",
+    base_type="boolean",
+    unsized_type="boolean",
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,8 @@ class ColumnMap:
         return {self._resolve(name, "columns") if options.store else name: options for name, options in columns}
 
     def column(self, name: str) -> TableColumn:
+        if name == DELETE_FLAG:
+            return _DELETE_FLAG
         return self.unstored.get(name) or self.table.columns[name]
 
     def name_in_feed(self, name: str) -> str:
@@ -49,8 +65,29 @@ class ColumnMap:
 
     @cached_property
     def day_column(self) -> str | None:
-        name = self.feed.target.day_column
-        return self._resolve(name, "target.day_column") if name else None
+        """The column that gets the file's day. Under `target.window` the file fills it, so there is none."""
+        return None if self.feed.target.window else self.named("day_column")
+
+    @cached_property
+    def window_column(self) -> str | None:
+        return self.named("day_column") if self.feed.target.window else None
+
+    @cached_property
+    def validity_columns(self) -> list[str]:
+        """The columns that say from when and until when a version holds, in a mode that has them."""
+        keys = ["valid_from", "valid_to"] if self.mode.keeps_versions else []
+        return [self._resolve(getattr(self.feed.target, key), f"target.{key}") for key in keys]
+
+    @cached_property
+    def bookkeeping(self) -> list[str]:
+        """The columns whose values say nothing of the file's content."""
+        names = [self.load_id_column, self.named("deleted_column"), *self.validity_columns]
+        return [name for name in names if name]
+
+    def named(self, target_key: str) -> str | None:
+        """Return the column that a key of `target` names."""
+        name = getattr(self.feed.target, target_key)
+        return self._resolve(name, f"target.{target_key}") if name else None
 
     @cached_property
     def load_id_column(self) -> str | None:
@@ -65,14 +102,17 @@ class ColumnMap:
         declared = [self._resolve(name, "target.key") for name in self.feed.target.key]
         if not declared:
             return self.table.primary_key
-        return self.mode.key(list(dict.fromkeys(declared)), list(self.scope), self.table)
+        key = self.mode.key(list(dict.fromkeys(declared)), list(self.scope), self.table)
+        if self.window_column and self.window_column not in key and not self.table.is_unique_by([*self.scope, *key]):
+            return [self.window_column, *key]  # as without a window, each day has keys of its own
+        return key
 
     @cached_property
     def fixed_texts(self) -> dict[str, str]:
         """The text of each `value` column, and of the day column, for this delivery."""
         texts = {name: self._filled(name, template) for name, template in self._templates.items()}
         if self.day_column:
-            texts[self.day_column] = self._day_as_text(self.table.columns[self.day_column])
+            texts[self.day_column] = self.days_in(self.day_column).text(self.delivery.period)
         return texts
 
     @cached_property
@@ -111,9 +151,18 @@ class ColumnMap:
             ignores_case=not all(self.table.columns[name].has_exact_equality for name in self.fixed_values),
         )
 
-    def column_specs(self, load_id: int, supplied_before: Collection[str]) -> list[ColumnSpec]:
-        """Tell the reader which columns to look for. `supplied_before` are those that the feed's last files had."""
-        constants = dict(self.fixed_texts)
+    def column_specs(self, load_id: int, supplied_before: Collection[str], next_day: date | None) -> list[ColumnSpec]:
+        """Tell the reader which columns to look for.
+
+        `supplied_before` are those that the feed's last files had. `next_day` is that of the next loaded file.
+        """
+        constants: dict[str, str | None] = dict(self.fixed_texts)
+        for name, day in zip(self.validity_columns, (self.delivery.day, next_day), strict=False):
+            self.days_in(name).require_ordered(self.mode.name)
+            constants[name] = self.days_in(name).text(Period(day)) if day else None
+        if deleted_column := self.named("deleted_column"):
+            self.days_in(deleted_column).require_ordered("target.deleted_column")
+            constants[deleted_column] = None
         if self.load_id_column:
             constants[self.load_id_column] = str(load_id)
         for name, options in self.feed.unstored.items():
@@ -131,13 +180,33 @@ class ColumnMap:
                     type=column.type,
                     options=options,
                     expected=name not in constants and self._is_expected(column, supplied_before),
-                    not_null=column.not_null,
+                    not_null=column.not_null or name == self.window_column,
+                    always_null=name in constants and constants[name] is None,
+                    allowed=self._days_of_the_window() if name == self.window_column else None,
+                    needed_to_delete=name == self.named("version"),
                     constant=constants.get(name),
                     may_repeat_constant=name == self.day_column,
                     is_secret=not options.store or bool(columns_used(options.sql or "", self.unstored)),
                 )
                 specs.append(spec)
+        if condition := self.feed.target.delete_when:
+            flag = Column(sql=f"({condition}\n) is true")
+            specs.append(ColumnSpec(DELETE_FLAG, _DELETE_FLAG.type, flag))
         return specs
+
+    def days_in(self, name: str) -> DayColumn:
+        return DayColumn(self.table.columns[name], self.feed.timezone)
+
+    def _days_of_the_window(self) -> ValueRange | None:
+        """Return the values that a window of a fixed length allows."""
+        assert self.window_column
+        column = self.days_in(self.window_column)
+        column.require_ordered("target.window")
+        length = self.feed.target.window
+        if not isinstance(length, int):
+            return None
+        days = Days.ending_on(self.delivery.period.last_day, length)
+        return ValueRange(*column.numbers(days), f"is outside this file's days, {days} (target.window)")
 
     @cached_property
     def _templates(self) -> dict[str, str]:
@@ -149,17 +218,21 @@ class ColumnMap:
         """Whether `columns` says what the file has. If not, the table's columns do."""
         return any(options.value is None and not options.sql for options in self.options.values())
 
+    @property
+    def _always_needed(self) -> list[str]:
+        return [name for name in (self.window_column, self.named("version")) if name]
+
     def _loadable_names(self, constants: Iterable[str]) -> list[str]:
         if not self._lists_file_columns:
             return list(dict.fromkeys([*self.table.columns, *self.unstored]))
-        names = [*self.options, *constants]
+        names = [*self.options, *constants, *self._always_needed]
         if self.feed.format.extra_columns == "add":
             names += self.table.columns
         return list(dict.fromkeys(names))
 
     def _is_expected(self, column: TableColumn, supplied_before: Collection[str]) -> bool:
         """Tell whether a file that lacks this column is refused."""
-        if column.name in self.feed.target.key:
+        if column.name in (*self.feed.target.key, *self._always_needed):
             return True
         if self._lists_file_columns:
             return column.name in self.options and not self.options[column.name].optional
@@ -171,14 +244,6 @@ class ColumnMap:
         if any(field not in ("date", *delivery.fields) for field, _ in FIELD.findall(template)):
             raise ValidationError(f"its name does not fit {self.feed.source.file}, so it gives no {name}")
         return fill(template, delivery.day, delivery.fields)
-
-    def _day_as_text(self, column: TableColumn) -> str:
-        period = self.delivery.period
-        if column.type.kind == "integer":
-            return f"{period.start:%Y%m%d}"
-        if column.type.kind == "timestamptz":
-            return period.starts_at(self.feed.timezone).isoformat()
-        return str(period.start)
 
     def _values_of(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self.fixed_values[name] for name in names}

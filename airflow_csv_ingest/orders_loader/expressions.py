@@ -17,6 +17,7 @@ from airflow_csv_ingest.postgres.copy_writer import CopyChunk, Destination, copy
 from airflow_csv_ingest.postgres.errors import ROW_ERRORS, is_row_error
 from airflow_csv_ingest.postgres.transaction import temporary
 from airflow_csv_ingest.reading import Reader, arrays
+from airflow_csv_ingest.reading.columns import DELETE_FLAG
 from airflow_csv_ingest.reading.derived import WHERE, Expression, Result
 
 _RESULTS = temporary("results")
@@ -24,6 +25,7 @@ _INPUTS_OF_WHERE = temporary("inputs_of_where")
 _INPUTS_OF_COLUMNS = temporary("inputs_of_columns")
 _NUMBER_TYPES = {psycopg.postgres.types[name].oid for name in ("int2", "int4", "int8", "numeric", "float4", "float8")}
 _MIN_ROWS_TO_DEDUPLICATE = 4000
+_CONDITIONS: dict[str | None, KeyPath] = {WHERE: ("target", "where"), DELETE_FLAG: ("target", "delete_when")}
 _NULL = 0xFF  # in place of a text; UTF-8 has no such byte
 
 # A result must not depend on who connects.
@@ -74,7 +76,7 @@ def derive(conn: Connection, columns: ColumnMap, reader: Reader, key: Sequence[s
         sql_by_column[WHERE] = feed.target.where
     if not sql_by_column:
         return
-    supplied = [it.name for it in reader.columns if not it.options.sql and it.name != columns.load_id_column]
+    supplied = [it.name for it in reader.columns if not it.options.sql and it.name not in columns.bookkeeping]
     absent = [name for name, options in columns.options.items() if options.optional and not options.sql]
     inputs = {name: columns.column(name) for name in (*supplied, *absent)}
     evaluator = _Evaluator(conn, feed, inputs, supplied)
@@ -83,7 +85,7 @@ def derive(conn: Connection, columns: ColumnMap, reader: Reader, key: Sequence[s
         run(conn, _SETTINGS, feed.format.timezone or "UTC", f"ISO, {date_order}")
         expressions = []
         for name, sql in sql_by_column.items():
-            at = ("target", "where") if name is WHERE else ("columns", columns.name_in_feed(name), "sql")
+            at = _CONDITIONS.get(name) or ("columns", columns.name_in_feed(str(name)), "sql")
             expressions.append(evaluator.validate(name, sql, at))
         reader.derive(expressions, evaluator.evaluate, key)
 
@@ -105,7 +107,9 @@ class _Evaluator:
         rows = f"(select {self._values({})} offset 0) {ROW_ALIAS}"
         try:
             cursor = run(
-                self._conn, _VALIDATE.format(sql=sql, rows=rows, test="is null" if column else ""), binary=True
+                self._conn,
+                _VALIDATE.format(sql=sql, rows=rows, test="" if column in _CONDITIONS else "is null"),
+                binary=True,
             )
         except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError) as error:
             cause = error.diag.message_primary or str(error)

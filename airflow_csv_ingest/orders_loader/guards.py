@@ -1,5 +1,6 @@
 """Guards, which can refuse a file. They run after the write and before the commit."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -103,6 +104,8 @@ def _each_guard(
         return
     if placement.mode.max_delete_applies:
         yield "max_delete", _too_many_deleted(plan, written.counts, checks.max_delete)
+    elif plan.delete_flag:
+        yield "max_delete", _too_many_keys_deleted(conn, plan, written.counts.deleted, checks.max_delete)
     for failure in _lost_with_the_deleted(conn, plan, written.losses, checks.max_delete):
         yield None, failure
     for number, query in enumerate(checks.sql, 1):
@@ -177,6 +180,21 @@ def _too_many_deleted(plan: Plan, counts: Counts, limit: Allowance) -> Failure |
     """Without a key, a changed row is one deleted and one inserted, so only the net loss counts."""
     lost = counts.deleted if plan.matches_by_key else counts.deleted - counts.inserted
     before = counts.deleted + counts.updated + counts.unchanged + counts.rejected
+    return _past_max_delete(lost, before, limit)
+
+
+def _too_many_keys_deleted(conn: Connection, plan: Plan, deleted: int, limit: Allowance) -> Failure | None:
+    """A file of changes stands for no rows but its own, so a share is of its scope. That is counted only so far."""
+    if deleted <= _most_to_delete(limit, deleted):
+        return None
+    enough = math.ceil(deleted * 100 / limit.amount) if limit.percent and limit.amount else "all"
+    is_live = f"t.{plan.deleted_column.sql} is null" if plan.deleted_column else "true"
+    rows = f"select from {plan.table.sql} t where {plan.has_values_sql(plan.bounds)} and {is_live} limit {enough}"
+    [(left,)] = run(conn, f"select count(*) from ({rows}) t")
+    return _past_max_delete(deleted, left + deleted, limit)
+
+
+def _past_max_delete(lost: int, before: int, limit: Allowance) -> Failure | None:
     if lost <= _most_to_delete(limit, before):
         return None
     return Failure(

@@ -29,8 +29,10 @@ def superseding_load(placement: Placement) -> LoadRecord | None:
     """Find a later load that has replaced all the rows that this file stands for."""
     columns = placement.columns
     own_rows = columns.bounds if placement.mode.replaces else columns.fixed_values
-    for load in placement.history.later:
+    for load in _unsettled_later_loads(placement):
         covers = mode_named(load.mode).replaces and load.reach is not None and load.reach.items() <= own_rows.items()
+        if load.window:  # it stands only for its days, and so only for a file whose rows have one of them
+            covers = covers and columns.day_column in own_rows and columns.delivery.day in load.window
         is_another_senders = load.feed_id != placement.ledger.state.feed_id and _differing(
             columns.feed_wide_values, load
         )
@@ -45,7 +47,7 @@ def find_newer_rows(placement: Placement, plan: Plan, corrects: LoadRecord | Non
         return NewerRows()
     groups: dict[tuple[Columns, Columns | None], list[int]] = defaultdict(list)
     unfilled: list[str] = []
-    for load in placement.history.later:
+    for load in _unsettled_later_loads(placement):
         key = _key_held_by(placement, plan, load)
         lacking = plan.columns_beyond(load.columns)
         if placement.mode.only_inserts and (lacking or corrects):
@@ -62,12 +64,19 @@ def find_newer_rows(placement: Placement, plan: Plan, corrects: LoadRecord | Non
     return NewerRows(holders, list(dict.fromkeys(unfilled)))
 
 
+def _unsettled_later_loads(placement: Placement) -> list[LoadRecord]:
+    """List the later loads, less those that the mode itself leaves alone."""
+    delivery = placement.attempt.delivery
+    scope = placement.columns.scope
+    return [load for load in placement.history.later if not placement.mode.leaves_alone(load, delivery, scope)]
+
+
 def _key_held_by(placement: Placement, plan: Plan, load: LoadRecord) -> Columns:
     """Return the key under which a later load's rows are stored: the file's own, or that with the file's bounds."""
     if not mode_named(load.mode).keeps_key_history:
         _refuse(placement, load, f"was loaded in the mode {load.mode}")
-    with_bounds = {*plan.key, *(column for column in plan.columns if column.name in plan.bounds)}
-    matching = [key for key in (plan.key, with_bounds) if signature_of(key) == load.key_signature]
+    with_bounds = {*plan.history_key, *(column for column in plan.columns if column.name in plan.bounds)}
+    matching = [key for key in (plan.history_key, with_bounds) if signature_of(key) == load.key_signature]
     if not (plan.key and matching):
         _refuse(placement, load, "was loaded by another key")
     return in_stored_order(matching[0])
@@ -76,10 +85,10 @@ def _key_held_by(placement: Placement, plan: Plan, load: LoadRecord) -> Columns:
 def _may_hold_more(placement: Placement, plan: Plan, load: LoadRecord, lacking: Sequence[str]) -> bool:
     """Tell whether a load may stand for columns that it seems to lack.
 
-    One of its columns may have been renamed. Or it has keys from ledger format 1, in which a load took over the keys
-    of one with more columns.
+    It may have deleted rows, or the file may. One of its columns may have been renamed. Or it has keys from ledger
+    format 1, in which a load took over the keys of one with more columns.
     """
-    if any(name not in plan.table.columns for name in load.columns):
+    if plan.delete_flag or any(name not in plan.table.columns for name in load.columns):
         return True
     return placement.ledger.supplied_under_format_1(load.feed_id, placement.attempt.delivery.day, lacking)
 

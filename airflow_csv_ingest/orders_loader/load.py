@@ -54,7 +54,7 @@ def _load(attempt: Attempt, conn: Connection, rehearsal: RehearsalPassed | None)
             attempt = attempt.hashed()
             with transaction(conn, feed.target.lock_timeout, keep=not attempt.options.dry_run) as own_transaction:
                 ledger, load_id = Ledger.lock_and_open(own_transaction, feed, lock=True)
-                placement = place(attempt, ledger, load_id)
+                placement = place(attempt, ledger, load_id, own_transaction.is_callers)
                 attempt = placement.attempt
                 decision = decide(placement)
                 if isinstance(decision, Write):

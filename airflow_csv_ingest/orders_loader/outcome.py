@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.feed.period import Days
 from airflow_csv_ingest.ledger import Counts, LoadRecord
 from airflow_csv_ingest.ledger.records import Status
 
@@ -19,6 +20,7 @@ class Outcome:
 
     columns: Sequence[str] = ()
     ignored_columns: Sequence[str] = ()
+    window: Days | None = None
     corrects: LoadRecord | None = None
     adopted: bool = False
 

@@ -7,7 +7,7 @@ from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.ledger import History, Ledger, LoadRecord
 from airflow_csv_ingest.orders_loader.attempt import Attempt
 from airflow_csv_ingest.orders_loader.column_map import ColumnMap
-from airflow_csv_ingest.orders_loader.modes import MODE_TRAITS, Mode, mode_named
+from airflow_csv_ingest.orders_loader.modes import MODE_TRAITS, Mode, mode_of
 from airflow_csv_ingest.orders_loader.options import LoadOptions
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
 from airflow_csv_ingest.postgres import ddl
@@ -36,11 +36,13 @@ class Placement:
         return f"the table {self.ledger.table} has since been emptied or dropped"
 
 
-def place(attempt: Attempt, ledger: Ledger, load_id: int) -> Placement:
+def place(attempt: Attempt, ledger: Ledger, load_id: int, in_callers_transaction: bool) -> Placement:
     """Find or create the table, and ask the ledger where in the order the file stands."""
     attempt.require_unchanged()
-    mode = mode_named(attempt.feed.target.mode)
+    mode = mode_of(attempt.feed.target)
     table = describe(ledger.conn, ledger.table.schema, ledger.table.name) or _create_table(ledger, mode)
+    if in_callers_transaction:
+        table = table.with_foreign_keys_left_to_the_commit()
     unstored_types = {name: column.type or "text" for name, column in attempt.feed.unstored.items()}
     unstored = ddl.describe_types(ledger.conn, unstored_types) if unstored_types else {}
     columns = _under_original_name(ledger, ColumnMap(attempt.feed, mode, table, attempt.delivery, unstored))
@@ -83,6 +85,11 @@ def _create_table(ledger: Ledger, mode: Mode) -> Table:
     types = {name: column.type or "text" for name, column in feed.columns.items() if column.store}
     if target.day_column:
         types.setdefault(target.day_column, "date not null")
+    if target.deleted_column:
+        types.setdefault(target.deleted_column, "date")
+    if mode.keeps_versions:
+        types.setdefault(target.valid_from, "date not null")
+        types.setdefault(target.valid_to, "date")
     if load_id_column := target.load_id_column or mode.default_load_id_column:
         types.setdefault(load_id_column, "bigint")
     return ddl.create_table(ledger.conn, ledger.table.schema, ledger.table.name, types)

@@ -9,16 +9,18 @@ from airflow_csv_ingest.feed import Allowance
 from airflow_csv_ingest.postgres.catalog import Table, TableColumn
 
 DEFAULT_LOAD_ID_COLUMN = "_load_id"
+ColumnSource = Literal["file", "constant", "day", "load_id", "validity", "deleted", "delete_flag"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlanColumn(TableColumn):
     """A column that the load supplies."""
 
-    source: Literal["file", "constant", "day", "load_id"]
-    """A value that an expression gives is the file's."""
+    source: ColumnSource
+    """A value that an expression gives is the file's. The last three are for `target.valid_from` and `valid_to`, for
+    `deleted_column`, and for `delete_when`."""
     stored: bool
-    """False while the table lacks it, in the rehearsal before it is added."""
+    """False for the delete flag, and in the rehearsal before a column is added."""
     compared: bool
     """Whether a row that differs in it has changed."""
     rounded: bool
@@ -91,9 +93,31 @@ class Plan:
     duplicates: str
     """As `target.duplicates`."""
     max_bad_rows: Allowance
+    version: PlanColumn | None = None
+    validity: tuple[PlanColumn, ...] = ()
+    """The columns for `valid_from` and `valid_to`, where the table keeps each version of a row."""
+    restriction_sql: str | None = None
+    """Narrows the bounds further, as to the days of a window."""
 
     def column(self, name: str) -> PlanColumn:
         return next(column for column in self.columns if column.name == name)
+
+    def with_source(self, source: ColumnSource) -> list[PlanColumn]:
+        return [column for column in self.columns if column.source == source]
+
+    @cached_property
+    def delete_flag(self) -> PlanColumn | None:
+        """It is true in the rows that delete their key."""
+        return next(iter(self.with_source("delete_flag")), None)
+
+    @cached_property
+    def deleted_column(self) -> PlanColumn | None:
+        return next(iter(self.with_source("deleted")), None)
+
+    @cached_property
+    def history_key(self) -> tuple[PlanColumn, ...]:
+        """What the key history has of a row. Order decides only between equal versions, so the version is in it."""
+        return (*self.key, self.version) if self.version else self.key
 
     @cached_property
     def names(self) -> list[str]:
@@ -123,8 +147,8 @@ class Plan:
 
     @property
     def key_is_unique(self) -> bool:
-        """Whether an index keeps a key from being in the table twice."""
-        return self.table.is_unique_by(self.key_names)
+        """Whether a key cannot be twice among the rows that the file meets."""
+        return bool(self.validity) or self.table.is_unique_by(self.key_names)
 
     @property
     def key_is_unique_within_bounds(self) -> bool:
@@ -144,7 +168,9 @@ class Plan:
     @cached_property
     def within_bounds_sql(self) -> str:
         """SQL that is true of the rows which the file may delete, and of all rows if it deletes none."""
-        return self.has_values_sql(self.bounds) if self.deletes else "true"
+        if not self.deletes:
+            return "true"
+        return f"{self.has_values_sql(self.bounds)} and ({self.restriction_sql or 'true'})"
 
     @cached_property
     def same_key_sql(self) -> str:

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Literal
 
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.orders_loader import expressions, new_columns
 from airflow_csv_ingest.orders_loader.column_map import ColumnMap
 from airflow_csv_ingest.orders_loader.placement import Placement
-from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
+from airflow_csv_ingest.orders_loader.plan import ColumnSource, Plan, PlanColumn
 from airflow_csv_ingest.postgres import ddl
 from airflow_csv_ingest.postgres.catalog import TableColumn
 from airflow_csv_ingest.postgres.encoding import database_encoding
 from airflow_csv_ingest.reading import ColumnSpec, Reader
+from airflow_csv_ingest.reading.columns import DELETE_FLAG
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def open_reader(placement: Placement, columns: ColumnMap) -> Reader:
         attempt.content,
         attempt.sha256,
         attempt.feed.format,
-        columns.column_specs(placement.load_id, supplied_before),
+        columns.column_specs(placement.load_id, supplied_before, placement.mode.next_day(attempt.delivery, history)),
         database_encoding=database_encoding(placement.ledger.conn),
         on_bytes=report_progress,
     )
@@ -77,10 +77,18 @@ def open_reader(placement: Placement, columns: ColumnMap) -> Reader:
 def _make_plan(columns: ColumnMap, supplied: Sequence[ColumnSpec], pretended: Sequence[str]) -> Plan:
     mode = columns.mode
     by_name = {spec.name: _plan_column(columns, spec, stored=spec.name not in pretended) for spec in supplied}
+    key = _choose_key(columns, set(by_name) - set(columns.bookkeeping))
+    if columns.named("deleted_column") and not key:
+        raise FeedError("target.deleted_column needs a key, by which a row can return. Set target.key")
+    version = columns.named("version")
+    if version and by_name[version].type.kind in ("other", "boolean", "uuid", "text"):
+        raise FeedError(f"target.version: {version} is {by_name[version].type.name}. It needs a number or a time")
     return Plan(
         table=columns.table,
         columns=tuple(by_name.values()),
-        key=tuple(by_name[name] for name in _choose_key(columns, set(by_name) - {columns.load_id_column})),
+        key=tuple(by_name[name] for name in key),
+        validity=tuple(by_name[name] for name in columns.validity_columns),
+        version=by_name[version] if version else None,
         bounds=columns.bounds,
         feed_wide_values={
             name: value for name, value in columns.feed_wide_values.items() if name not in columns.bounds
@@ -94,23 +102,27 @@ def _make_plan(columns: ColumnMap, supplied: Sequence[ColumnSpec], pretended: Se
 
 
 def _plan_column(columns: ColumnMap, spec: ColumnSpec, stored: bool) -> PlanColumn:
-    source: Literal["file", "constant", "day", "load_id"]
-    if spec.name == columns.load_id_column:
-        source = "load_id"
-    elif spec.name == columns.day_column:
-        source = "day"
-    else:
-        source = "file" if spec.constant is None else "constant"
-    column = columns.table.columns[spec.name]
-    described = {field.name: getattr(column, field.name) for field in fields(TableColumn)}
+    source = _source_of(columns, spec)
+    column = columns.column(spec.name)
     return PlanColumn(
-        **described,
+        **{field.name: getattr(column, field.name) for field in fields(TableColumn)},
         source=source,
-        stored=stored,
-        compared=source != "load_id",
+        stored=stored and source != "delete_flag",
+        compared=source not in ("load_id", "validity", "delete_flag"),
         rounded=spec.options.round,
         is_secret=spec.is_secret,
     )
+
+
+def _source_of(columns: ColumnMap, spec: ColumnSpec) -> ColumnSource:
+    sources: dict[str | None, ColumnSource] = {
+        columns.load_id_column: "load_id",
+        columns.day_column: "day",
+        columns.named("deleted_column"): "deleted",
+        DELETE_FLAG: "delete_flag",
+        **dict.fromkeys(columns.validity_columns, "validity"),
+    }
+    return sources.get(spec.name, "file" if spec.constant is None else "constant")
 
 
 def _choose_key(columns: ColumnMap, supplied: set[str]) -> list[str]:

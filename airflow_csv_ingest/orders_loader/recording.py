@@ -132,6 +132,8 @@ def _new_load(attempt: Attempt, outcome: Outcome, load_id: int, error: IngestErr
         seconds=attempt.seconds,
         columns=outcome.columns,
         ignored_columns=outcome.ignored_columns,
+        window_from=outcome.window.first if outcome.window else None,
+        window_to=outcome.window.last if outcome.window else None,
         corrects=outcome.corrects.id if outcome.corrects else None,
         alarms=outcome.alarms,
         notes=outcome.notes,

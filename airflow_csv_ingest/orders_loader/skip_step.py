@@ -7,6 +7,7 @@ from airflow_csv_ingest.orders_loader.outcome import Outcome
 from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.planning import open_reader
 from airflow_csv_ingest.postgres import ddl
+from airflow_csv_ingest.reading.columns import DELETE_FLAG
 
 _RELOAD_ADVICE = "Unless its rows are back, use reload"
 
@@ -33,7 +34,7 @@ def _superseded(placement: Placement, later: LoadRecord) -> Outcome:
     columns = placement.columns
     reader = open_reader(placement, columns)
     rows = sum(map(len, reader.records()))
-    not_its_own = (columns.day_column, columns.load_id_column, *columns.unstored)
+    not_its_own = (columns.day_column, DELETE_FLAG, *columns.bookkeeping, *columns.unstored)
     own_columns = [spec.name for spec in reader.columns if spec.name not in not_its_own]
     lacking = [name for name in own_columns if name not in later.columns]
     return Outcome(

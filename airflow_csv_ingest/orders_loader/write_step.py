@@ -28,7 +28,7 @@ def write(placement: Placement, corrects: LoadRecord | None, rehearsal: Rehearsa
         return Outcome("refused", notes=notes, refusal=refusal)
 
     report = guards.run_guards(placement, file, written)
-    is_a_rehearsal = any(not column.stored for column in file.plan.columns)
+    is_a_rehearsal = any(column.added and not column.stored for column in file.plan.columns)
     if is_a_rehearsal and not report.refusal and not attempt.options.dry_run:
         raise RehearsalPassed(file.added_columns)
     return Outcome(
@@ -42,6 +42,7 @@ def write(placement: Placement, corrects: LoadRecord | None, rehearsal: Rehearsa
         refusal=report.refusal,
         columns=file.plan.names,
         ignored_columns=file.ignored_columns,
+        window=written.window,
         corrects=corrects,
     )
 
@@ -65,6 +66,7 @@ def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | N
         source=RowSource(file.reader, placement.load_id, attempt.checksums.size),
         mark=placement.mark,
         holders=newer.holders,
+        is_forced=attempt.options.force,
     )
     return placement.mode.write(request)
 

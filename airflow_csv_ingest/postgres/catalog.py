@@ -1,7 +1,7 @@
 """A table, as PostgreSQL's catalog describes it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
 
@@ -32,6 +32,8 @@ class TableColumn:
     not_null: bool = False
     has_default: bool = False
     """The table fills it where a row lacks it, by a default or as an identity."""
+    is_filled_per_row: bool = False
+    """Its default calls a function, as an id or a time of writing does, or it is an identity."""
     always_generated: bool = False
     added: bool = False
     """The loader has added it for a new column of a file."""
@@ -77,6 +79,7 @@ class Table:
     """Those that are valid, ordered and not partial."""
     deferrable: Mapping[str, bool]
     """Each deferrable constraint, and whether it starts deferred."""
+    deferrable_foreign_keys: Collection[str]
     self_references: Sequence[Mapping[str, str]]
     """For each foreign key to the table itself, its columns and those that they name."""
     has_triggers_or_rules: bool
@@ -100,6 +103,11 @@ class Table:
     @property
     def primary_key(self) -> list[str]:
         return [name for index in self.indexes if index.primary for name in index.columns if name]
+
+    def with_foreign_keys_left_to_the_commit(self) -> "Table":
+        """Describe it for a load in a caller's transaction, which may yet load the other table of a deferred key."""
+        deferrable = {name: it for name, it in self.deferrable.items() if name not in self.deferrable_foreign_keys}
+        return replace(self, deferrable=deferrable)
 
     def is_unique_by(self, names: Collection[str]) -> bool:
         """Tell whether an index keeps two rows from being equal in all these columns."""
@@ -133,6 +141,7 @@ def describe(conn: Connection, schema: str, name: str) -> Table | None:
             for index in found["indexes"] or []
         ],
         deferrable={constraint["name"]: constraint["deferred"] for constraint in found["deferrable"] or []},
+        deferrable_foreign_keys=[it["name"] for it in found["deferrable"] or [] if it["is_foreign_key"]],
         self_references=[
             {names[child]: names[parent] for child, parent in zip(children, parents, strict=True)}
             for children, parents in found["self_references"] or []
@@ -156,6 +165,7 @@ def _column(column: dict[str, Any], types: TypeCatalog) -> TableColumn:
         unsized_type=base.unsized_sql,
         not_null=column["not_null"] or base.not_null,
         has_default=bool(column["identity"]) or column["has_default"] or base.has_default,
+        is_filled_per_row=bool(column["identity"]) or column["constant_default"] is False,
         always_generated=column["generated"] or column["identity"] == "a",
         added=column["comment"] == ADDED_COMMENT,
         loose_collation=column["collation"],

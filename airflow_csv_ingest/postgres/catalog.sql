@@ -28,7 +28,10 @@ select
     (select json_agg(json_build_object(
         'number', attnum, 'name', attname, 'type', atttypid, 'typmod', atttypmod,
         'sql', format_type(atttypid, atttypmod), 'not_null', attnotnull, 'has_default', atthasdef,
-        'identity', attidentity, 'generated', attgenerated <> '',
+        'identity', attidentity,
+        'constant_default', (select adbin::text !~ 'FUNCEXPR|SQLVALUEFUNCTION' from pg_attrdef
+                             where (adrelid, adnum) = (attrelid, attnum)),
+        'generated', attgenerated <> '',
         'comment', case when atttypid = 'text'::regtype then col_description(attrelid, attnum) end,
         'collation', (select oid::regcollation::text from pg_collation where oid = attcollation and not collisdeterministic)
     ) order by attnum) from columns) as columns,
@@ -44,7 +47,8 @@ select
     )) from pg_index where indrelid = target.oid and indisvalid and indpred is null
         and pg_index_column_has_property(indexrelid, 1, 'orderable')) as indexes,
     (select json_agg(json_build_object(
-        'name', format('%s.%I', connamespace::regnamespace, conname), 'deferred', condeferred
+        'name', format('%s.%I', connamespace::regnamespace, conname), 'deferred', condeferred,
+        'is_foreign_key', contype = 'f'
     )) from pg_constraint
         where condeferrable and array[conrelid, confrelid] && array (table family)) as deferrable,
     (select json_agg(array[conkey, confkey]) from pg_constraint

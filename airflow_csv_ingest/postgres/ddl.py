@@ -56,6 +56,11 @@ def add_index(conn: Connection, table: Table, names: Sequence[str]) -> None:
     run(conn, f"create index on {table.sql} ({', '.join(map(quoted, names))})")
 
 
+def add_index_of_current_rows(conn: Connection, table: Table, names: Sequence[str], valid_to: str) -> None:
+    columns = ", ".join(map(quoted, names))
+    run(conn, f"create unique index on {table.sql} ({columns}) where {quoted(valid_to)} is null")
+
+
 def use_full_replica_identity(conn: Connection, table: Table) -> None:
     """Let rows be updated and deleted beside a publication, although the table has no key."""
     run(conn, f"alter table {table.sql} replica identity full")

@@ -45,6 +45,7 @@ class Transaction:
     settings: Mapping[str, str]
     commits: bool
     """False for a dry run, and inside a caller's transaction."""
+    is_callers: bool = False
 
     def commit_so_far(self) -> None:
         """Commit a change of structure by itself, so that its locks do not last the load. All other locks go too."""
@@ -67,7 +68,7 @@ def transaction(conn: Connection, lock_timeout: timedelta, keep: bool = True) ->
         else:
             callers_settings = _read_callers_settings(conn, list(settings))
             run(conn, _set_locally(settings))
-            yield Transaction(conn, settings, commits=False)
+            yield Transaction(conn, settings, commits=False, is_callers=True)
             drops = [f"drop table if exists {table}" for table in _temporary_tables]
             run(conn, "; ".join([_set_locally(callers_settings), *drops]))
 

@@ -54,12 +54,18 @@ class CellReader:
         if self.column.type.kind in ("text", "other"):  # other values reach the database as numbers
             faults += self._encoding_faults(texts, nulls)
         converted = self._convert_present(texts, records.lines, ~nulls)
-        return Converted(converted.values, faults + converted.faults, converted.amounts)
+        faults += converted.faults
+        if allowed := self.column.allowed:
+            numbers = to_numpy(converted.values)
+            faults.append(Fault(((numbers < allowed.lowest) | (numbers >= allowed.end)) & ~nulls, allowed.reason))
+        return Converted(converted.values, faults, converted.amounts)
 
     def null_faults(self, nulls: Mask) -> list[Fault]:
         """Return the fault of the nulls, if the column must have a value."""
         if self._key_size:
             return [Fault(nulls, "is empty or stands for null, but it is part of the key")]
+        if self.column.needed_to_delete:
+            return [Fault(nulls, "is empty or stands for null, but it is target.version")]
         if self.column.not_null:
             return [Fault(nulls, "is empty or stands for null (null_values), but the column is NOT NULL")]
         return []

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
-from airflow_csv_ingest.reading.columns import ColumnSpec
+from airflow_csv_ingest.reading.columns import DELETE_FLAG, ColumnSpec
 from airflow_csv_ingest.reading.derived import WHERE, BatchResults, DerivedValues, Result
 from airflow_csv_ingest.reading.doubts import Doubt, ditto_marks
 from airflow_csv_ingest.reading.file_columns import FileColumns
@@ -101,6 +101,9 @@ class Checker:
         if known_faults is not None:
             faults.add_known(known_faults)
 
+        deleting = np.zeros(len(rows), bool)
+        if derived and DELETE_FLAG in derived.results:
+            deleting = arrays.is_in(derived.results[DELETE_FLAG].texts, "true")
         values = {}
         cells = {}
         key_unreadable = np.zeros(len(rows), bool)
@@ -109,8 +112,10 @@ class Checker:
             if name not in self._file.readers:
                 values[name] = arrays.repeated(self._file.constants[name], len(rows))
                 continue
-            texts, failed = self._texts(column, rows, derived, faults)
-            converted = self._convert(column, texts, rows, failed)
+            is_always_needed = name in (*self._key, DELETE_FLAG) or column.needed_to_delete
+            unneeded = np.zeros(len(rows), bool) if is_always_needed else deleting
+            texts, failed = self._texts(column, rows, derived, faults, unneeded)
+            converted = _blanked(self._convert(column, texts, rows, failed), unneeded)
             values[name] = converted.values
             unreadable = failed | faults.add(column, texts, converted.faults)
             if unreadable.any():
@@ -179,7 +184,7 @@ class Checker:
                     self._unreadable_columns.add(name)
 
     def _texts(
-        self, column: ColumnSpec, rows: Records, derived: BatchResults | None, faults: CellFaults
+        self, column: ColumnSpec, rows: Records, derived: BatchResults | None, faults: CellFaults, unneeded: Mask
     ) -> tuple[pa.Array, Mask]:
         """Return a column's texts, and which of them its expression could not give."""
         if not column.options.sql:
@@ -187,9 +192,8 @@ class Checker:
         if derived is None:  # the batch has no rows
             return arrays.texts_of(), np.zeros(0, bool)
         texts, errors = derived.results[column.name]
-        return texts, derived.has_bad_input | faults.add_errors(
-            column.name, "cannot be worked out by its `sql`", errors
-        )
+        failed = faults.add_errors(column.name, "cannot be worked out by its expression", errors, ~unneeded)
+        return texts, derived.has_bad_input | failed
 
     def _convert(self, column: ColumnSpec, texts: pa.Array, rows: Records, failed: Mask) -> Converted:
         """Convert one column of a batch, and check it against the key and the file's day."""
@@ -223,6 +227,14 @@ class Checker:
             reason = "the row repeats the header; format.skip can pass over such lines"
             faults.append(with_raw_text(fault_table(headers.lines, None, None, reason), headers))
         return faults
+
+
+def _blanked(converted: Converted, rows: Mask) -> Converted:
+    """Make some values null, whatever was wrong with them."""
+    if not rows.any():
+        return converted
+    values = arrays.spread(converted.values.filter(to_arrow(~rows)), ~rows)
+    return Converted(values, [Fault(faulty & ~rows, reason) for faulty, reason in converted.faults], converted.amounts)
 
 
 def _add_faults_of_the_row(derived: BatchResults, faults: CellFaults) -> None:

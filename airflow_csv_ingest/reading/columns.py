@@ -4,9 +4,12 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from airflow_csv_ingest.feed import Column
+
+DELETE_FLAG = "(delete_when)"
+"""The name of the derived column that says which rows delete their key."""
 
 Kind = Literal[
     "integer", "numeric", "float", "boolean", "date", "timestamp", "timestamptz", "time", "uuid", "text", "other"
@@ -28,6 +31,15 @@ class ColumnType:
     is_composite: bool = False
 
 
+class ValueRange(NamedTuple):
+    """The values that a column may have, as the numbers that Arrow holds for them."""
+
+    lowest: int
+    end: int
+    reason: str
+    """For a value outside it."""
+
+
 @dataclass(frozen=True)
 class ColumnSpec:
     name: str
@@ -40,6 +52,11 @@ class ColumnSpec:
     """The value of every row, in place of a field of the file."""
     may_repeat_constant: bool = False
     """The file may have the column too, and must then agree."""
+    always_null: bool = False
+    """It has no value in any row, and no field of the file."""
+    allowed: ValueRange | None = None
+    needed_to_delete: bool = False
+    """A row that deletes its key must have it, as it must have the key."""
     is_secret: bool = False
     """Its values may reach no message and no ledger."""
 
@@ -54,7 +71,7 @@ class ColumnSpec:
 
     @property
     def from_file(self) -> bool:
-        return not self.options.sql and (self.constant is None or self.may_repeat_constant)
+        return not (self.options.sql or self.always_null) and (self.constant is None or self.may_repeat_constant)
 
 
 def comparable(name: str) -> str:

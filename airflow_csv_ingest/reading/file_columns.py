@@ -62,6 +62,9 @@ class FileColumns:
         self._whole_file = whole_file
         self._scanned = False
         self.constants = {column.name: read_constant(column) for column in columns if column.constant is not None}
+        for column in columns:
+            if column.always_null:
+                self.constants[column.name] = pa.nulls(1, converter_for(column, Context(format)).arrow_type)
         self.readers: dict[str, CellReader] = {}
         """One for each column that comes from a field or from an expression."""
         of_the_file = Context(format, header.dialect.delimiter, WholeFile(self._scan_file))

@@ -12,7 +12,7 @@ import pyarrow as pa
 from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.feed.expressions import columns_used
 from airflow_csv_ingest.reading.checking import Batch, Checker, Findings
-from airflow_csv_ingest.reading.columns import ColumnSpec
+from airflow_csv_ingest.reading.columns import DELETE_FLAG, ColumnSpec
 from airflow_csv_ingest.reading.compression import BLOCK_BYTES, Blocks
 from airflow_csv_ingest.reading.content import Content, as_utf8
 from airflow_csv_ingest.reading.derived import DerivedValues, Evaluate, Expression
@@ -128,8 +128,10 @@ class Reader:
 
     def _is_supplied(self, column: ColumnSpec, columns: Sequence[ColumnSpec]) -> bool:
         """Tell whether the file gives a column. It gives no derived one if it lacks all of that one's fields."""
+        if column.name == DELETE_FLAG:
+            return True
         if not column.options.sql:
-            return column.name in self.header.positions or column.constant is not None
+            return column.name in self.header.positions or column.constant is not None or column.always_null
         fields = {other.name: other for other in columns if other.from_file and other.constant is None}
         used = [fields[name] for name in columns_used(column.options.sql, fields)]
         is_missing = [other.options.optional and other.name not in self.header.positions for other in used]

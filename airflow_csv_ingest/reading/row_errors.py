@@ -71,9 +71,9 @@ class CellFaults:
                 any_fault |= rows
         return any_fault
 
-    def add_errors(self, column: str | None, reason: str, errors: pa.Array) -> Mask:
+    def add_errors(self, column: str | None, reason: str, errors: pa.Array, among: Mask | bool = True) -> Mask:
         """Add the rows for which the server has given an error. Returns which they are."""
-        rows = to_numpy(errors.is_valid())
+        rows: Mask = to_numpy(errors.is_valid()) & among
         self._list(rows, column, None, reason, errors)
         return rows
 

@@ -44,6 +44,9 @@ alter table {ledger}.loads
     add bounds jsonb,
     -- The feed's source.member.
     add member text,
+    -- The days that a window has replaced.
+    add window_from date,
+    add window_to date,
     add filtered bigint not null default 0,
     add ignored_columns text[] not null default array[]::text[],
     add ends_with_line_end boolean not null default false,
@@ -66,13 +69,22 @@ alter table {ledger}.files add refused_at_writes bigint;
 -- A row now stands for a file that has been copied to moved_to. It is removed once it has had this stamp for an hour.
 alter table {ledger}.moves add stamp text not null default '';
 
+-- The version with which each key was deleted, for feeds that have target.version.
+create table {ledger}.deleted_keys (
+    feed_id integer not null,
+    key jsonb not null,
+    version text not null,
+    load_id bigint not null,
+    primary key (key, feed_id)
+);
+
 create table {ledger}.host_keys (
     host text primary key,
     key text not null,
     first_seen timestamptz not null default now()
 );
 
--- Whoever could use the ledger can use the new table too.
+-- Whoever could use the ledger can use the new tables too.
 do $grants$
 declare
     granted record;
@@ -83,6 +95,7 @@ begin
         from pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
         where relnamespace = ledger and relname = 'feeds'
     loop
-        execute format('grant %s on %s.host_keys to %s', granted.privilege_type, ledger, granted.role);
+        execute format(
+            'grant %1$s on %2$s.host_keys, %2$s.deleted_keys to %3$s', granted.privilege_type, ledger, granted.role);
     end loop;
 end $grants$;

@@ -8,7 +8,7 @@ insert into {ledger}.loads (
     id, feed_id, feed, mode, definition,
     file, day, rank, arrival, by_arrival,
     path, member, size, stamp, sha256, ends_with_line_end,
-    fixed_values, constants, scope, bounds, columns, ignored_columns,
+    fixed_values, constants, scope, bounds, columns, ignored_columns, window_from, window_to,
     rows, inserted, updated, unchanged, superseded, duplicates, rejected, filtered, deleted,
     status, corrects, alarms, notes, error, error_for_sender, seconds,
     reload, forced, adopted, accepted_at
@@ -17,6 +17,7 @@ insert into {ledger}.loads (
     %(name)s, %(day)s, %(rank)s, %(arrival)s, %(by_arrival)s,
     %(path)s, %(member)s, %(size)s, %(version)s, %(sha256)s, %(ends_with_line_end)s,
     %(fixed_values)s, %(day_independent)s, %(scope)s, %(reach)s, %(columns)s, %(ignored_columns)s,
+    %(window_from)s, %(window_to)s,
     %(rows)s, %(inserted)s, %(updated)s, %(unchanged)s, %(superseded)s, %(duplicates)s, %(rejected)s,
     %(filtered)s, %(deleted)s,
     %(status)s, %(corrects)s, %(alarms)s, %(notes)s, %(error)s, %(error_for_sender)s, %(seconds)s,

@@ -24,6 +24,7 @@ class Append(Mode):
     replaces = False
     max_delete_applies = True
     keeps_key_history = False
+    keeps_versions = False
     default_load_id_column = DEFAULT_LOAD_ID_COLUMN
     loads_every_file_of_a_day = False
 
@@ -51,6 +52,9 @@ class Append(Mode):
 
     def reach(self, bounds: Mapping[str, str], key_values: Mapping[str, str]) -> Mapping[str, str]:
         return bounds
+
+    def leaves_alone(self, later: LoadRecord, delivery: Delivery, scope: Mapping[str, str]) -> bool:
+        return False
 
     def advice_for_parts(self, first: LoadRecord) -> str:
         return "If this file adds rows, set source.several to parts"

@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
 from airflow_csv_ingest.ledger import History, Ledger, LoadRecord
+from airflow_csv_ingest.orders_loader.day_column import DayColumn
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
@@ -12,9 +14,9 @@ from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
 from airflow_csv_ingest.orders_loader.write.rows import write_rows
 from airflow_csv_ingest.orders_loader.write.scan import RowSource
-from airflow_csv_ingest.orders_loader.write.statements import Statements
+from airflow_csv_ingest.orders_loader.write.statements import MarkingStatements, Statements
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
-from airflow_csv_ingest.postgres.catalog import Table
+from airflow_csv_ingest.postgres.catalog import Table, TableColumn
 from airflow_csv_ingest.reading import Content
 
 
@@ -31,6 +33,16 @@ class WriteRequest:
     source: RowSource
     mark: HighWaterMark
     holders: Sequence[HolderGroup]
+    is_forced: bool
+
+    def days_in(self, column: TableColumn) -> DayColumn:
+        return DayColumn(column, self.ledger.feed.timezone)
+
+    def statements(self) -> Statements:
+        """Return the usual statements, which mark a row as deleted if the feed has a column for that."""
+        if column := self.plan.deleted_column:
+            return MarkingStatements(self.plan, self.days_in(column).text(self.delivery.period))
+        return Statements(self.plan)
 
     def write_rows(self, statements: Statements, lines_in_table: int = 0) -> WriteResult:
         """Write the rows after line `lines_in_table`, applying their changes with these statements."""
@@ -70,6 +82,11 @@ class Mode(ABC):
 
     @property
     @abstractmethod
+    def keeps_versions(self) -> bool:
+        """Whether the table has each version of a row, between `valid_from` and `valid_to`."""
+
+    @property
+    @abstractmethod
     def default_load_id_column(self) -> str | None:
         """The column that gets the load's id, in a table that has it or that the loader creates."""
 
@@ -90,6 +107,18 @@ class Mode(ABC):
     @abstractmethod
     def reach(self, bounds: Mapping[str, str], key_values: Mapping[str, str]) -> Mapping[str, str]:
         """Return the values that limit which rows it can update or delete. `key_values` are the key's fixed ones."""
+
+    # What a late file means
+
+    @abstractmethod
+    def leaves_alone(self, later: LoadRecord, delivery: Delivery, scope: Mapping[str, str]) -> bool:
+        """Tell whether `write` keeps off the rows of a later load by itself, with no help from the key history."""
+
+    def next_day(self, delivery: Delivery, history: History) -> date | None:
+        """Return the day on which the file's versions end, in a mode that keeps versions."""
+        if not self.keeps_versions:
+            return None
+        return min((load.day for load in history.later if load.day > delivery.day), default=None)
 
     # What a further file means
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from airflow_csv_ingest.errors import ConflictError
-from airflow_csv_ingest.ledger import Counts
+from airflow_csv_ingest.ledger import Counts, LoadRecord
+from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes.base import WriteRequest
 from airflow_csv_ingest.orders_loader.modes.replacing import Replacing
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
@@ -15,6 +16,10 @@ class ReplaceDay(Replacing):
     """A late day loads, since other days are other rows."""
 
     name = "replace_day"
+    keeps_versions = False
+
+    def leaves_alone(self, later: LoadRecord, delivery: Delivery, scope: Mapping[str, str]) -> bool:
+        return later.window is not None and delivery.day not in later.window
 
     def write(self, request: WriteRequest) -> WriteResult:
         written = super().write(request)

@@ -1,11 +1,10 @@
-"""What `snapshot` and `replace_day` share. They differ only in their bounds."""
+"""What the modes share in which a file has all rows within some bounds."""
 
 from collections.abc import Mapping
 
 from airflow_csv_ingest.ledger import History, LoadRecord
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes.base import Mode, WriteRequest
-from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres.catalog import Table
 
@@ -21,7 +20,7 @@ class Replacing(Mode):
     loads_every_file_of_a_day = False
 
     def write(self, request: WriteRequest) -> WriteResult:
-        return request.write_rows(Statements(request.plan))
+        return request.write_rows(request.statements())
 
     def key(self, declared: list[str], scope: list[str], table: Table) -> list[str]:
         """Rows are looked for only within the bounds, so the key needs no scope."""
@@ -31,7 +30,10 @@ class Replacing(Mode):
         return bounds
 
     def advice_for_parts(self, first: LoadRecord) -> str:
-        return f"If this file is one part of the day, or corrects some rows, join it into {first.file}"
+        return (
+            f"If this file is one part of the day, or corrects some rows, join it into {first.file}, "
+            "or have the parts sent with a marker such as _SUCCESS"
+        )
 
     def skips_same_content(self, delivery: Delivery, history: History) -> bool:
         """The table may well return to an earlier state."""

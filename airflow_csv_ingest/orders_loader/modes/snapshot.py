@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from airflow_csv_ingest.ledger import LoadRecord
+from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes.replacing import Replacing
 
 
@@ -9,6 +11,10 @@ class Snapshot(Replacing):
     """A late day is superseded, since a later file has replaced all its rows."""
 
     name = "snapshot"
+    keeps_versions = False
+
+    def leaves_alone(self, later: LoadRecord, delivery: Delivery, scope: Mapping[str, str]) -> bool:
+        return False
 
     def bounds(self, scope: Mapping[str, str], day: Mapping[str, str]) -> Mapping[str, str]:
         return scope

@@ -1,4 +1,4 @@
-"""`upsert`: insert new keys, update changed rows, and never delete."""
+"""`upsert`: insert new keys, update changed rows, and delete only what `delete_when` says."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,7 +8,6 @@ from airflow_csv_ingest.ledger.key_history import EarlierLoadHints
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes.base import Mode, WriteRequest
 from airflow_csv_ingest.orders_loader.write.key_history import signature_of, store_keys
-from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres.catalog import Table
 
@@ -21,12 +20,13 @@ class Upsert(Mode):
     replaces = False
     max_delete_applies = False
     keeps_key_history = True
+    keeps_versions = False
     default_load_id_column = None
     loads_every_file_of_a_day = True
 
     def write(self, request: WriteRequest) -> WriteResult:
         plan = request.plan
-        written = request.write_rows(Statements(plan))
+        written = request.write_rows(request.statements())
         if written.has_too_many_bad_rows(plan):
             return written
         ledger = request.ledger
@@ -37,7 +37,9 @@ class Upsert(Mode):
             columns=plan.names,
             by_arrival=request.delivery.sort_key.by_arrival,
         )
-        withdrawn = store_keys(ledger, request.source.load_id, signature_of(plan.key), written.keys, hints)
+        withdrawn = store_keys(ledger, request.source.load_id, signature_of(plan.history_key), written.keys, hints)
+        if plan.version:  # the history has each key with its version, so a key that has only changed counts as gone
+            withdrawn = max(withdrawn - written.counts.updated - written.counts.deleted - written.counts.rejected, 0)
         return replace(written, withdrawn_keys=withdrawn)
 
     def key(self, declared: list[str], scope: list[str], table: Table) -> list[str]:
@@ -52,6 +54,9 @@ class Upsert(Mode):
     def reach(self, bounds: Mapping[str, str], key_values: Mapping[str, str]) -> Mapping[str, str]:
         """It matches by key across scopes, so only the key's fixed values limit the rows that it touches."""
         return key_values
+
+    def leaves_alone(self, later: LoadRecord, delivery: Delivery, scope: Mapping[str, str]) -> bool:
+        return False
 
     def advice_for_parts(self, first: LoadRecord) -> str:
         return "Each file of a day loads"

@@ -19,6 +19,7 @@ _CONSTRAINTS = """
                join pg_attribute on attrelid = confrelid and attnum = number order by place) as parent_columns
     from pg_constraint
     where conrelid = $1::regclass and convalidated and conkey is not null and conparentid = 0
+      and (not condeferrable or format('%s.%I', connamespace::regnamespace, conname) = any ($2::text[]))
       and (contype = 'c' or contype = 'f' and confrelid <> conrelid and not row_security_active(confrelid))
     order by conname"""
 
@@ -51,7 +52,7 @@ def checkable_constraints(conn: Connection, plan: Plan) -> list[Constraint]:
     if plan.table.has_triggers_or_rules:
         return []
     supplied = {column.number for column in plan.columns}
-    constraints = fetch(conn, Constraint, _CONSTRAINTS, plan.table.sql)
+    constraints = fetch(conn, Constraint, _CONSTRAINTS, plan.table.sql, list(plan.table.deferrable))
     return [constraint for constraint in constraints if supplied >= set(constraint.column_numbers)]
 
 

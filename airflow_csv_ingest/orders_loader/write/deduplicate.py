@@ -42,7 +42,7 @@ def deduplicate(conn: Connection, plan: Plan) -> LineSet:
         faults=FAULTS,
         key=staged_values(plan.key),
         key_names=literal(", ".join(plan.key_names)),
-        compared=staged_values(plan.compared),
+        compared=staged_values([*plan.compared, *plan.with_source("delete_flag")]),
         is_conflict="false" if takes_one else "min(image) over same_key <> max(image) over same_key",
         is_at_fault="line <> first_line" if refuses else "true",
         line_to_keep="last_line" if plan.duplicates == "last" else "first_line",

@@ -15,7 +15,7 @@ SAME_ADDRESS = "t.ctid = s.old_row and t.tableoid = s.old_table"
 _DIFF = """
     select {values}, s.line, t.old_row, t.old_table
     from {staged} s {join} join ({stored}) t on {match}
-    where s.line is null or t.old_row is null or {differs}"""
+    where (s.line is null or t.old_row is null or {differs}) and {is_not_deleted_yet}"""
 
 # Equal rows without a key pair off one by one.
 _NUMBERED_COPIES = """
@@ -57,6 +57,8 @@ class ChangeSet:
     to_insert: int = 0
     to_update: int = 0
     to_delete: int = 0
+    ended: int = 0
+    """Deletes that are done already, by ending a version."""
     spared_deletes: int = 0
     """Deletes that are not to be made, because a bad row may have any of their keys."""
     key_range: str = "true"
@@ -150,7 +152,17 @@ def _diff_by_whole_rows(plan: Plan, key_range: str) -> str:
 def _diff(plan: Plan, staged: str, stored: str, match: str, differs: str) -> str:
     values = ", ".join(f"s.{column.stage_name}" for column in plan.columns)
     join = "full" if plan.deletes else "left"
-    return _DIFF.format(values=values, staged=staged, join=join, stored=stored, match=match, differs=differs)
+    deleted = plan.deleted_column
+    is_not_deleted_yet = f"(s.line is not null or t.{deleted.stage_name} is null)" if deleted else "true"
+    return _DIFF.format(
+        is_not_deleted_yet=is_not_deleted_yet,
+        values=values,
+        staged=staged,
+        join=join,
+        stored=stored,
+        match=match,
+        differs=differs,
+    )
 
 
 def _stored_rows(plan: Plan, key_range: str) -> str:

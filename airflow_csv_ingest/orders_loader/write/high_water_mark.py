@@ -52,7 +52,11 @@ class HighWaterMark:
         """Narrow it to the rows that this load can meet, and to the key that it has turned out to have."""
         if self.no_rows_can_match or not plan.matches_rows:
             return HighWaterMark(no_rows_can_match=True)
-        if plan.deletes and plan.bounds and not has_rows(conn, f"{plan.table.sql} t where {plan.within_bounds_sql}"):
+        if (
+            plan.deletes
+            and (plan.bounds or plan.restriction_sql)
+            and not has_rows(conn, f"{plan.table.sql} t where {plan.within_bounds_sql}")
+        ):
             return HighWaterMark(no_rows_can_match=True)
         if self.column and self.column.name in plan.key_names:
             return self

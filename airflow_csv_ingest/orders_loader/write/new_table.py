@@ -7,7 +7,8 @@ from airflow_csv_ingest.postgres import Connection, ddl
 def add_primary_key(conn: Connection, plan: Plan) -> None:
     """Add the key. That is faster after the rows are in, but an error then names no line."""
     if plan.table.is_new and plan.key:
-        ddl.add_primary_key(conn, plan.table, plan.identifying_names)
+        valid_from = [column.name for column in plan.validity[:1]]
+        ddl.add_primary_key(conn, plan.table, [*plan.identifying_names, *valid_from])
 
 
 def finish(conn: Connection, plan: Plan) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,8 @@ class RowSource:
     load_id: int
     size: int
     """Of the CSV, in bytes."""
+    superseded_lines: LineSet = field(default_factory=LineSet)
+    """The rows of days that a later window covers."""
     lines_in_table: int = 0
     """The rows up to this line are in the table already, from an earlier version of the file."""
 
@@ -97,6 +99,9 @@ class FileScan:
         keys = keys_of(batch.good, key)
         self._repeats.add(keys)
         if self._plan.keeps_key_history:
+            if self._plan.version:
+                self._keys.add(keys_of(batch.good, [*key, self._plan.version.name]), batch.good.lines)
+                return
             self._keys.add(keys, batch.good.lines)
             self._bad_keys.add(keys_of(batch.bad_keys, key), batch.bad_keys.lines)
 

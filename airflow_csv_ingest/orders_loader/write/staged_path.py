@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from airflow_csv_ingest.orders_loader.plan import Plan
-from airflow_csv_ingest.orders_loader.write import new_table, server_faults, stage
+from airflow_csv_ingest.orders_loader.write import change_feed, new_table, server_faults, stage
 from airflow_csv_ingest.orders_loader.write.apply import ApplyResult
 from airflow_csv_ingest.orders_loader.write.constraints import check_constraints
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
@@ -36,19 +36,27 @@ def staged_path(context: WriteContext) -> WriteResult:
     server_faults.create_table(conn)
     unreadable_keys = scan.unreadable_keys + check_types(conn, plan, scan.has_protected_keys)
     held_lines = spare_held_rows(context.ledger, plan, context.holders)
+    stale_lines = change_feed.drop_stale_rows(context.ledger, plan)
     server_faults.remove_from_stage(conn, plan)
     check_constraints(conn, plan)
+    change_feed.clear_faults_of_deleting_rows(conn, plan)
 
     duplicates = LineSet()
     may_repeat_a_key = plan.key and (scan.may_repeat_a_key or not plan.can_compare_keys)
     if may_repeat_a_key and not _is_hopeless(conn, plan, faults_allowed):
         server_faults.remove_from_stage(conn, plan)
-        duplicates = deduplicate(conn, plan)
+        duplicates = change_feed.drop_lower_versions(conn, plan) | deduplicate(conn, plan)
 
     applied = ApplyResult(ChangeSet(STAGE))
+    deleting = 0
     if not _is_hopeless(conn, plan, faults_allowed):
         server_faults.remove_from_stage(conn, plan)
+        if plan.delete_flag:
+            change_feed.set_deleting_rows_aside(context.ledger, plan, source.load_id)
         changes = _diff(conn, plan, context.mark.no_rows_can_match).sparing_deletes(plan, unreadable_keys)
+        if plan.delete_flag and not context.mark.no_rows_can_match:
+            changes, deleting = change_feed.with_deletes(conn, plan, changes)
+        changes = context.statements.prepare(conn, changes)
         applied = apply_or_find_faults(conn, context.statements, changes, faults_allowed)
 
     server_faults.hide_secrets(conn, plan)
@@ -60,7 +68,12 @@ def staged_path(context: WriteContext) -> WriteResult:
         server_faults.store_rejects(conn, faulty_lines, rejects, source.reader)
     return WriteResult(
         counts=count_rows(
-            scan, applied, rejected=rejects.report.rows, superseded=len(held_lines), duplicates=len(duplicates)
+            scan,
+            applied,
+            rejected=rejects.report.rows,
+            superseded=len(held_lines | stale_lines) + scan.held_rows,
+            duplicates=len(duplicates),
+            deleting=deleting,
         ),
         bad_rows=rejects.report,
         keys=FileKeys(scan.keys, scan.bad_keys, held_lines, dropped_lines=duplicates | faulty_lines),
@@ -76,13 +89,13 @@ def _stage_file(conn: Connection, plan: Plan, source: RowSource, rejects: Reject
     """Copy all good rows into the stage."""
     run(conn, f"{stage.create_sql(STAGE, plan.columns)}; {stage.create_sql(PROTECTED_KEYS, plan.key)}")
     scan = FileScan(plan, source, rejects)
-    with read_ahead(_chunks(plan, scan)) as chunks:
+    with read_ahead(_chunks(plan, scan, source.superseded_lines)) as chunks:
         copy_chunks(conn, chunks)
     return scan.summary()
 
 
-def _chunks(plan: Plan, scan: FileScan) -> Iterator[CopyChunk]:
-    with scan.batches() as batches:
+def _chunks(plan: Plan, scan: FileScan, superseded_lines: LineSet) -> Iterator[CopyChunk]:
+    with scan.batches(superseded_lines) as batches:
         for rows, chunks_of_bad_rows in batches:
             if len(rows):
                 yield stage.chunk_for(STAGE, plan.columns, rows)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn, staged_values
 from airflow_csv_ingest.orders_loader.write.diff import SAME_ADDRESS, ChangeSet
-from airflow_csv_ingest.postgres import quoted
+from airflow_csv_ingest.postgres import Connection, quoted
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,10 @@ class Statements:
     """In each method, `only` is a condition on the change `s` that picks some of the changes."""
 
     plan: Plan
+
+    def prepare(self, conn: Connection, changes: ChangeSet) -> ChangeSet:
+        """Do what must come before the changes, once. Returns those that are left to make."""
+        return changes
 
     def delete(self, changes: ChangeSet) -> str:
         return f"delete from {self.plan.table.sql} t using {changes.deletes} s where {SAME_ADDRESS}"
@@ -50,6 +54,22 @@ class Statements:
         return f"""with updated as ({update}),
                         inserted as ({self.insert(changes, after_the_update)} returning 1)
                    select (select count(*) from updated) + (select count(*) from inserted)"""
+
+
+@dataclass(frozen=True)
+class MarkingStatements(Statements):
+    """For `target.deleted_column`: a delete sets that column to `day`, which is its text."""
+
+    day: str
+
+    def delete(self, changes: ChangeSet) -> str:
+        column = self.plan.deleted_column
+        assert column
+        marking = f"set {column.sql} = {column.constant(self.day)}"
+        return f"update {self.plan.table.sql} t {marking} from {changes.deletes} s where {SAME_ADDRESS}"
+
+    def delete_unreferenced(self, changes: ChangeSet) -> str:
+        return self.delete(changes)
 
 
 def points_at(reference: Mapping[str, str], parent: str) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from airflow_csv_ingest.feed.period import Days
 from airflow_csv_ingest.ledger import Counts
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.write.apply import ApplyResult
@@ -43,25 +44,36 @@ class WriteResult:
     """A foreign key has refused at least one of the bad rows."""
     withdrawn_keys: int = 0
     """The keys of the corrected load that this one lacks."""
+    window: Days | None = None
 
     def has_too_many_bad_rows(self, plan: Plan) -> bool:
         return self.conflicting_duplicates > 0 or self.counts.rejected > plan.bad_rows_allowed(self.counts.rows)
 
 
 def count_rows(
-    scan: ScanSummary, applied: ApplyResult, *, rejected: int, superseded: int, duplicates: int = 0, direct: int = 0
+    scan: ScanSummary,
+    applied: ApplyResult,
+    *,
+    rejected: int,
+    superseded: int,
+    duplicates: int = 0,
+    direct: int = 0,
+    deleting: int = 0,
 ) -> Counts:
-    """Add up what became of the file's rows. `direct` are those that went into the table without the stage."""
+    """Add up what became of the file's rows.
+
+    `direct` are those that went into the table without the stage, and `deleting` those that have deleted their key.
+    """
     inserted = direct + applied.changes.to_insert
     updated = applied.changes.to_update
     return Counts(
         rows=scan.rows,
         inserted=inserted,
         updated=updated,
-        unchanged=scan.rows - inserted - updated - superseded - duplicates - rejected - scan.filtered_rows,
+        unchanged=scan.rows - inserted - updated - superseded - duplicates - rejected - scan.filtered_rows - deleting,
         superseded=superseded,
         duplicates=duplicates,
         rejected=rejected,
         filtered=scan.filtered_rows,
-        deleted=applied.changes.to_delete,
+        deleted=applied.changes.to_delete + applied.changes.ended,
     )

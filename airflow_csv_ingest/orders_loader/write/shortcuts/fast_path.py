@@ -41,6 +41,8 @@ _TYPES_WITH_DATA_ERRORS = ("json", "jsonb", "bytea", "interval", "inet", "cidr",
 
 def applies(plan: Plan, holders: Sequence[HolderGroup]) -> bool:
     """Tell whether each fault would show as an error, and whether keys can be compared without the server."""
+    if plan.version or plan.delete_flag:
+        return False
     hold_whole_rows = all(group.columns is None and set(group.key) == set(plan.key) for group in holders)
     can_leave_out_held_rows = not holders or (hold_whole_rows and not plan.deletes)
     return plan.can_compare_keys and can_leave_out_held_rows and all(map(_shows_bad_values, plan.columns))
@@ -65,7 +67,7 @@ def fast_path(context: WriteContext) -> WriteResult | None:
 def _find_held_lines(context: WriteContext) -> LineSet:
     """Find the lines whose key a later load holds, in a first pass over the file for its keys alone."""
     if not context.holders:
-        return LineSet()
+        return context.source.superseded_lines
     key = context.plan.key_names
     keys = KeySet()
     with closing(context.source.reader.batches(key, only=key)) as batches:
@@ -86,7 +88,8 @@ def _try_to_write(context: WriteContext, held_lines: LineSet, known: KnownFaults
         router.send(scan, held_lines, known)
         summary = scan.summary()
         if not summary.may_repeat_a_key:
-            applied = apply_changes(conn, context.statements, router.find_changes(summary))
+            changes = context.statements.prepare(conn, router.find_changes(summary))
+            applied = apply_changes(conn, context.statements, changes)
             new_table.add_primary_key(conn, plan)
             rejected = rejects.report.rows
             return WriteResult(

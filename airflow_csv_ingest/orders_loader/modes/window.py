@@ -1,0 +1,79 @@
+"""`replace_day` with `target.window`: a file replaces the rows of several days."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from airflow_csv_ingest.feed.period import Days
+from airflow_csv_ingest.ledger import LoadRecord
+from airflow_csv_ingest.orders_loader.day_column import DayColumn
+from airflow_csv_ingest.orders_loader.delivery import Delivery
+from airflow_csv_ingest.orders_loader.modes.base import WriteRequest
+from airflow_csv_ingest.orders_loader.modes.replacing import Replacing
+from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
+from airflow_csv_ingest.orders_loader.write.statements import Statements
+from airflow_csv_ingest.orders_loader.write.written import WriteResult
+from airflow_csv_ingest.postgres import ddl
+from airflow_csv_ingest.reading.arrays import Ints, to_numpy
+
+
+class Window(Replacing):
+    """A late file replaces those of its days that no later file covers."""
+
+    name = "replace_day"
+    keeps_versions = False
+
+    def write(self, request: WriteRequest) -> WriteResult:
+        plan = request.plan
+        found = plan.table.find_column(request.ledger.feed.target.day_column or "")
+        assert found
+        column = request.days_in(found)
+        window = _window_of(request, column)
+        later = [] if request.is_forced else request.history.later
+        covered = [load.window or Days(load.day, load.day) for load in later if load.mode == self.name]
+        own_days = window.without(covered) if window else []
+
+        restriction = " or ".join(map(column.within_sql, own_days)) or "false"
+        source = request.source
+        if own_days != [window]:
+            source = replace(source, superseded_lines=_lines_outside(request, column, own_days))
+        statements = Statements(replace(plan, restriction_sql=restriction))
+        written = replace(request, source=source).write_rows(statements)
+        if plan.table.is_new and plan.key_names[:1] != [found.name]:
+            ddl.add_index(request.ledger.conn, plan.table, [found.name])
+        return replace(written, window=window)
+
+    def bounds(self, scope: Mapping[str, str], day: Mapping[str, str]) -> Mapping[str, str]:
+        return scope
+
+    def leaves_alone(self, later: LoadRecord, delivery: Delivery, scope: Mapping[str, str]) -> bool:
+        """The later file must stand for the whole scope on its days."""
+        return later.mode == self.name and later.scope.items() <= scope.items()
+
+
+def _window_of(request: WriteRequest, column: DayColumn) -> Days | None:
+    """Return the days that the file stands for. Under `rows`, a file without rows stands for none."""
+    length = request.ledger.feed.target.window
+    if isinstance(length, int):
+        return Days.ending_on(request.delivery.period.last_day, length)
+    ends = [int(end) for _, numbers in _day_numbers(request, column) for end in (numbers.min(), numbers.max())]
+    return Days(column.day_of(min(ends)), column.day_of(max(ends))) if ends else None
+
+
+def _lines_outside(request: WriteRequest, column: DayColumn, stretches: list[Days]) -> LineSet:
+    edges = np.array([edge for days in stretches for edge in column.numbers(days)], np.int64)
+    outside = LineSet()
+    for lines, numbers in _day_numbers(request, column):
+        outside.add(lines[np.searchsorted(edges, numbers, "right") % 2 == 0])
+    return outside
+
+
+def _day_numbers(request: WriteRequest, column: DayColumn) -> Iterator[tuple[Ints, Ints]]:
+    """Take a pass over the file for the day of each row."""
+    name = column.column.name
+    with closing(request.source.reader.batches(only=[name])) as batches:
+        for batch in batches:
+            if len(batch.good):
+                yield batch.good.lines, to_numpy(batch.good.values[name])
