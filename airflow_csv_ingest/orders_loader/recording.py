@@ -38,7 +38,8 @@ def record(placement: Placement, outcome: Outcome) -> LoadResult:
 
     attempt.require_unchanged()
     is_written = outcome.status == "loaded"
-    leaves_rows = is_written and (outcome.counts.in_table > 0 or has_rows(ledger.conn, ledger.table.sql))
+    wrote_rows = outcome.counts.inserted + outcome.counts.updated > 0
+    leaves_rows = is_written and (wrote_rows or has_rows(ledger.conn, ledger.table.sql))
     with ledger.conn.pipeline():
         ledger.record(_new_load(attempt, outcome, placement.load_id))
         if is_written:

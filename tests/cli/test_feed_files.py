@@ -27,6 +27,12 @@ def feed_of(folder, text, defaults=None):
     [
         ("  mod: append", 7, "the nearest is 'mode'"),
         ("  mode: replace_day", 7, "day_column"),
+        ("  mode: history", 7, "needs target.key"),
+        ("  window: 30d", 7, "no meaning in upsert; it is for replace_day"),
+        ("  mode: append\n  version: n", 8, "it is for upsert"),
+        ("  mode: snapshot\n  delete_when: op = 'D'", 8, "it is for upsert"),
+        ("  deleted_column: gone", 7, "needs delete_when"),
+        ("  key: id\n  version: id", 8, "outside the key"),
         ("  table: b", 7, "twice"),
         ("  lock_timeout: 60", 7, "such as 30s"),
         ("  scope: [store]", 7, "`value`"),

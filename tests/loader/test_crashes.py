@@ -28,6 +28,7 @@ MODES = {
     "snapshot": {"key": "id"},
     "append": {},
     "replace_day": {"key": "id", "day_column": "day"},
+    "history": {"key": "id"},
 }
 DAYS, ROWS, SHIFT = range(1, 7), 4000, 200
 
@@ -74,15 +75,23 @@ def assert_table_is_what_the_ledger_says(site, mode, all_done):
         query = "select extract(day from day)::int, inserted - deleted from csv_ingest.loads where status = 'loaded'"
         loads = sorted(conn.execute(query)) if "loads" in tables else []
         table = Counter(conn.execute("select id, v from t") if "t" in tables else [])
+        if mode == "history" and loads:
+            assert_versions_meet(conn, [day for day, _ in loads])
     days = [day for day, _ in loads]
     rows = [(id, day) for day in (days[-1:] if mode == "snapshot" else days) for id in ids_of(day)]
     assert table == Counter(dict(rows).items() if mode == "upsert" else rows)
-    assert len(set(days)) == len(days) and sum(added for _, added in loads) == table.total()
+    assert len(set(days)) == len(days)
+    assert mode == "history" or sum(added for _, added in loads) == table.total()
     assert not all_done or (days[-1] == DAYS[-1] and (mode == "snapshot" or days == list(DAYS)))
 
 
+def assert_versions_meet(conn, days):
+    query = "select distinct v, extract(day from valid_from)::int, extract(day from valid_to)::int from t order by 1"
+    assert conn.execute(query).fetchall() == list(zip(days, days, [*days[1:], None], strict=True))
+
+
 def test_random_faults(tmp_path):
-    wanted, dice, outcomes = int(os.environ.get("CSV_INGEST_FAULTS", 24)), random.Random(7), Counter()
+    wanted, dice, outcomes = int(os.environ.get("CSV_INGEST_FAULTS", 30)), random.Random(7), Counter()
     with Cluster() as cluster, ExitStack() as stack:
         worker = None
         while outcomes.total() < wanted:
