@@ -7,11 +7,10 @@ from datetime import date
 
 from airflow_csv_ingest.arrival.inbox import Inbox
 from airflow_csv_ingest.arrival.shared_files import is_left_to_other_feeds
-from airflow_csv_ingest.arrival.sidecars import has_one_sidecar_per_folder, manifest_path, sidecar_path
+from airflow_csv_ingest.arrival.sidecars import manifest_path, sidecar_path
 from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.arrival.store import Store
-from airflow_csv_ingest.feed import without_compression
-from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION, fill
+from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION, archive_number, fill, numbered
 from airflow_csv_ingest.ledger.file_state import Move
 
 REASON_SUFFIX = ".reason.txt"
@@ -26,6 +25,8 @@ def archive_file(inbox: Inbox, file: SourceFile, day: date, reason: str | None =
     if not folder or is_left_to_other_feeds(inbox, file, is_refused=bool(reason)):
         return None
     target = posixpath.join(fill(folder, day, file.match.fields), file.path)
+    if file.parts:
+        return _archive_set(inbox, file, target, reason)
     if file.moved_to:
         # Only a refused file that has now loaded moves a second time.
         if reason or without_number(file.moved_to) == without_number(target):
@@ -53,13 +54,12 @@ def archive_folder_sidecars(inbox: Inbox, moved: Iterable[tuple[SourceFile, str]
     `moved` has the files that were archived, each with its new path.
     """
     source = inbox.source
-    if not has_one_sidecar_per_folder(source):
+    if not source.has_one_sidecar_per_folder or source.has_sets:
         return
     last_by_folder = {posixpath.dirname(file.path): (file, target) for file, target in moved if not file.moved_to}
-    for folder, (file, target) in last_by_folder.items():
+    for file, target in last_by_folder.values():
         marker = sidecar_path(source, file.path)
-        remaining = {posixpath.join(folder, name) for name in inbox.store.list(folder).files} - {marker}
-        if file.sidecar and not any(source.pattern.match(path) for path in remaining):
+        if file.sidecar and not _has_more_files(inbox, file):
             marker_target = _free_name(inbox.store, sidecar_path(source, target))
             inbox.store.move(marker, marker_target, file.sidecar.version)
 
@@ -88,6 +88,60 @@ def without_number(path: str) -> str:
     return ARCHIVED_VERSION.sub("", path)
 
 
+def _archive_set(inbox: Inbox, file: SourceFile, target: str, reason: str | None) -> str | None:
+    """Move all parts under one number, and then their marker. Only a set with its marker counts as archived."""
+    store = inbox.store
+    source = inbox.source
+    number = archive_number(file.moved_to) if file.moved_to else 1
+    marker = numbered(sidecar_path(source, file.current_path), number)
+    is_in_failed = file.moved_to and store.info(marker + REASON_SUFFIX)
+    if not (file.set_name and file.sidecar) or (file.moved_to and (reason or not is_in_failed)):
+        return None
+    folder = posixpath.dirname(target)
+    own_names = {source.sidecar, *(posixpath.basename(part.path) for part in file.parts)}
+    taken = [
+        archive_number(name)
+        for name in store.list(folder, wanted=lambda _: False).others
+        if without_number(name) in own_names
+        or inbox.feed.set_name(posixpath.join(posixpath.dirname(file.path), without_number(name))) == file.set_name
+    ]
+    free = numbered(sidecar_path(source, target), max(taken, default=0) + 1)
+    move = Move(file.set_name, free, file.sidecar.size, file.sidecar.version)
+    marker_target = inbox.memory.claim_move(move, in_place_of=None)
+    new_folder = posixpath.dirname(marker_target)
+
+    def target_of(path: str) -> str:
+        return numbered(posixpath.join(new_folder, posixpath.basename(path)), archive_number(marker_target))
+
+    for part in file.parts:
+        if not store.move(part.current_path, target_of(part.path), part.info.version):
+            return None
+    manifest = numbered(manifest_path(source, file.current_path), number)
+    if (
+        manifest != marker
+        and source.manifest == posixpath.basename(without_number(manifest))
+        and (info := store.info(manifest))
+    ):
+        store.move(manifest, target_of(source.manifest), info.version)
+    if reason:
+        store.write(marker_target + REASON_SUFFIX, reason + "\n")
+    if not file.moved_to and _has_more_files(inbox, file):
+        store.copy(marker, marker_target, file.sidecar.version)
+    else:
+        store.move(marker, marker_target, file.sidecar.version)
+    if is_in_failed:
+        store.remove(marker + REASON_SUFFIX)
+    inbox.memory.forget_move(move)
+    return target_of(file.path)
+
+
+def _has_more_files(inbox: Inbox, file: SourceFile) -> bool:
+    """Tell whether the marker in a file's folder still has other files to vouch for."""
+    folder = posixpath.dirname(file.path)
+    paths = {posixpath.join(folder, name) for name in inbox.store.list(folder).files}
+    return any(map(inbox.source.pattern.match, paths - {sidecar_path(inbox.source, file.path)}))
+
+
 def _move_now(inbox: Inbox, file: SourceFile, target: str, reason: str | None) -> str | None:
     store = inbox.store
     target = _free_name(store, target)
@@ -104,7 +158,7 @@ def _move_now(inbox: Inbox, file: SourceFile, target: str, reason: str | None) -
 def _move_sidecars(inbox: Inbox, file: SourceFile, target: str) -> None:
     """Move a file's own marker and manifest after it."""
     source = inbox.source
-    if file.sidecar and not has_one_sidecar_per_folder(source):
+    if file.sidecar and not source.has_one_sidecar_per_folder:
         inbox.store.move(sidecar_path(source, file.current_path), sidecar_path(source, target), file.sidecar.version)
     if source.ready == "marker" and "{" in source.manifest:
         manifest = manifest_path(source, file.current_path)
@@ -123,7 +177,7 @@ def _begin_move(inbox: Inbox, file: SourceFile, target: str, reason: str | None,
         target = inbox.memory.claim_move(move, in_place_of=begun)
     if not store.info(target) and not store.copy(file.path, target, file.info.version):
         return None
-    if file.sidecar and not has_one_sidecar_per_folder(inbox.source):
+    if file.sidecar and not inbox.source.has_one_sidecar_per_folder:
         sidecar = sidecar_path(inbox.source, file.path)
         move = Move(sidecar, sidecar_path(inbox.source, target), file.sidecar.size, file.sidecar.version)
         store.copy(sidecar, inbox.memory.claim_move(move, in_place_of=None), file.sidecar.version)
@@ -150,23 +204,13 @@ def _remove_refused_copy(store: Store, move: Move) -> None:
 
 def _free_name(store: Store, target: str) -> str:
     """Return the name for the next copy of a file. One listing tells, however many copies there are."""
-    first = _numbered(target, 1)
+    first = numbered(target, 1)
     if not store.info(first):
         return first
     folder, name = posixpath.split(target)
     highest = 1
     for other in store.list(folder, wanted=lambda _: False).others:
         for number in map(int, re.findall(r"~(\d{1,9})", other)):
-            if _numbered(name, number) == other:
+            if numbered(name, number) == other:
                 highest = max(highest, number)
-    return _numbered(target, highest + 1)
-
-
-def _numbered(path: str, number: int) -> str:
-    """Put a number into a name. The first copy gets none, unless the sender's own name looks numbered."""
-    if number <= 1 and not ARCHIVED_VERSION.search(path):
-        return path
-    uncompressed = without_compression(path)
-    compression = path.removeprefix(uncompressed)
-    stem, extension = posixpath.splitext(uncompressed)
-    return f"{stem}~{number}{extension}{compression}"
+    return numbered(target, highest + 1)

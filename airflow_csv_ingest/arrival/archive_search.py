@@ -1,16 +1,19 @@
 """Finding a day's files again in `archive` and `failed`."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
 from functools import cache
 
 from airflow_csv_ingest.arrival.archive import REASON_SUFFIX, without_number
 from airflow_csv_ingest.arrival.inbox import Inbox
-from airflow_csv_ingest.arrival.listing import Exclusions, list_folders
-from airflow_csv_ingest.arrival.sidecars import has_one_sidecar_per_folder, sidecar_path
+from airflow_csv_ingest.arrival.listing import list_folders
+from airflow_csv_ingest.arrival.part_sets import as_sets
+from airflow_csv_ingest.arrival.sidecars import sidecar_path
 from airflow_csv_ingest.arrival.source_file import SourceFile
-from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION
+from airflow_csv_ingest.feed.exclusions import Exclusions
+from airflow_csv_ingest.feed.pattern import archive_number, numbered
 
 
 def find_archived(inbox: Inbox, day: date, include_failed: bool) -> list[SourceFile]:
@@ -38,7 +41,8 @@ def _newest_in(inbox: Inbox, folder: str, day: date) -> list[SourceFile]:
         return bool(hashes) and inbox.sha256(file) in hashes
 
     newest: dict[str, SourceFile] = {}
-    for file in _list_copies(inbox, folder, day):
+    copies = _list_copies(inbox, folder, day)
+    for file in _whole_sets(inbox, copies) if inbox.source.has_sets else copies:
         is_newer = file.name not in newest or _archive_order(newest[file.name]) < _archive_order(file)
         if is_newer and is_of_the_day(file):
             newest[file.name] = file
@@ -46,8 +50,19 @@ def _newest_in(inbox: Inbox, folder: str, day: date) -> list[SourceFile]:
 
 
 def _archive_order(file: SourceFile) -> tuple[int, float]:
-    number = ARCHIVED_VERSION.search(file.current_path)
-    return int(number[1]) if number else 1, file.info.changed
+    return archive_number(file.current_path), file.info.changed
+
+
+def _whole_sets(inbox: Inbox, copies: Iterator[SourceFile]) -> Iterator[SourceFile]:
+    """Join the parts that have one number. Without the marker of that number, their move has not ended."""
+    by_marker = defaultdict(list)
+    for file in copies:
+        marker = numbered(sidecar_path(inbox.source, file.current_path), archive_number(file.current_path))
+        if file.current_path != marker:
+            by_marker[marker].append(file)
+    for marker, parts in by_marker.items():
+        if info := inbox.store.info(marker):
+            yield from (file._replace(sidecar=info) for file in as_sets(inbox.feed, inbox.store, parts))
 
 
 def _list_copies(inbox: Inbox, template: str, day: date) -> Iterator[SourceFile]:
@@ -62,5 +77,5 @@ def _list_copies(inbox: Inbox, template: str, day: date) -> Iterator[SourceFile]
                 match = source.pattern.match(path)
                 if match and match.day in (day, None) and not name.endswith(REASON_SUFFIX):
                     moved_to = posixpath.join(base, folder, name)
-                    sidecar = None if has_one_sidecar_per_folder(source) else store.info(sidecar_path(source, moved_to))
+                    sidecar = None if source.has_one_sidecar_per_folder else store.info(sidecar_path(source, moved_to))
                     yield SourceFile(path, match, info, sidecar, moved_to=moved_to)

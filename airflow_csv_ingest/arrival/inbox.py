@@ -1,9 +1,10 @@
 """A feed together with its store, and with what is remembered of its files."""
 
 import logging
+import posixpath
 import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import date
 
 from airflow_csv_ingest.arrival.memory import Memory
@@ -13,7 +14,10 @@ from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.arrival.store import FileInfo, Store
 from airflow_csv_ingest.errors import FeedError, IngestError, ValidationError
 from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.feed.pattern import archive_number, numbered
 from airflow_csv_ingest.orders_loader import Delivery, DeliveryFile, Manifest
+from airflow_csv_ingest.orders_loader.delivery import PartFile
+from airflow_csv_ingest.orders_loader.options import DEFAULT_OPTIONS
 
 log = logging.getLogger("csv_ingest")
 MAY_GROW_FOR = 3600  # seconds for which a stalled upload is given the chance to go on
@@ -39,12 +43,19 @@ class Inbox:
     @contextmanager
     def delivery(self, file: SourceFile, day: date | None = None) -> Iterator[Delivery]:
         """Open a file for the loader. `day` is for a name that gives none, and is today by default."""
-        with self.store.fetched(file.current_path, self.source.max_size) as open_file:
+        with ExitStack() as stack:
+            contents = [
+                PartFile(part.path, stack.enter_context(self.store.fetched(part.current_path, self.source.max_size)))
+                for part in file.parts or [file]
+            ]
             delivery_file = DeliveryFile(
-                path=file.current_path,
+                path=posixpath.join(posixpath.dirname(file.current_path), posixpath.basename(file.name))
+                if file.parts
+                else file.current_path,
                 size=file.info.size,
                 version=file.version,
-                open=open_file,
+                contents=contents,
+                is_set=bool(file.parts),
                 is_unchanged=lambda: self._is_unchanged(file),
                 read_manifest=lambda: self._manifest_of(file),
                 seen_before=bool(file.moved_to) or file.was_seen_before(self.store),
@@ -55,12 +66,11 @@ class Inbox:
 
     def sha256(self, file: SourceFile) -> str | None:
         """Hash a file as the loader does. Return None for one that cannot be read; its load will say why."""
-        from airflow_csv_ingest.reading import Content
+        from airflow_csv_ingest.orders_loader.attempt import Attempt, contents_of
 
-        with self.store.fetched(file.current_path, self.source.max_size) as open_file:
+        with self.delivery(file) as delivery, contents_of(self.feed, delivery) as contents:
             try:
-                with closing(Content.of(open_file, file.current_path, self.feed)) as content:
-                    return content.checksums().sha256
+                return Attempt(self.feed, delivery, DEFAULT_OPTIONS, None, contents).hashed().sha256
             except (ValidationError, FeedError):
                 return None
 
@@ -78,13 +88,19 @@ class Inbox:
         return time.time() - info.changed - self.store.clock_slack < MAY_GROW_FOR
 
     def _is_unchanged(self, file: SourceFile) -> bool:
-        info = self.store.info(file.current_path)
-        if info is None:
+        if file.parts:
+            listed = self.store.list(posixpath.dirname(file.current_path)).files
+            found = [(part, listed.get(posixpath.basename(part.current_path))) for part in file.parts]
+        else:
+            found = [(file, self.store.info(file.current_path))]
+        if not any(info for _, info in found):
             raise FileNotFoundError(file.current_path)
-        return info.version == file.info.version
+        return all(info and info.version == part.info.version for part, info in found)
 
     def _manifest_of(self, file: SourceFile) -> Manifest | None:
         path = manifest_path(self.source, file.current_path)
+        if file.parts and file.moved_to:
+            path = numbered(path, archive_number(file.moved_to))
         info = self.store.info(path) if self.source.ready == "marker" else file.sidecar
         return read_manifest(self.store, path) if info else None
 

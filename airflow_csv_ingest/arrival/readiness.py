@@ -4,13 +4,15 @@ Each check returns what the file waits for, or None if it is finished.
 """
 
 import time
+from collections.abc import Mapping
 
 from airflow_csv_ingest.arrival.memory import Memory
 from airflow_csv_ingest.arrival.sidecars import judged_versions, read_manifest, sidecar_path
 from airflow_csv_ingest.arrival.source_file import SourceFile, Waiting
 from airflow_csv_ingest.arrival.store import FileInfo, Store
 from airflow_csv_ingest.errors import ValidationError
-from airflow_csv_ingest.feed import Source
+from airflow_csv_ingest.feed import Source, without_compression
+from airflow_csv_ingest.orders_loader.manifest import Manifest, part_name
 
 _AGE_UNKNOWN = Waiting("has no time that tells how long it has been unchanged")
 
@@ -84,9 +86,11 @@ class _Rules:
             manifest = read_manifest(self._store, sidecar_path(self._source, file.path))
         except (ValidationError, FileNotFoundError):  # half written, or else the load will say what is wrong with it
             return self._check_stable(sidecar) if came_last else self._stale_sidecar(file)
+        if file.parts and manifest.parts is not None and (waiting := _check_listed_parts(file, manifest.parts)):
+            return waiting
         if came_last:
             return None
-        is_compressed = file.name != file.path
+        is_compressed = without_compression(file.path) != file.path
         if manifest.bytes is not None and file.info.size < manifest.bytes and not is_compressed:
             return Waiting(f"has {file.info.size:,} of the {manifest.bytes:,} bytes that its manifest promises")
         is_first_version = file.earlier_verdict is None or file.earlier_verdict.lapsed
@@ -97,6 +101,13 @@ class _Rules:
     def _stale_sidecar(self, file: SourceFile) -> Waiting:
         sidecar = sidecar_path(self._source, file.path)
         return Waiting(f"is newer than its {self._source.ready} {sidecar}, which may be that of an earlier version")
+
+
+def _check_listed_parts(file: SourceFile, listed: Mapping[str, Manifest]) -> Waiting | None:
+    lacking = listed.keys() - {part_name(part.path) for part in file.parts}
+    if lacking:
+        return Waiting(f"lacks {len(lacking):,} of the {len(listed):,} parts in its manifest, such as {min(lacking)}")
+    return None
 
 
 def _used_sidecar_version(file: SourceFile) -> str | None:

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from datetime import date
 from operator import methodcaller
 
-from airflow_csv_ingest.arrival.listing import Exclusions, is_valid_text, list_folders, require_feed_path
+from airflow_csv_ingest.arrival.listing import is_valid_text, list_folders, require_feed_path
 from airflow_csv_ingest.arrival.memory import LedgerState, Memory
+from airflow_csv_ingest.arrival.part_sets import as_sets
 from airflow_csv_ingest.arrival.readiness import unfinished_files
-from airflow_csv_ingest.arrival.sidecars import judged_versions, sidecar_path, sidecar_template
+from airflow_csv_ingest.arrival.sidecars import judged_versions, sidecar_path
 from airflow_csv_ingest.arrival.source_file import SourceFile, in_load_order
-from airflow_csv_ingest.arrival.store import FileInfo, NameFilter, Store
-from airflow_csv_ingest.feed import Feed, NameMatch
+from airflow_csv_ingest.arrival.store import FileInfo, Listing, NameFilter, Store
+from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.feed.exclusions import Exclusions
 from airflow_csv_ingest.ledger.file_state import Verdict
-
-_Listed = tuple[NameMatch, FileInfo, FileInfo | None]
-"""What the store tells of a path: what its name says, its info, and that of its sidecar."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,7 @@ class Scanner:
         self._source = feed.source
         self._store = store
         self._memory = memory
+        self._exclusions = Exclusions(feed.source)
 
     def scan(self, days: Collection[date] | None) -> Scan:
         """List the feed's files. With `days`, dated files of other days are left out."""
@@ -58,45 +58,57 @@ class Scanner:
         return Scan(files, others)
 
     def inspect(self, paths: Iterable[str]) -> list[SourceFile]:
-        """Return the files at these paths that are there. A path that is not the feed's is refused."""
-        listed: dict[str, _Listed] = {}
-        for path in dict.fromkeys(paths):
-            match = require_feed_path(self._source, path)
-            info = self._store.info(path)
-            if info:
-                listed[path] = (match, info, self._store.info(sidecar_path(self._source, path)))
+        """Return the files at these paths that are there, or their sets. A path that is not the feed's is refused."""
+        matches = {path: require_feed_path(self._source, path) for path in paths}
+        listed = []
+        if self._source.has_sets:
+            sets = {self._feed.set_name(path) for path in matches}
+            for folder in dict.fromkeys(map(posixpath.dirname, matches)):
+                files, _ = self._files_in(folder, self._store.list(folder, self._name_filter()))
+                listed += [file for file in files if self._feed.set_name(file.path) in sets]
+        else:
+            for path, match in matches.items():
+                if info := self._store.info(path):
+                    listed.append(SourceFile(path, match, info, self._store.info(sidecar_path(self._source, path))))
         return self._assess(listed, check_passed_over=True)
 
-    def _list(self, days: Collection[date] | None) -> tuple[dict[str, _Listed], list[str]]:
-        """Walk the folders, and return the feed's files by path, and the paths of all other files."""
-        pattern = self._source.pattern
-        exclusions = Exclusions(self._source)
-        listed: dict[str, _Listed] = {}
+    def _list(self, days: Collection[date] | None) -> tuple[list[SourceFile], list[str]]:
+        """Walk the folders, and return the feed's files, and the paths of all other files."""
+        listed: list[SourceFile] = []
         others: list[str] = []
-        for folder, listing in list_folders(self._store, "", pattern.text, days, exclusions, self._name_filter()):
-            prefix = f"{folder}/" if folder else ""
-            others += [prefix + name for name in listing.others] if prefix else listing.others
-            sidecar_names = self._sidecar_names(listing.files)
-            for name, info in listing.files.items():
-                path = prefix + name
-                match = pattern.match(path)
-                if match and name not in sidecar_names and is_valid_text(path) and not exclusions.covers(path):
-                    sidecar = self._find_sidecar(path, listing.files) if sidecar_names else None
-                    listed[path] = (match, info, sidecar)
-                else:
-                    others.append(path)
+        pattern = self._source.pattern.text
+        for folder, listing in list_folders(self._store, "", pattern, days, self._exclusions, self._name_filter()):
+            its_files, its_others = self._files_in(folder, listing)
+            listed += its_files
+            others += its_others
         return listed, others
+
+    def _files_in(self, folder: str, listing: Listing) -> tuple[list[SourceFile], list[str]]:
+        """Return the feed's files in one folder, and the paths of all other files."""
+        prefix = f"{folder}/" if folder else ""
+        files = []
+        others = [prefix + name for name in listing.others] if prefix else list(listing.others)
+        sidecar_names = self._sidecar_names(listing.files)
+        for name, info in listing.files.items():
+            path = prefix + name
+            match = self._source.pattern.match(path)
+            if match and name not in sidecar_names and is_valid_text(path) and not self._exclusions.covers(path):
+                sidecar = self._find_sidecar(path, listing.files) if sidecar_names else None
+                files.append(SourceFile(path, match, info, sidecar))
+            else:
+                others.append(path)
+        return files, others
 
     def _name_filter(self) -> NameFilter:
         """Make a quick test of a name's start, so that feeds which share a folder do not pay for each other's files."""
         file_start = self._source.pattern.name_start
-        before_field, field, _ = posixpath.basename(sidecar_template(self._source)).partition("{")
+        before_field, field, _ = posixpath.basename(self._source.sidecar).partition("{")
         sidecar_start = before_field + file_start if field else before_field
         return methodcaller("startswith", (file_start, sidecar_start))
 
     def _sidecar_names(self, names: Collection[str]) -> set[str]:
         """Return the names that the sidecars of these files would have, or nothing if surely none is there."""
-        template = sidecar_template(self._source)
+        template = self._source.sidecar
         ending = template.rpartition("}")[2]
         if "/" not in template and not any(name.endswith(ending) for name in names):
             return set()
@@ -109,31 +121,38 @@ class Scanner:
             return same_folder.get(name)
         return self._store.info(posixpath.join(folder, name))
 
-    def _assess(self, listed: Mapping[str, _Listed], check_passed_over: bool) -> list[SourceFile]:
+    def _assess(self, listed: list[SourceFile], check_passed_over: bool) -> list[SourceFile]:
         """Ask the ledger about each file, and check whether those without a verdict are finished."""
-        ledger = self._memory.state(listed)
+        if self._source.has_sets:
+            listed = as_sets(self._feed, self._store, listed)
+        ledger = self._memory.state([file.ledger_path for file in listed])
         today = self._feed.today()
-        files = [self._with_verdict(path, entry, ledger, today) for path, entry in listed.items()]
+        files = [self._with_verdict(file, ledger, today) for file in listed]
         to_check = [file for file in files if not file.verdict and (check_passed_over or not file.passed_over)]
         waiting = unfinished_files(self._source, self._store, self._memory, to_check)
         if not waiting:
             return files
         return [file._replace(waiting=waiting.get(file.path)) if not file.verdict else file for file in files]
 
-    def _with_verdict(self, path: str, listed: _Listed, ledger: LedgerState, today: date) -> SourceFile:
+    def _with_verdict(self, file: SourceFile, ledger: LedgerState, today: date) -> SourceFile:
         """Join what the store tells of a file with what the ledger does."""
-        match, info, sidecar = listed
-        verdict = ledger.verdicts.get(path)
+        day = file.match.day
+        verdict = ledger.verdicts.get(file.ledger_path)
         if verdict is None:
-            passed_over = self._is_early(match.day, today) or self._is_before_the_feed(match.day, ledger)
-            return SourceFile(path, match, info, sidecar, passed_over=passed_over)
-        if not _is_on_this_version(verdict, info, sidecar):
-            passed_over = self._is_early(match.day, today)
-            return SourceFile(path, match, info, sidecar, earlier_verdict=verdict, passed_over=passed_over)
+            return file._replace(passed_over=self._is_early(day, today) or self._is_before_the_feed(day, ledger))
+        if not _is_on_this_version(verdict, file.info, file.sidecar) and not self._is_half_archived(file):
+            return file._replace(earlier_verdict=verdict, passed_over=self._is_early(day, today))
         if verdict.lapsed:
-            passed_over = self._is_early(match.day, today)
-            return SourceFile(path, match, info, sidecar, expired_refusal=verdict, passed_over=passed_over)
-        return SourceFile(path, match, info, sidecar, verdict)
+            return file._replace(expired_refusal=verdict, passed_over=self._is_early(day, today))
+        return SourceFile(
+            file.path, file.match, file.info, file.sidecar, verdict, set_name=file.set_name, parts=file.parts
+        )
+
+    def _is_half_archived(self, file: SourceFile) -> bool:
+        """Tell whether these are the parts that were left when the move of their set broke off."""
+        if not (file.set_name and file.sidecar and file.sidecar.changed >= file.info.changed):
+            return False
+        return any(move.version == file.sidecar.version for move in self._memory.moves(file.set_name))
 
     def _is_early(self, day: date | None, today: date) -> bool:
         return day is not None and self._source.pattern.period_of(day).is_early(today, self._source.day_offset)

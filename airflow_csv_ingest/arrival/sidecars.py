@@ -9,22 +9,12 @@ from airflow_csv_ingest.orders_loader.manifest import MAX_MANIFEST_BYTES, path_b
 _VERSION_SEPARATOR = " with "
 
 
-def sidecar_template(source: Source) -> str:
-    """Return the name of a file's marker, or else of its manifest, which counts even if it is not waited for."""
-    return source.marker if source.ready == "marker" else source.manifest
-
-
 def sidecar_path(source: Source, path: str) -> str:
-    return path_beside(sidecar_template(source), path)
+    return path_beside(source.sidecar, path)
 
 
 def manifest_path(source: Source, path: str) -> str:
     return path_beside(source.manifest, path)
-
-
-def has_one_sidecar_per_folder(source: Source) -> bool:
-    """Tell whether the sidecar has a fixed name, such as `_SUCCESS`."""
-    return sidecar_path(source, "a") == sidecar_path(source, "b")
 
 
 def read_manifest(store: Store, path: str) -> Manifest:

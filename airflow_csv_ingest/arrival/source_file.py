@@ -20,7 +20,7 @@ class Waiting(NamedTuple):
 
 
 class SourceFile(NamedTuple):
-    """A file as one scan saw it. It is a tuple because a scan may make 100,000 of them."""
+    """A file, or a set of parts, as one scan saw it. It is a tuple because a scan may make 100,000 of them."""
 
     path: str
     """Where it arrived, under the root."""
@@ -38,6 +38,14 @@ class SourceFile(NamedTuple):
     """It loads only when its day is asked for: that day is not due yet, or lies before the feed's first."""
     moved_to: str | None = None
     """Where it lies now, if in `archive` or `failed`."""
+    set_name: str | None = None
+    parts: "tuple[SourceFile, ...]" = ()
+    """These two are given for a set. Its paths are those of its first part, and its `info` is of all parts."""
+
+    @property
+    def ledger_path(self) -> str:
+        """The path under which its verdict is kept."""
+        return self.set_name or self.path
 
     @property
     def current_path(self) -> str:
@@ -46,7 +54,7 @@ class SourceFile(NamedTuple):
     @property
     def name(self) -> str:
         """What the ledger calls it: its path, less any compression suffix."""
-        return without_compression(self.path)
+        return self.set_name or without_compression(self.path)
 
     @property
     def version(self) -> str:

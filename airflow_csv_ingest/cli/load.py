@@ -31,13 +31,17 @@ def describe(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Load each file, and return the highest exit code. A refused file does not stop the others."""
     from airflow_csv_ingest import Feed, LoadResult, load_file
+    from airflow_csv_ingest.feed import without_compression
 
     flags = {name: getattr(args, name) for name in ("day", "reload", "accept", "force", "dry_run")}
     exit_code = 0
     feed = None
     conn = None
+    parts_done: set[tuple[Path, str]] = set()
     with ExitStack() as stack:
         for file in args.files:
+            if (file.parent, without_compression(file.name)) in parts_done:  # it has loaded with its set
+                continue
             try:
                 feed = feed or options.with_connections(Feed.from_yaml(args.feed))
                 if conn is None or conn.closed:
@@ -49,6 +53,8 @@ def run(args: argparse.Namespace) -> int:
                 name = feed.name if feed else args.feed.stem
                 result = error.result or LoadResult("failed", name, file.name, error=str(error))
                 exit_code = max(exit_code, error.exit_code)
+            if len(result.files) > 1:
+                parts_done.update((file.parent, Path(name).name) for name in result.files)
             _report(result, args)
     return exit_code
 

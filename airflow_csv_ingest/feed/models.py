@@ -88,7 +88,8 @@ class Source(Section):
     """Which file of a zip to load, such as `orders*.csv`. Several feeds of one folder may read one zip."""
     pgp: Pgp | None = None
     several: Literal["parts", "versions"] | None = None
-    """What a second file on one day is: more rows (`append` only), or a correction."""
+    """What a second file on one day is: more rows, or a correction. With a marker or manifest of a fixed name, `parts`
+    are one delivery, in every mode."""
     lookback: Duration = timedelta(days=7)
     """A scheduled run also takes late and corrected files this far back."""
     exclude: Texts = ()
@@ -143,6 +144,21 @@ class Source(Section):
     @cached_property
     def pattern(self) -> FilePattern:
         return FilePattern(self.file)
+
+    @property
+    def sidecar(self) -> str:
+        """The name of a file's marker, or else of its manifest, which counts even if it is not waited for."""
+        return self.marker if self.ready == "marker" else self.manifest
+
+    @property
+    def has_one_sidecar_per_folder(self) -> bool:
+        """Whether the sidecar has a fixed name, such as `_SUCCESS`."""
+        return "{stem}" not in self.sidecar and "{name}" not in self.sidecar
+
+    @property
+    def has_sets(self) -> bool:
+        """Whether the parts that one marker or manifest vouches for are one delivery."""
+        return self.several == "parts" and self.ready in ("marker", "manifest") and self.has_one_sidecar_per_folder
 
 
 def _false_or_text(value: Any) -> Any:
@@ -284,6 +300,8 @@ class Target(Section):
             raise KeyProblem((key,), f"has no meaning in {self.mode}; it is for {modes}")
         if self.deleted_column and "delete_when" in mode.takes and not self.delete_when:
             raise KeyProblem(("deleted_column",), f"needs delete_when, since {self.mode} deletes nothing without it")
+        if self.window == "rows" and self.where:
+            raise KeyProblem(("window",), "needs a length with target.where, which may leave out a first or last day")
         named = {"version": self.version, "deleted_column": self.deleted_column}
         if "valid_from" in mode.takes:
             named |= {"valid_from": self.valid_from, "valid_to": self.valid_to}
@@ -440,6 +458,14 @@ class Feed(Section):
         feed._documents = own, defaults
         return feed
 
+    def set_name(self, path: str) -> str | None:
+        """Name the set of a part. A field that fills a column, such as `{store}`, tells two sets apart."""
+        return self.source.pattern.set_name(path, self._fields_in_values)
+
+    @cached_property
+    def _fields_in_values(self) -> set[str]:
+        return {field for value in self.values.values() for field, _ in FIELD.findall(value)}
+
     @field_validator("schedule")
     @classmethod
     def _valid_schedule(cls, schedule: str) -> str:
@@ -447,8 +473,13 @@ class Feed(Section):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        if self.source.several == "parts" and not MODE_KEYS[self.target.mode].allows_separate_parts:
-            raise KeyProblem(("source", "several"), f"parts would delete each other's rows in {self.target.mode}")
+        has_separate_parts = self.source.several == "parts" and not self.source.has_sets
+        if has_separate_parts and not MODE_KEYS[self.target.mode].allows_separate_parts:
+            raise KeyProblem(
+                ("source", "several"),
+                f"parts would delete each other's rows in {self.target.mode}. To load them as one, set source.ready "
+                "to a marker or manifest with a fixed name, such as _SUCCESS",
+            )
         if self.catchup and not self.start_date:
             raise KeyProblem(("catchup",), "needs start_date")
         for name in self.target.scope:

@@ -1,7 +1,8 @@
 """`source.file`: which names belong to a feed, and what a name says about its file."""
 
+import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
@@ -39,6 +40,22 @@ def without_compression(name: str) -> str:
     """Take suffixes such as `.gz` and `.pgp` off a name."""
     name = without_encryption(name)
     return name.rpartition(".")[0] if name.lower().endswith(COMPRESSION_SUFFIXES) else name
+
+
+def numbered(path: str, number: int) -> str:
+    """Put a number into a name. The first copy gets none, unless the sender's own name looks numbered."""
+    if number <= 1 and not ARCHIVED_VERSION.search(path):
+        return path
+    uncompressed = without_compression(path)
+    compression = path.removeprefix(uncompressed)
+    stem, extension = posixpath.splitext(uncompressed)
+    return f"{stem}~{number}{extension}{compression}"
+
+
+def archive_number(path: str) -> int:
+    """Return which copy of its name a file in the archive is."""
+    found = ARCHIVED_VERSION.search(path)
+    return int(found[1]) if found else 1
 
 
 def fill(template: str, day: date | None, fields: Mapping[str, str]) -> str:
@@ -111,6 +128,19 @@ class FilePattern:
     def period_of(self, day: date) -> Period:
         """Return the period of the file that covers a day."""
         return Period.containing(day, self.period_length)
+
+    def set_name(self, name: str, fields: Collection[str]) -> str | None:
+        """Return the name of a part's set: its folder, then the pattern with the date and these fields put in."""
+        found = self._regex.fullmatch(without_compression(name))
+        if not found:
+            return None
+
+        def value(field: re.Match[str]) -> str:
+            if field[1] == "date":
+                return re.sub("%(.)", lambda part: found[part[1]], field[2] or _DEFAULT_DATE_FORMAT)
+            return found[f"field_{field[1]}"] if field[1] in fields else "*"
+
+        return posixpath.join(posixpath.dirname(name), posixpath.basename(FIELD.sub(value, self.text)))
 
     def only_name(self, day: date | None, fields: Mapping[str, str]) -> str | None:
         """Return the one name that fits, where the day and the fields leave nothing open."""

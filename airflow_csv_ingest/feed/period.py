@@ -24,6 +24,11 @@ class Days:
     def ending_on(cls, last: date, count: int) -> Self:
         return cls(last - timedelta(days=count - 1), last)
 
+    @classmethod
+    def none_at(cls, day: date) -> Self:
+        """Return a stretch that has no day in it."""
+        return cls.ending_on(day, 0)
+
     def __str__(self) -> str:
         return str(self.first) if self.first == self.last else f"{self.first} to {self.last}"
 

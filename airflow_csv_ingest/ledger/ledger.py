@@ -115,6 +115,16 @@ class Ledger:
         values = {"day_independent": footprint.day_independent, "emptied_before": self.state.emptied_at_load_id}
         return [(feed, self.path(name)) for feed, name in self.run("possible_former_feeds", day=day, **values)]
 
+    def single_files(self, day: date, names: Sequence[str]) -> list[tuple[str, str]]:
+        """List the name and hash of each file that has loaded by itself, on this day or under one of these names."""
+        rows = self.run("single_files", day=day, names=names, emptied_before=self.state.emptied_at_load_id)
+        return [(self.path(name), sha256) for name, sha256 in rows]
+
+    def sets_tried(self, name: str, day: date, since_load_id: int) -> list[set[str]]:
+        """List the parts of each set that has had a verdict under this name."""
+        rows = self.run("sets_tried", name=name, day=day, since=since_load_id)
+        return [set(map(self.path, parts)) for (parts,) in rows]
+
     def fixed_values_of_day(self, day: date, column: str) -> list[str]:
         """List the values with which the loads of a day, by any feed, have filled a column."""
         return [value for (value,) in self.run("fixed_values_of_day", day=day, column=column)]
@@ -135,6 +145,11 @@ class Ledger:
         """Add a row to `loads`, and mark the load that it corrects as replaced."""
         values = {**vars(load), **vars(load.counts), **self._file_values(load.file, load.footprint)}
         self.run("record_load", **values)
+
+    def name_parts_of_rejects(self, load_id: int, lines_before: Mapping[str, int]) -> None:
+        """Note with each rejected row of a set its part, and its line there."""
+        parts = list(lines_before)
+        self.run("name_parts_of_rejects", load_id=load_id, parts=parts, lines_before=list(lines_before.values()))
 
     def count_write(self, expects_rows: bool) -> None:
         """Note that the table has changed, which gives waiting files another try, and whether it has rows now."""

@@ -92,6 +92,7 @@ class FileVersion:
     version: str
     sha256: str | None
     ends_with_line_end: bool
+    parts: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)

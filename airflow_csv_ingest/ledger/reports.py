@@ -101,6 +101,8 @@ class RejectedRow:
     value: str | None
     reason: str
     raw: str
+    position: int
+    """Its line in the whole delivery. That is not `line` in a set of parts."""
 
 
 def rejected_rows(ledger: Ledger, load_id: int, after_line: int, count: int) -> list[RejectedRow]:

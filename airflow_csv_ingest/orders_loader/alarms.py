@@ -26,9 +26,14 @@ def find_alarms(
     if written.withdrawn_keys:
         keys = "1 key" if written.withdrawn_keys == 1 else f"{written.withdrawn_keys:,} keys"
         mode = placement.mode.name
+        if attempt.feed.target.version:
+            keys += " with its version" if written.withdrawn_keys == 1 else " with their versions"
         yield f"this correction withdrew {keys}; {mode} deletes no row that a file lacks, so the rows remain"
     if written.window and corrects and corrects.window and (days := corrects.window.without([written.window])):
-        yield f"this correction no longer covers {' and '.join(map(str, days))}, so the earlier version's rows remain"
+        yield (
+            f"this correction no longer covers {' and '.join(map(str, days))}, so that stays as the earlier version "
+            "left it. To get back the rows of other files, use reload with force, by date"
+        )
     if counts.superseded and unfilled_columns:
         yield unused_columns(unfilled_columns)
     if count := written.dropped_by_triggers:

@@ -6,6 +6,8 @@ from airflow_csv_ingest.errors import ConflictError, NotDueError, ValidationErro
 from airflow_csv_ingest.ledger import LoadRecord
 from airflow_csv_ingest.orders_loader.baseline import ADOPT_ADVICE
 from airflow_csv_ingest.orders_loader.late_files import superseding_load
+from airflow_csv_ingest.orders_loader.modes import mode_named
+from airflow_csv_ingest.orders_loader.part_sets import loaded_part_by_part, require_whole_set
 from airflow_csv_ingest.orders_loader.placement import Placement, is_plain_rerun
 
 
@@ -49,9 +51,13 @@ def decide(placement: Placement) -> Decision:
     """Decide what to do with the file. Raises `ValidationError` for one that must not load."""
     if already_there := _already_in_table(placement):
         return already_there
+    if single := loaded_part_by_part(placement):
+        return AlreadyLoaded(single)
+    require_whole_set(placement)
     _require_due(placement)
     _require_after_baseline(placement)
     _require_no_other_feeds_version(placement)
+    _require_no_history_in_the_table(placement)
     corrects = _corrected_load(placement)
     later = _later_version(placement) or superseding_load(placement)
     if later and not placement.attempt.options.force:
@@ -131,6 +137,18 @@ def _require_after_baseline(placement: Placement) -> None:
         )
 
 
+def _require_no_history_in_the_table(placement: Placement) -> None:
+    """Another mode would take the versions of a key for copies of one row."""
+    before = placement.history.same_day or placement.history.previous
+    if before is None or placement.mode.keeps_versions or placement.attempt.options.force:
+        return
+    if mode_named(before.mode).keeps_versions and not placement.ledger.state.emptied_since(before.id):
+        raise ConflictError(
+            f"{before} was loaded in the mode {before.mode}, and {placement.mode.name} would destroy the earlier "
+            "versions. Use another table. Or delete all but the current rows, and use force once"
+        )
+
+
 def _require_no_other_feeds_version(placement: Placement) -> None:
     """Refuse a file that may be a version of one that another feed has loaded.
 
@@ -177,7 +195,7 @@ def _corrected_load(placement: Placement) -> LoadRecord | None:
             "its name does not tell whether it corrects a part or adds one. Give it the name of that part. "
             "If it only adds rows, use accept"
         )
-    if other is None or several == "parts":
+    if other is None or (several == "parts" and not placement.mode.replaces):
         return None
     if several == "versions":
         return other if attempt.options.force or not _is_later(placement, other) else None
@@ -208,6 +226,8 @@ def _advice_for_a_second_file(placement: Placement, first: LoadRecord) -> str:
     unscoped = [name for name in footprint.day_independent if name not in footprint.scope]
     if unscoped:
         choices.append(f"If each {', '.join(unscoped)} has rows of its own, list that in target.scope")
+    if placement.attempt.feed.source.has_sets:
+        return ". ".join([*choices, "All parts of a day must lie in one folder, with one marker"])
     choices.append(placement.mode.advice_for_parts(first))
     if _is_later(placement, first):
         loss = f"all rows of this file are passed over, as {first.file} is the later"

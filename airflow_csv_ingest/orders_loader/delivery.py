@@ -1,8 +1,9 @@
-"""What the loader is handed: the file of one delivery, and their place in the order."""
+"""What the loader is handed: the files of one delivery, and its place in the order."""
 
+import hashlib
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import BinaryIO, Self
@@ -14,19 +15,28 @@ from airflow_csv_ingest.orders_loader.manifest import Manifest
 
 
 @dataclass(frozen=True)
+class PartFile:
+    path: str
+    """Where it arrived, with its compression suffix."""
+    open: Callable[[], BinaryIO]
+
+
+@dataclass(frozen=True)
 class DeliveryFile:
-    """One file, in whichever store."""
+    """One file or one set of parts, in whichever store."""
 
     path: str
-    """Where it lies, with its compression suffix: under the root, or absolute for a copy from elsewhere."""
+    """Where it lies, with its compression suffix: under the root, or absolute for a copy from elsewhere.
+    For a set, this is the set's name."""
     size: int
     version: str
     """Changes whenever the content may have. A poll compares it with the ledger's, and so need not hash."""
-    open: Callable[[], BinaryIO]
-    """Opens the bytes as sent, seekable. It is called several times."""
+    contents: Sequence[PartFile]
+    """The file, or each part. `open` gives the bytes as sent, seekable, and is called several times."""
     is_unchanged: Callable[[], bool]
     """Tells whether the store still holds this version. Raises FileNotFoundError if it holds none."""
     read_manifest: Callable[[], Manifest | None]
+    is_set: bool = False
     seen_before: bool = False
     """This very copy has had a verdict, so it is not a fresh upload of earlier bytes."""
     found_by_scan: bool = False
@@ -41,7 +51,7 @@ class Delivery:
     """The path under the root, less any compression suffix."""
     period: Period
     sort_key: SortKey
-    files: tuple[DeliveryFile, ...]
+    file: DeliveryFile
     fields: Mapping[str, str]
     """What the name gives for the pattern's fields, such as `{store}`."""
     dated: bool
@@ -60,7 +70,7 @@ class Delivery:
         given_day: date | None = None,
         arrival_day: date | None = None,
     ) -> Self:
-        """Make the delivery of one file. `match` is what the feed's pattern makes of its name.
+        """Make the delivery of a file or a set. `match` is what the feed's pattern makes of its name.
 
         Its day is the one in its name, else `given_day`, else `arrival_day`, else today.
         """
@@ -76,7 +86,7 @@ class Delivery:
             name=name,
             period=Period(day, feed.source.pattern.period_length),
             sort_key=SortKey(day, natural_order(name) if by_name else None),
-            files=(file,),
+            file=file,
             fields=match.fields if match else {},
             dated=dated,
             day_given=given_day is not None,
@@ -85,12 +95,6 @@ class Delivery:
     @property
     def day(self) -> date:
         return self.period.start
-
-    @property
-    def file(self) -> DeliveryFile:
-        """Its one file. Each part of a day is a delivery of its own."""
-        [file] = self.files
-        return file
 
     @property
     def is_misnamed(self) -> bool:
@@ -109,7 +113,13 @@ class Delivery:
         return replace(self, name=name, sort_key=replace(self.sort_key, name_order=natural_order(name)))
 
 
+def version_of_all(versions: Mapping[str, str]) -> str:
+    """Return a text that changes whenever any of these paths or their versions does."""
+    return hashlib.sha256(repr(sorted(versions.items())).encode()).hexdigest()[:32]
+
+
 def natural_order(name: str) -> str:
     """Return a text that sorts `part2` before `part10`, and `orders` before `orders-v2`."""
     padded = re.sub(r"\d+", lambda digits: f"{int(digits[0]):030}", posixpath.splitext(name)[0].lower())
+    padded = padded.replace("*", "~")  # so that a set comes after any of its parts that loaded alone
     return f"{padded[:800]}\x01{name[-400:]}"

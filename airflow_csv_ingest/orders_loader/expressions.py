@@ -16,7 +16,7 @@ from airflow_csv_ingest.postgres.catalog import TableColumn
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk, Destination, copy_chunks
 from airflow_csv_ingest.postgres.errors import ROW_ERRORS, is_row_error
 from airflow_csv_ingest.postgres.transaction import temporary
-from airflow_csv_ingest.reading import Reader, arrays
+from airflow_csv_ingest.reading import DeliveryReader, arrays
 from airflow_csv_ingest.reading.columns import DELETE_FLAG
 from airflow_csv_ingest.reading.derived import WHERE, Expression, Result
 
@@ -68,12 +68,14 @@ _MESSAGE = "regexp_replace(left(sqlerrm, 200), '[[:space:]]+', ' ', 'g')"
 _CODE_ALONE = "'SQLSTATE ' || sqlstate"
 
 
-def derive(conn: Connection, columns: ColumnMap, reader: Reader, key: Sequence[str]) -> None:
+def derive(conn: Connection, columns: ColumnMap, reader: DeliveryReader, key: Sequence[str]) -> None:
     """Give the reader the results for all rows. A mistake in an expression is raised before any row is read."""
     feed = columns.feed
     sql_by_column: dict[str | None, str] = {it.name: it.options.sql for it in reader.columns if it.options.sql}
     if feed.target.where:
         sql_by_column[WHERE] = feed.target.where
+    if feed.target.where and feed.target.delete_when:  # a deleting row may lack the values that `where` tests
+        sql_by_column[WHERE] = f"coalesce(({feed.target.where}\n), ({feed.target.delete_when}\n) or null)"
     if not sql_by_column:
         return
     supplied = [it.name for it in reader.columns if not it.options.sql and it.name not in columns.bookkeeping]

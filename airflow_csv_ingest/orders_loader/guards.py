@@ -10,13 +10,15 @@ from airflow_csv_ingest.errors import ConflictError, FeedError, ValidationError
 from airflow_csv_ingest.feed import Allowance
 from airflow_csv_ingest.ledger import Counts
 from airflow_csv_ingest.orders_loader.attempt import Attempt
+from airflow_csv_ingest.orders_loader.manifest import Manifest, part_name
 from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.planning import OpenedFile
 from airflow_csv_ingest.orders_loader.write.deletions import Cascade, Losses
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres import Connection, run
-from airflow_csv_ingest.reading import Reader, comparable
+from airflow_csv_ingest.reading import Checksums, DeliveryReader, Part, comparable
+from airflow_csv_ingest.reading.parts import errors_naming
 
 ALWAYS_DELETABLE = 10  # rows, under a `max_delete` that is a share
 ROWS_SHOWN = 5  # of those that a query of `checks.sql` returns
@@ -35,8 +37,8 @@ class Failure:
     """In place of a cause that quotes our SQL or rows."""
     line: int | None = None
 
-    def __str__(self) -> str:
-        return f"line {self.line}: {self.cause}" if self.line else self.cause
+    def describe(self, reader: DeliveryReader) -> str:
+        return f"{reader.name_line(self.line)}: {self.cause}" if self.line else self.cause
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,35 @@ class GuardReport:
 
 
 def verify_checksums(attempt: Attempt) -> None:
-    """Refuse a file whose size or hash is not its manifest's. That may speak of the CSV, or of the file as sent."""
+    """Refuse a file or a part whose size or hash is not its manifest's."""
     manifest = attempt.manifest
     if manifest is None:
         return
-    promised = {"size": manifest.bytes, "sha256": manifest.sha256, "md5": manifest.md5}
-    differing = [name for name, value in promised.items() if value not in (None, getattr(attempt.checksums, name))]
+    _verify(attempt.parts, manifest)
+    for part in attempt.parts:
+        if part.name and manifest.parts:
+            with errors_naming(part.name):
+                _verify([part], manifest.parts[part_name(part.name)])
+
+
+def _verify(parts: Sequence[Part], manifest: Manifest) -> None:
+    """A promise may speak of the CSV, or of the file as sent."""
+    promised = {"bytes": manifest.bytes, "sha256": manifest.sha256, "md5": manifest.md5}
+    found = _measures([part.checksums for part in parts])
+    differing = [name for name, value in promised.items() if value not in (None, found[name])]
     if not differing:
         return
-    as_sent = attempt.content.as_sent().checksums(md5="md5" in differing)
+    as_sent = _measures([part.content.as_sent().checksums(md5="md5" in differing) for part in parts])
     for name in differing:
-        if promised[name] != getattr(as_sent, name):
-            key = "bytes" if name == "size" else name
-            raise ValidationError(f"its manifest says {key} {promised[name]}, but it has {getattr(as_sent, name)}")
+        if promised[name] != as_sent[name]:
+            raise ValidationError(f"its manifest says {name} {promised[name]}, but it has {as_sent[name]}")
+
+
+def _measures(parts: Sequence[Checksums]) -> dict[str, int | str | None]:
+    if len(parts) == 1:
+        return {"bytes": parts[0].size, "sha256": parts[0].sha256, "md5": parts[0].md5}
+    no_hash = "several parts. List each under `files`, with its own hash"
+    return {"bytes": sum(part.size for part in parts), "sha256": no_hash, "md5": no_hash}
 
 
 def run_guards(placement: Placement, file: OpenedFile, written: WriteResult) -> GuardReport:
@@ -68,7 +86,7 @@ def run_guards(placement: Placement, file: OpenedFile, written: WriteResult) -> 
     failures = []
     for name, failure in _each_guard(placement, file, written):
         if failure and failure.waivable and options.accept:
-            notes.append(f"accepted: {failure}")
+            notes.append(f"accepted: {failure.describe(file.reader)}")
         elif failure:
             failures.append(failure)
         elif options.dry_run and name:
@@ -76,11 +94,11 @@ def run_guards(placement: Placement, file: OpenedFile, written: WriteResult) -> 
     if not failures:
         return GuardReport(None, notes)
     kind = ConflictError if any(failure.depends_on_database for failure in failures) else ValidationError
-    line = failures[0].line
+    part, line = file.reader.place_of(failures[0].line) if failures[0].line else (None, None)
     failures[0] = replace(failures[0], line=None)  # the error itself names that line
-    cause = "\n".join(map(str, failures))
-    cause_for_sender = "\n".join(failure.cause_for_sender or str(failure) for failure in failures)
-    return GuardReport(kind(cause, line=line, cause_for_sender=cause_for_sender), notes)
+    cause = "\n".join(failure.describe(file.reader) for failure in failures)
+    cause_for_sender = "\n".join(failure.cause_for_sender or failure.describe(file.reader) for failure in failures)
+    return GuardReport(kind(cause, file=part, line=line, cause_for_sender=cause_for_sender), notes)
 
 
 def _each_guard(
@@ -93,10 +111,10 @@ def _each_guard(
     plan = file.plan
     for doubt in file.reader.findings.doubts:
         yield None, Failure(doubt.cause, waivable=True, line=doubt.line)
-    too_many_bad_rows = _too_many_bad_rows(plan, written)
+    too_many_bad_rows = _too_many_bad_rows(plan, written, file.reader)
     yield "max_bad_rows", too_many_bad_rows
     if manifest and manifest.rows is not None:
-        yield "manifest", _other_rows_than_promised(written.counts, manifest.rows)
+        yield "manifest", _other_rows_than_promised(written.counts, manifest.rows, _headers_counted(placement.attempt))
     yield "min_rows", _too_few_rows(written.counts, checks.min_rows, count_bad_rows=too_many_bad_rows is not None)
     yield None, _cut_in_the_last_line(placement, file.reader)
     yield None, _renamed_optional_column(placement, file)
@@ -112,7 +130,7 @@ def _each_guard(
         yield f"sql {number}", _returned_rows(conn, query)
 
 
-def _too_many_bad_rows(plan: Plan, written: WriteResult) -> Failure | None:
+def _too_many_bad_rows(plan: Plan, written: WriteResult, reader: DeliveryReader) -> Failure | None:
     if not written.has_too_many_bad_rows(plan):
         return None
     report = written.bad_rows
@@ -120,14 +138,21 @@ def _too_many_bad_rows(plan: Plan, written: WriteResult) -> Failure | None:
     if not written.conflicting_duplicates:
         summary += f", and checks.max_bad_rows allows {plan.max_bad_rows}"
     return Failure(
-        f"{summary}:\n{report.describe(details=True)}",
+        f"{summary}:\n{report.describe(details=True, name_line=reader.name_line)}",
         depends_on_database=written.breaks_a_foreign_key,
-        cause_for_sender=f"{summary}:\n{report.describe(details=False)}",
+        cause_for_sender=f"{summary}:\n{report.describe(details=False, name_line=reader.name_line)}",
     )
 
 
-def _other_rows_than_promised(counts: Counts, promised: int) -> Failure | None:
-    if counts.rows == promised:
+def _headers_counted(attempt: Attempt) -> int:
+    """Return how many headers the manifest may have counted as rows."""
+    if not (attempt.manifest and attempt.manifest.may_count_headers and attempt.feed.format.header):
+        return 0
+    return sum(not part.checksums.is_blank for part in attempt.parts)
+
+
+def _other_rows_than_promised(counts: Counts, promised: int, headers: int) -> Failure | None:
+    if promised in (counts.rows, counts.rows + headers):
         return None
     return Failure(f"its manifest says {promised:,} rows, but it has {counts.rows:,}")
 
@@ -140,7 +165,7 @@ def _too_few_rows(counts: Counts, wanted: int, count_bad_rows: bool) -> Failure 
     return Failure(cause, waivable=True)
 
 
-def _cut_in_the_last_line(placement: Placement, reader: Reader) -> Failure | None:
+def _cut_in_the_last_line(placement: Placement, reader: DeliveryReader) -> Failure | None:
     """A stalled upload that ends inside a number looks whole, but lacks the line end that its sender writes."""
     attempt = placement.attempt
     before = placement.history.last_of_name or placement.history.previous

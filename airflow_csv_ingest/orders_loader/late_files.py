@@ -45,6 +45,10 @@ def find_newer_rows(placement: Placement, plan: Plan, corrects: LoadRecord | Non
     """Tell which rows and columns later loads hold. Refuses the file if that cannot be told of each of them."""
     if placement.attempt.options.force:
         return NewerRows()
+    if plan.version or placement.mode.keeps_versions:
+        for load in placement.history.later:  # its rows have kept values that this file would have changed first
+            if lacking := plan.columns_beyond(load.columns):
+                _refuse(placement, load, f"lacks {', '.join(lacking)}")
     groups: dict[tuple[Columns, Columns | None], list[int]] = defaultdict(list)
     unfilled: list[str] = []
     for load in _unsettled_later_loads(placement):

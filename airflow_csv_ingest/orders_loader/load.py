@@ -1,7 +1,6 @@
 """The loader's entry points, and the story of one load."""
 
 import os
-from contextlib import closing
 from datetime import date
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from airflow_csv_ingest.errors import IngestError, ValidationError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.ledger import Ledger
 from airflow_csv_ingest.orders_loader import new_columns
-from airflow_csv_ingest.orders_loader.attempt import Attempt, Progress
+from airflow_csv_ingest.orders_loader.attempt import Attempt, Progress, contents_of
 from airflow_csv_ingest.orders_loader.decide import Write, decide
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.local_file import delivery_of_local_file
@@ -22,7 +21,6 @@ from airflow_csv_ingest.orders_loader.skip_step import skip
 from airflow_csv_ingest.orders_loader.write_step import write
 from airflow_csv_ingest.postgres import Connection, translated
 from airflow_csv_ingest.postgres.transaction import transaction
-from airflow_csv_ingest.reading import Content
 
 
 def load_delivery(
@@ -33,8 +31,8 @@ def load_delivery(
     progress: Progress | None = None,
 ) -> LoadResult:
     """Load a delivery from any store, all or nothing."""
-    with closing(Content.of(delivery.file.open, delivery.file.path, feed)) as content:
-        attempt = Attempt(feed, delivery, options, progress, content)
+    with contents_of(feed, delivery) as contents:
+        attempt = Attempt(feed, delivery, options, progress, contents)
         rehearsal = None
         while True:
             try:

@@ -4,13 +4,15 @@ import os
 import posixpath
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed import Feed, FilePattern, NameMatch
-from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION
-from airflow_csv_ingest.orders_loader.delivery import Delivery, DeliveryFile
+from airflow_csv_ingest.feed.exclusions import Exclusions
+from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION, archive_number, numbered
+from airflow_csv_ingest.orders_loader.delivery import Delivery, DeliveryFile, PartFile, natural_order, version_of_all
 from airflow_csv_ingest.orders_loader.manifest import Manifest, path_beside
 
 
@@ -35,12 +37,63 @@ def delivery_of_local_file(feed: Feed, file: Path, day: date | None = None) -> D
         path=path or str(file),
         size=stat.st_size,
         version=local_version(stat),
-        open=lambda: file.open("rb"),
+        contents=[_part_file(path or str(file), file)],
         is_unchanged=lambda: local_version(file.stat()) == local_version(stat),
         read_manifest=lambda: _read_manifest(feed, file),
         seen_before=is_archived,
     )
+    if match and feed.source.has_sets and (set_name := feed.set_name(name)):
+        return Delivery.build(feed, set_name, match, _set_around(feed, file, name, delivery_file), given_day=day)
     return Delivery.build(feed, name, match, delivery_file, given_day=day)
+
+
+def _set_around(feed: Feed, part: Path, name: str, alone: DeliveryFile) -> DeliveryFile:
+    """Return the set of a part, whose name under the root is `name`. In the archive, all its parts have one number."""
+    number = archive_number(part.name) if alone.seen_before else 1
+    set_name = feed.set_name(name)
+    sidecar = feed.source.sidecar
+
+    def find_parts() -> dict[str, Path]:
+        files = {
+            posixpath.join(
+                posixpath.dirname(name), ARCHIVED_VERSION.sub("", file.name) if number > 1 else file.name
+            ): file
+            for file in part.parent.iterdir()
+            if not alone.seen_before or archive_number(file.name) == number
+        }
+        names = [
+            other
+            for other, file in files.items()
+            if feed.set_name(other) == set_name
+            and posixpath.basename(other) != sidecar
+            and not is_excluded(other)
+            and file.is_file()
+        ]
+        return {other: files[other] for other in sorted(names, key=natural_order)}
+
+    def version() -> str:
+        return version_of_all({other: local_version(file.stat()) for other, file in find_parts().items()})
+
+    is_excluded = Exclusions(feed.source).covers
+    first_version = version()
+    parts = find_parts()
+    if part not in parts.values():
+        raise ValidationError("is not one of the parts: its name is a temporary one, a marker's, or in source.exclude")
+    folder = posixpath.dirname(alone.path)
+    return replace(
+        alone,
+        path=posixpath.join(folder, posixpath.basename(set_name or "")),
+        size=sum(file.stat().st_size for file in parts.values()),
+        version=first_version,
+        contents=[_part_file(other, file) for other, file in parts.items()],
+        is_unchanged=lambda: version() == first_version,
+        read_manifest=lambda: _read_manifest(feed, part, number),
+        is_set=True,
+    )
+
+
+def _part_file(path: str, file: Path) -> PartFile:
+    return PartFile(path, lambda: file.open("rb"))
 
 
 def local_version(stat: os.stat_result) -> str:
@@ -80,8 +133,8 @@ def _original_name(feed: Feed, file: Path, path: str | None, day: date | None) -
     return only_name or file.name, match
 
 
-def _read_manifest(feed: Feed, file: Path) -> Manifest | None:
-    path = Path(path_beside(feed.source.manifest, file.as_posix()))
+def _read_manifest(feed: Feed, file: Path, number: int = 1) -> Manifest | None:
+    path = Path(numbered(path_beside(feed.source.manifest, file.as_posix()), number))
     if not path.is_file():
         return None
     with path.open("rb") as content:

@@ -1,9 +1,10 @@
-"""A manifest: what a sender promises about a file, in a small JSON file beside it."""
+"""A manifest: what a sender promises about a file or a set of parts, in a small JSON file beside it."""
 
 import json
 import posixpath
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, Self
 
 from airflow_csv_ingest.errors import ValidationError
@@ -11,6 +12,8 @@ from airflow_csv_ingest.feed import without_compression
 from airflow_csv_ingest.feed.pattern import without_encryption
 
 MAX_MANIFEST_BYTES = 1_000_000
+_PROMISES = {"rows": "rows", "bytes": "bytes", "sha256": "sha256", "md5": "md5"}
+_REDSHIFT_PROMISES = {"record_count": "rows", "content_length": "bytes"}
 
 
 @dataclass(frozen=True)
@@ -21,22 +24,60 @@ class Manifest:
     bytes: int | None = None
     sha256: str | None = None
     md5: str | None = None
+    parts: "Mapping[str, Manifest] | None" = None
+    """Where it lists the parts: what it promises of each, by its name without folder and compression suffix."""
+    may_count_headers: bool = False
+    """Redshift counts each part's header as a record."""
 
     @classmethod
     def read(cls, file: BinaryIO, name: str) -> Self:
         """Parse a manifest. `name` is for the message if it is not one."""
-        promises: dict[str, Any] = {}
         try:
-            for key, value in json.loads(file.read(MAX_MANIFEST_BYTES)).items():
-                if value is not None and key.lower() in ("rows", "bytes"):
-                    promises[key.lower()] = int(str(value))
-                elif value is not None and key.lower() in ("sha256", "md5"):
-                    promises[key.lower()] = value.lower()
-        except (ValueError, AttributeError, RecursionError) as error:
+            keys = _in_lower_case(json.loads(file.read(MAX_MANIFEST_BYTES)))
+            manifest = cls(**_promises(keys, _PROMISES))
+            if isinstance(keys.get("entries"), list):
+                parts = [
+                    (entry["url"], _promises(entry.get("meta", {}), _REDSHIFT_PROMISES)) for entry in keys["entries"]
+                ]
+                manifest = replace(manifest._with_parts(parts), may_count_headers=True)
+            elif isinstance(keys.get("files"), list):
+                manifest = manifest._with_parts([_listed_file(entry) for entry in keys["files"]])
+        except (ValueError, AttributeError, TypeError, KeyError, RecursionError) as error:
             raise ValidationError(f"its manifest {name} is not a JSON object of counts and sums: {error}") from None
-        if not promises:
-            raise ValidationError(f"its manifest {name} has none of rows, bytes, sha256, md5")
-        return cls(**promises)
+        if manifest == cls():
+            raise ValidationError(f"its manifest {name} has none of rows, bytes, sha256, md5, files")
+        return manifest
+
+    def _with_parts(self, listed: list[tuple[str, dict[str, Any]]]) -> Self:
+        """Add the parts, and take from them a total that is not stated."""
+        totals: dict[str, Any] = {
+            key: sum(promises[key] for _, promises in listed)
+            for key in ("rows", "bytes")
+            if getattr(self, key) is None and all(key in promises for _, promises in listed)
+        }
+        return replace(self, parts={part_name(path): Manifest(**promises) for path, promises in listed}, **totals)
+
+
+def part_name(path: str) -> str:
+    """Return what a manifest, and the ledger, call a part."""
+    return without_compression(posixpath.basename(path))
+
+
+def _listed_file(entry: Any) -> tuple[str, dict[str, Any]]:
+    if isinstance(entry, str):
+        return entry, {}
+    keys = _in_lower_case(entry)
+    return keys["name"], _promises(keys, _PROMISES)
+
+
+def _in_lower_case(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in keys.items()}
+
+
+def _promises(keys: Mapping[str, Any], fields: Mapping[str, str]) -> dict[str, Any]:
+    """Pick the promises from a JSON object. `fields` has the field of `Manifest` for each key that holds one."""
+    stated = {field: keys[key] for key, field in fields.items() if keys.get(key) is not None}
+    return {field: int(str(value)) if field in ("rows", "bytes") else value.lower() for field, value in stated.items()}
 
 
 def path_beside(template: str, path: str) -> str:

@@ -138,5 +138,5 @@ def _has_grown_from(last: LoadRecord, attempt: Attempt, mode: Mode) -> bool:
     # In an insert-only mode, a grown file that counted as new would insert its first rows twice.
     would_double = mode.only_inserts and delivery.file.may_have_grown and last.rows_in_table > 0
     if last.day == delivery.day or last.in_the_last_hour or would_double:
-        return attempt.content.starts_with(last.size, last.sha256)
+        return attempt.starts_with(last.size, last.sha256)
     return False

@@ -11,13 +11,13 @@ from airflow_csv_ingest.orders_loader.plan import ColumnSource, Plan, PlanColumn
 from airflow_csv_ingest.postgres import ddl
 from airflow_csv_ingest.postgres.catalog import TableColumn
 from airflow_csv_ingest.postgres.encoding import database_encoding
-from airflow_csv_ingest.reading import ColumnSpec, Reader
+from airflow_csv_ingest.reading import ColumnSpec, DeliveryReader
 from airflow_csv_ingest.reading.columns import DELETE_FLAG
 
 
 @dataclass(frozen=True)
 class OpenedFile:
-    reader: Reader
+    reader: DeliveryReader
     plan: Plan
     added_columns: Sequence[str]
     """Those that the table gets for this file."""
@@ -44,6 +44,8 @@ def open_file(placement: Placement) -> OpenedFile:
         columns = replace(columns, table=table)
         reader = open_reader(placement, columns)
     plan = _make_plan(columns, [spec for spec in reader.columns if spec.options.store], pretended)
+    if plan.deleted_column and not (plan.table.is_new or plan.key_is_unique_within_bounds):
+        raise FeedError(f"target.deleted_column needs one row for each key, so give {plan.table} a unique index on it")
     expressions.derive(placement.ledger.conn, columns, reader, plan.key_names)
     return OpenedFile(
         reader=reader,
@@ -54,7 +56,7 @@ def open_file(placement: Placement) -> OpenedFile:
     )
 
 
-def open_reader(placement: Placement, columns: ColumnMap) -> Reader:
+def open_reader(placement: Placement, columns: ColumnMap) -> DeliveryReader:
     """Find the header, and the place in it of each column that the feed loads."""
     attempt = placement.attempt
     history = placement.history
@@ -64,9 +66,8 @@ def open_reader(placement: Placement, columns: ColumnMap) -> Reader:
         if attempt.progress and attempt.checksums:
             attempt.progress(bytes_read / attempt.checksums.size)
 
-    return Reader(
-        attempt.content,
-        attempt.sha256,
+    return DeliveryReader(
+        attempt.parts,
         attempt.feed.format,
         columns.column_specs(placement.load_id, supplied_before, placement.mode.next_day(attempt.delivery, history)),
         database_encoding=database_encoding(placement.ledger.conn),

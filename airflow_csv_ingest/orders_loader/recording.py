@@ -160,4 +160,5 @@ def _result(attempt: Attempt, outcome: Outcome, load_id: int | None, error: str 
         notes=list(outcome.notes),
         error=error,
         seconds=attempt.seconds,
+        files=attempt.part_names or [attempt.delivery.name],
     )

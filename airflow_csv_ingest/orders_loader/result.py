@@ -30,6 +30,8 @@ class LoadResult:
     notes: list[str] = field(default_factory=list)
     error: str | None = None
     seconds: float = 0.0
+    files: list[str] = field(default_factory=list)
+    """The parts of a set, or else only `file`."""
 
     def summary(self) -> str:
         """Say in one line what became of the file."""

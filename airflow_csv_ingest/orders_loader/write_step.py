@@ -25,12 +25,16 @@ def write(placement: Placement, corrects: LoadRecord | None, rehearsal: Rehearsa
         newer = find_newer_rows(placement, file.plan, corrects)
         written = _write_rows(placement, file, corrects, newer)
     except ValidationError as refusal:
+        if refusal.line and not refusal.file:
+            refusal.file, refusal.line = file.reader.place_of(refusal.line)
         return Outcome("refused", notes=notes, refusal=refusal)
 
     report = guards.run_guards(placement, file, written)
     is_a_rehearsal = any(column.added and not column.stored for column in file.plan.columns)
     if is_a_rehearsal and not report.refusal and not attempt.options.dry_run:
         raise RehearsalPassed(file.added_columns)
+    if written.counts.rejected and attempt.delivery.file.is_set:
+        placement.ledger.name_parts_of_rejects(placement.load_id, file.reader.lines_before)
     return Outcome(
         "refused" if report.refusal else "loaded",
         written.counts,
@@ -59,7 +63,7 @@ def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | N
     request = WriteRequest(
         ledger=ledger,
         delivery=attempt.delivery,
-        content=attempt.content,
+        starts_with=attempt.starts_with,
         history=placement.history,
         corrects=corrects,
         plan=file.plan,

@@ -20,7 +20,8 @@ class Lineage:
     @classmethod
     def of(cls, inbox: Inbox, ledger: Ledger, outcomes: Sequence[FileOutcome]) -> Self:
         namespace, root = _namespace_and_root(inbox)
-        paths = [outcome.file.path for outcome in outcomes if outcome.result.status == "loaded"]
+        loaded = [outcome.file for outcome in outcomes if outcome.result.status == "loaded"]
+        paths = [part.path for file in loaded for part in file.parts or [file]]
         files = [(namespace, f"{root}/{path}" if root else path) for path in paths]
         server = ledger.conn.info
         table = f"{server.dbname}.{ledger.table}"

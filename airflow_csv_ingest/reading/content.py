@@ -28,6 +28,8 @@ class Checksums:
     md5: str | None
     ends_with_line_end: bool
     """Whether the last line is ended. The end-of-file mark of DOS may follow."""
+    is_blank: bool = False
+    """Whether it has nothing but perhaps a byte order mark and a line end."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Content:
             sha256=self._known_sha256 or sha256_digest.hexdigest(),
             md5=md5_digest.hexdigest() if md5 else None,
             ends_with_line_end=ends_with_line_end(head, tail, encoding),
+            is_blank=size == len(head) and not head.decode(encoding, "replace").strip("\ufeff\r\n"),
         )
 
     def starts_with(self, size: int, sha256: str) -> bool:

@@ -56,9 +56,9 @@ class BatchResults:
 class DerivedValues:
     """Keeps the results of all batches, out of memory."""
 
-    def __init__(self, expressions: Sequence[Expression]) -> None:
+    def __init__(self, expressions: Sequence[Expression], spill: Spill) -> None:
         self.expressions = {expression.column: expression for expression in expressions}
-        self._spill = Spill()
+        self._spill = spill
         self._batches: dict[tuple[int, int], Callable[[], bytes]] = {}
 
     def add(self, rows: Records, batch: BatchResults) -> None:

@@ -19,11 +19,12 @@ from airflow_csv_ingest.reading.derived import DerivedValues, Evaluate, Expressi
 from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import find_header
-from airflow_csv_ingest.reading.lines import last_line_number
+from airflow_csv_ingest.reading.lines import count_lines, last_line_number
 from airflow_csv_ingest.reading.raw_text import Redaction
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.skipping import Skipper
+from airflow_csv_ingest.reading.spill import Spill
 from airflow_csv_ingest.reading.splitter import Splitter
 
 BATCH_BYTES = 4 << 20
@@ -62,12 +63,13 @@ class Reader:
         self._derived: DerivedValues | None = None
         self.findings = Findings()
         """Known once a full pass of `batches` has ended."""
-        self.bytes_read = 0
+        self.lines_seen = 0
+        """Once any pass has ended, a number that no line of the file is above."""
         self._on_bytes = on_bytes
 
-    def derive(self, expressions: Sequence[Expression], evaluate: Evaluate, key: Sequence[str]) -> None:
+    def derive(self, expressions: Sequence[Expression], evaluate: Evaluate, key: Sequence[str], spill: Spill) -> None:
         """Take a pass to have the expressions worked out for each row. If there are any, call it before `batches`."""
-        derived = DerivedValues(expressions)
+        derived = DerivedValues(expressions, spill)
         file = self._file_columns(key, derived)
         with read_ahead(self.records()) as ready:
             for records in ready:
@@ -112,6 +114,7 @@ class Reader:
             top = _at_least(header.data_offset, blocks)
             below_header = chain([top[header.data_offset :]], blocks)
             yield from filter(len, map(skipper.remove_from, splitter.feed(below_header)))
+        self.lines_seen = splitter.line + count_lines(splitter.rest)
         last_rows = _DOS_END_MARK.sub(b"", splitter.rest)
         if isinstance(self._format.footer, str):
             footer = footer or Footer(self._format.footer, self._format.skip)
@@ -143,11 +146,11 @@ class Reader:
         return FileColumns(self.header, self._format, self.columns, key, expressions, self.records, encoding)
 
     def _verified_blocks(self) -> Blocks:
-        self.bytes_read = 0
+        bytes_read = 0
         with closing(self._content.blocks(self._sha256)) as blocks:
             for block in blocks:
-                self.bytes_read += len(block)
-                self._on_bytes(self.bytes_read)
+                bytes_read += len(block)
+                self._on_bytes(bytes_read)
                 yield block
 
 

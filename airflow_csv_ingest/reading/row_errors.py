@@ -1,7 +1,7 @@
 """Bad rows: how they are held, and the report that lets one mail to the vendor fix them all."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -167,9 +167,9 @@ class BadRowReport:
     def first_line(self) -> int | None:
         return self._first[0]["line"] if self._first else None
 
-    def describe(self, details: bool) -> str:
+    def describe(self, details: bool, name_line: Callable[[int], str] = "line {}".format) -> str:
         """List the faults. The `details` stand in brackets after a reason, and may quote our SQL or rows."""
-        report = [f"  line {fault['line']}: {_describe(fault, details)}" for fault in self._first]
+        report = [f"  {name_line(fault['line'])}: {_describe(fault, details)}" for fault in self._first]
         if self._counts.total() > len(self._first):
             report.append("  In all, by column and cause:")
             for (column, cause), count in self._counts.most_common(50):

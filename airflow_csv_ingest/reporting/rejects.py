@@ -21,7 +21,7 @@ def read_rejects(ledger: Ledger, day: date | None = None, page: int = PAGE) -> I
         last_line = 0
         while rows := rejected_rows(ledger, load_id, last_line, page):
             yield from rows
-            last_line = rows[-1].line
+            last_line = rows[-1].position
 
 
 def rejects_csv(ledger: Ledger | None, day: date | None = None) -> Iterator[str]:

@@ -33,6 +33,7 @@ def feed_of(folder, text, defaults=None):
         ("  mode: snapshot\n  delete_when: op = 'D'", 8, "it is for upsert"),
         ("  deleted_column: gone", 7, "needs delete_when"),
         ("  key: id\n  version: id", 8, "outside the key"),
+        ("  mode: replace_day\n  day_column: d\n  where: v > 0\n  window: rows", 10, "needs a length"),
         ("  table: b", 7, "twice"),
         ("  lock_timeout: 60", 7, "such as 30s"),
         ("  scope: [store]", 7, "`value`"),

@@ -5,7 +5,7 @@ from itertools import permutations
 import psycopg
 import pytest
 
-from airflow_csv_ingest import Feed, load_file
+from airflow_csv_ingest import Feed, FeedError, load_file
 from tests.site import ID_AND_V, counts, numbered
 
 TABLE = "id int primary key, v text not null, n int"
@@ -79,6 +79,35 @@ def test_a_snapshot_marks_a_row_once_and_clears_the_mark_on_return(site):
     assert site.rows() == [("1", "a", "2026-10-02"), ("2", "b", None)]
     site.load("id,v\n1,a\n2,b\n", 4)
     assert site.rows() == [("1", "a", None), ("2", "b", None)]
+
+
+def test_a_deleted_column_needs_one_row_for_each_key(site):
+    define(site, "id int, v text, n int, gone date", key="id", deleted_column="gone")
+    assert "unique index" in site.refusal(HEADER + "U,1,a,1\n", kind=FeedError)
+
+
+def test_a_filter_keeps_a_deleting_row_unless_it_is_false(site):
+    define(site, where="n > 0").load(HEADER + "I,1,a,1\nI,2,a,1\n", 1)
+    assert counts(site.load(HEADER + "D,1,,\nD,2,,0\nI,3,a,\n", 2)) == {"deleted": 1, "filtered": 2}
+
+
+def test_a_correction_that_lacks_a_version_raises_an_alarm(site):
+    define(site, version="n").load(HEADER + "U,1,a,1\nU,2,a,1\n", 1)
+    site.load(HEADER + "U,1,b,2\nU,2,b,2\n", 2)
+    assert "withdrew 1 key" in site.load(HEADER + "U,2,c,2\n", 2).alarms[0]
+
+
+def test_force_mends_a_version_that_was_too_high(site):
+    define(site, version="n").load(HEADER + "U,1,a,99\n")
+    site.load(HEADER + "U,1,a,2\n", force=True)
+    assert site.rows() == [("1", "a", "2")]
+
+
+def test_a_deleted_key_is_remembered_when_its_type_changes(site):
+    site.define(TABLE, columns={"id": {}, "v": {}, "n": {}}, target={"version": "n", "delete_when": "v is null"})
+    site.load("id,v,n\n1,,5\n2,a,1\n", 1)
+    site.sql("alter table t alter id type text")
+    assert counts(site.load("id,v,n\n1,a,4\n", 2)) == {"superseded": 1}
 
 
 def load_child_then_parent(site, parents):

@@ -63,3 +63,25 @@ def test_a_new_table_has_an_index_for_the_usual_queries(site, where):
     define(site).load("id,v\n1,a\n")
     site.sql("set enable_seqscan = off")
     assert "Seq Scan" not in str(site.sql(f"explain select * from t where {where}"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [("(1, 'a', null)", "without valid_from"), ("(1, 'a', '2026-01-01'), (1, 'a', '2026-02-01')", "two versions")],
+)
+def test_a_table_that_is_no_history_is_refused(site, rows, cause):
+    define(site, "id int, v text, valid_from date, valid_to date").sql(f"insert into t values {rows}")
+    assert cause in site.refusal("id,v\n1,b\n")
+
+
+@pytest.mark.parametrize("mode", ["snapshot", "upsert", "append"])
+def test_another_mode_does_not_write_over_a_history(site, mode):
+    define(site).load("id,v\n1,a\n", 1)
+    assert "would destroy" in define(site, mode=mode).refusal("id,v\n1,b\n", 2)
+
+
+def test_a_late_day_with_a_column_that_a_later_one_lacks_is_refused(site):
+    site.define(columns={"id": "int", "v": {"optional": True}}, target={"mode": "history", "key": "id"})
+    site.load("id,v\n1,a\n", 1)
+    site.load("id\n1\n", 3)
+    assert "lacks v" in site.refusal("id,v\n1,b\n", 2)

@@ -64,3 +64,20 @@ def test_the_days_of_a_timestamp_are_those_of_the_feeds_zone(site):
 def test_a_correction_with_fewer_days_raises_an_alarm_for_the_others(site):
     define(site).load(report((1, 1, "a"), (2, 1, "a")), 2)
     assert "2026-10-01" in site.load(report((2, 1, "b")), 2).alarms[0]
+
+
+def test_a_bad_row_does_not_widen_a_window(site):
+    define(site, "day date, id int, v int", checks={"max_bad_rows": 5}).load(report((1, 1, 1), (3, 1, 1)), 3)
+    assert "only bad rows are of 2016-10-04" in site.refusal(report((4, 1, 6)) + "2016-10-04,1,x\n", 4)
+
+
+def test_a_bad_row_inside_a_window_is_set_aside(site):
+    define(site, "day date, id int, v int", checks={"max_bad_rows": 5})
+    assert counts(site.load(report((1, 1, 1), (2, 1, "x"), (3, 1, 1)), 3)) == {"inserted": 2, "rejected": 1}
+
+
+def test_a_later_file_without_rows_covers_no_day(site):
+    define(site, checks={"min_rows": 0}).load(report((1, 1, "a")), 1)
+    site.load(report(), 3)
+    site.load(report((2, 1, "a"), (3, 1, "a")), 2)
+    assert site.sql(QUERY) == [(1, 1, "a"), (2, 1, "a"), (3, 1, "a")]

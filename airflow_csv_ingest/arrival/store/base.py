@@ -7,7 +7,7 @@ import tempfile
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import BinaryIO, NamedTuple
 from airflow_csv_ingest.arrival.store.failures import MissingRootError, UnreadableFolderError, translated
 from airflow_csv_ingest.errors import TemporaryError, ValidationError
 from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.orders_loader.delivery import version_of_all
 
 log = logging.getLogger("csv_ingest")
 NOT_THERE = (FileNotFoundError, NotADirectoryError)
@@ -79,6 +80,10 @@ class Store(ABC):
     def is_same_upload(self, version: str, other: str) -> bool:
         """Tell whether two versions are one upload, which may have been renamed or given other permissions."""
         return version == other
+
+    def version_of_all(self, versions: Mapping[str, str]) -> str:
+        """Join the versions of several paths into one, which `is_same_upload` can compare."""
+        return version_of_all(versions)
 
     def require_root(self) -> None:
         """Raise MissingRootError if the root is not there."""

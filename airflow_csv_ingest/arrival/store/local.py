@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -40,6 +40,10 @@ class LocalStore(StoreWithLinks):
     def is_same_upload(self, version: str, other: str) -> bool:
         """Compare the size and the modification time. The last part, the change time, also moves on a chmod."""
         return version.rpartition(":")[0] == other.rpartition(":")[0]
+
+    def version_of_all(self, versions: Mapping[str, str]) -> str:
+        uploads = {path: version.rpartition(":")[0] for path, version in versions.items()}
+        return f"{super().version_of_all(uploads)}:{super().version_of_all(versions)}"
 
     def _open(self, path: str) -> BinaryIO:
         """Open a file, and then check that no link has taken the place of it or of a folder above it."""

@@ -47,6 +47,8 @@ alter table {ledger}.loads
     -- The days that a window has replaced.
     add window_from date,
     add window_to date,
+    -- The files of a set. Null for a delivery that is one file.
+    add parts text[],
     add filtered bigint not null default 0,
     add ignored_columns text[] not null default array[]::text[],
     add ends_with_line_end boolean not null default false,
@@ -99,3 +101,6 @@ begin
             'grant %1$s on %2$s.host_keys, %2$s.deleted_keys to %3$s', granted.privilege_type, ledger, granted.role);
     end loop;
 end $grants$;
+
+-- In a set of parts, `line` counts on from each part to the next.
+alter table {ledger}.rejects add part text, add part_line bigint;

@@ -7,7 +7,7 @@ with replaced as (
 insert into {ledger}.loads (
     id, feed_id, feed, mode, definition,
     file, day, rank, arrival, by_arrival,
-    path, member, size, stamp, sha256, ends_with_line_end,
+    path, parts, member, size, stamp, sha256, ends_with_line_end,
     fixed_values, constants, scope, bounds, columns, ignored_columns, window_from, window_to,
     rows, inserted, updated, unchanged, superseded, duplicates, rejected, filtered, deleted,
     status, corrects, alarms, notes, error, error_for_sender, seconds,
@@ -15,7 +15,7 @@ insert into {ledger}.loads (
 ) values (
     %(id)s, %(feed_id)s, %(feed)s, %(mode)s, %(config_hash)s,
     %(name)s, %(day)s, %(rank)s, %(arrival)s, %(by_arrival)s,
-    %(path)s, %(member)s, %(size)s, %(version)s, %(sha256)s, %(ends_with_line_end)s,
+    %(path)s, %(parts)s, %(member)s, %(size)s, %(version)s, %(sha256)s, %(ends_with_line_end)s,
     %(fixed_values)s, %(day_independent)s, %(scope)s, %(reach)s, %(columns)s, %(ignored_columns)s,
     %(window_from)s, %(window_to)s,
     %(rows)s, %(inserted)s, %(updated)s, %(unchanged)s, %(superseded)s, %(duplicates)s, %(rejected)s,
@@ -37,6 +37,22 @@ update {ledger}.loads set accepted_at = now() where id = any (%(load_ids)s::bigi
 select distinct file from {ledger}.loads
 where feed_id = %(feed_id)s and day = %(day)s and status = 'loaded' and constants = %(day_independent)s::jsonb
   and regexp_replace(file, '.*/', '') = regexp_replace(%(name)s, '.*/', '')
+
+-- name: single_files
+select file, sha256 from {ledger}.loads
+where feed_id = %(feed_id)s and (day = %(day)s or file = any (%(names)s::text[]))
+  and status = 'loaded' and replaced_by is null and parts is null and id >= %(emptied_before)s
+
+-- name: sets_tried
+select distinct parts from {ledger}.loads
+where feed_id = %(feed_id)s and file = %(name)s and day = %(day)s and id >= %(since)s
+  and status <> 'failed' and parts is not null
+
+-- name: name_parts_of_rejects
+update {ledger}.rejects
+set part = (%(parts)s::text[])[width_bucket(line - 1, %(lines_before)s::bigint[])],
+    part_line = line - (%(lines_before)s::bigint[])[width_bucket(line - 1, %(lines_before)s::bigint[])]
+where load_id = %(load_id)s
 
 -- name: supplied_under_format_1
 select from {ledger}.loads

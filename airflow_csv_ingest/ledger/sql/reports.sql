@@ -43,7 +43,8 @@ where feed_id = %(feed_id)s and status = 'loaded' and replaced_by is null and re
 order by day desc, rank
 
 -- name: rejected_rows
-select day, file, load_id, line, column_name, value, reason, raw
+select day, coalesce(part, file) as file, load_id, coalesce(part_line, line) as line, column_name, value, reason, raw,
+    line as position
 from {ledger}.rejects join {ledger}.loads on id = load_id
 where load_id = %(load_id)s and line > %(after_line)s
-order by line limit %(count)s
+order by position limit %(count)s

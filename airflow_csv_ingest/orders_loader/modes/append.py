@@ -113,4 +113,4 @@ def _adopted_lines(request: WriteRequest) -> int:
 
 
 def _only_adds_to(request: WriteRequest, earlier: LoadRecord) -> bool:
-    return earlier.size < request.source.size and request.content.starts_with(earlier.size, earlier.sha256)
+    return earlier.size < request.source.size and request.starts_with(earlier.size, earlier.sha256)

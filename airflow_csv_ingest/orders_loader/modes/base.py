@@ -1,7 +1,7 @@
 """What each mode must decide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -17,7 +17,6 @@ from airflow_csv_ingest.orders_loader.write.scan import RowSource
 from airflow_csv_ingest.orders_loader.write.statements import MarkingStatements, Statements
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres.catalog import Table, TableColumn
-from airflow_csv_ingest.reading import Content
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,8 @@ class WriteRequest:
 
     ledger: Ledger
     delivery: Delivery
-    content: Content
+    starts_with: Callable[[int, str], bool]
+    """Tells whether the file has grown from one of this size and hash."""
     history: History
     corrects: LoadRecord | None
     plan: Plan
@@ -47,7 +47,7 @@ class WriteRequest:
     def write_rows(self, statements: Statements, lines_in_table: int = 0) -> WriteResult:
         """Write the rows after line `lines_in_table`, applying their changes with these statements."""
         source = replace(self.source, lines_in_table=lines_in_table)
-        return write_rows(WriteContext(self.ledger, source, statements, self.mark, self.holders))
+        return write_rows(WriteContext(self.ledger, source, statements, self.mark, self.holders, self.is_forced))
 
 
 class Mode(ABC):

@@ -99,6 +99,10 @@ def _require_no_other_days(conn: Connection, plan: Plan, start: str, end: str | 
     if end:
         tests = [f"{column} > {start} and {column} < {end}" for column in (valid_from, valid_to)]
     in_scope = plan.has_values_sql(plan.bounds)
+    if not plan.validity[0].not_null and has_rows(
+        conn, f"{plan.table.sql} t where {in_scope} and {valid_from} is null"
+    ):
+        raise ConflictError(f"{plan.table} has rows without {plan.validity[0].name}. Set it to the day they hold from")
     if any(has_rows(conn, f"{plan.table.sql} t where {in_scope} and {test}") for test in tests):
         raise ConflictError(
             f"{plan.table} has versions that begin or end after this file's day, on a day that no file was loaded for. "
@@ -123,6 +127,7 @@ class _Versions(Statements):
             key = ", ".join(f"{column.stage_name} = t.{column.sql}::{column.stage_type}" for column in plan.key)
             where = f"s.line is null and {SAME_ADDRESS}"
             run(conn, f"update {changes.relation} s set {key} from {plan.table.sql} t where {where}")
+            self._require_one_version_a_key(conn, changes)
         run(conn, f"analyze {changes.relation} (line, old_row, {', '.join(it.stage_name for it in plan.key)})")
         if self.end:
             run(conn, self._cut(changes, self.end, has_a_copy="true"))
@@ -186,6 +191,14 @@ class _Versions(Statements):
             columns=", ".join(column.sql for column in self._copied_columns),
             values=", ".join(f"(version).{column.sql}" for column in self._copied_columns),
         )
+
+    def _require_one_version_a_key(self, conn: Connection, changes: ChangeSet) -> None:
+        """A further row of a key is among the deletes."""
+        plan = self.plan
+        if has_rows(
+            conn, f"{changes.deletes} s join {plan.table.sql} t on {plan.same_key_sql} and not ({SAME_ADDRESS})"
+        ):
+            raise ConflictError(f"{plan.table} has two versions of one key on this file's day. End or delete one")
 
     def _require_own_rows(self, conn: Connection, changes: ChangeSet) -> None:
         """Ending a version is a delete, so it must not reach the rows of a feed with another constant."""

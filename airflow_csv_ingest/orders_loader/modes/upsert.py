@@ -38,8 +38,6 @@ class Upsert(Mode):
             by_arrival=request.delivery.sort_key.by_arrival,
         )
         withdrawn = store_keys(ledger, request.source.load_id, signature_of(plan.history_key), written.keys, hints)
-        if plan.version:  # the history has each key with its version, so a key that has only changed counts as gone
-            withdrawn = max(withdrawn - written.counts.updated - written.counts.deleted - written.counts.rejected, 0)
         return replace(written, withdrawn_keys=withdrawn)
 
     def key(self, declared: list[str], scope: list[str], table: Table) -> list[str]:

@@ -115,6 +115,8 @@ def _key_as_json(plan: Plan) -> str:
 def _comparable(column: PlanColumn) -> str:
     if column.type.kind == "timestamptz":
         return f"{column.staged()} at time zone 'UTC'"
+    if column.type.kind in ("integer", "numeric"):
+        return f"trim_scale({column.staged()}::numeric)::text"
     if column.type.kind != "text":
         return f"s.{column.stage_name}"
     ignores_case = column.loose_collation or column.unsized_type.endswith("citext")

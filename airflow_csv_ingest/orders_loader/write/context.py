@@ -20,6 +20,7 @@ class WriteContext:
     mark: HighWaterMark
     holders: Sequence[HolderGroup]
     """The later loads whose rows must stay as they are."""
+    is_forced: bool
 
     @property
     def conn(self) -> Connection:

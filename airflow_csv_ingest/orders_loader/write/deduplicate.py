@@ -1,5 +1,7 @@
 """Staged rows that share a key, by the server's own idea of equal."""
 
+from collections.abc import Mapping
+
 from airflow_csv_ingest.orders_loader.plan import Plan, staged_values
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet, fetch_lines
 from airflow_csv_ingest.orders_loader.write.server_faults import FAULTS, REPEATED_KEY
@@ -22,7 +24,7 @@ _DEDUPLICATE = """
     ), faults as (
         insert into {faults} (line, column_name, value, reason, detail, error_code)
         select line, {key_names}, value, {reason},
-            concat('lines ', first_line, ' and ', case line when first_line then last_line else line end),
+            {both_lines},
             {error_code}
         from judged
         where is_conflict and {is_at_fault}
@@ -33,7 +35,7 @@ _DEDUPLICATE = """
     )"""
 
 
-def deduplicate(conn: Connection, plan: Plan) -> LineSet:
+def deduplicate(conn: Connection, plan: Plan, lines_before: Mapping[str, int]) -> LineSet:
     """Drop all rows of a key but one, or record their conflict as faults. Returns the lines that were dropped."""
     takes_one = plan.duplicates in ("first", "last")
     refuses = plan.duplicates == "refuse"
@@ -47,6 +49,22 @@ def deduplicate(conn: Connection, plan: Plan) -> LineSet:
         is_at_fault="line <> first_line" if refuses else "true",
         line_to_keep="last_line" if plan.duplicates == "last" else "first_line",
         reason=literal(_REASON + _ADVICE if refuses else _REASON),
+        both_lines=_both_lines_sql(lines_before),
         error_code=literal(REPEATED_KEY),
     )
     return fetch_lines(conn, "dropped", statement)
+
+
+def _both_lines_sql(lines_before: Mapping[str, int]) -> str:
+    """Return SQL that names the two lines of a conflict. In a set, `lines_before` tells which parts they are in."""
+    other_line = "case line when first_line then last_line else line end"
+    if not lines_before:
+        return f"concat('lines ', first_line, ' and ', {other_line})"
+    names = f"({literal(list(lines_before))}::text[])"
+    starts = f"({literal(list(lines_before.values()))}::bigint[])"
+
+    def place(line: str) -> str:
+        part = f"width_bucket(({line} - 1)::bigint, {starts})"
+        return f"{names}[{part}], ', line ', {line} - {starts}[{part}]"
+
+    return f"concat({place('first_line')}, ' and ', {place(other_line)})"

@@ -168,7 +168,7 @@ def _refusal_of_the_deletes(plan: Plan, error: psycopg.Error) -> ValidationError
 
 def _refusal_of_the_whole(conn: Connection, plan: Plan, changes: ChangeSet, error: psycopg.Error) -> ValidationError:
     """Explain a refusal of rows that the table takes one by one, as by a statement trigger."""
-    [(first, last)] = run(conn, f"select min(line), max(line) from {changes.writes} s")
+    [(first, count)] = run(conn, f"select min(line), count(*) from {changes.writes} s")
     if first is None:
         return _refusal_of_the_deletes(plan, error)
-    return refusal(error, f"the table refuses the changes from here to line {last} as a whole", line=first)
+    return refusal(error, f"the table refuses the {count:,} changes from here on as a whole", line=first)

@@ -13,7 +13,7 @@ from airflow_csv_ingest.orders_loader.write.key_sets import KeySet, RepeatWatch,
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
 from airflow_csv_ingest.orders_loader.write.rejects import Rejects
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk
-from airflow_csv_ingest.reading import Batch, Reader, Rows
+from airflow_csv_ingest.reading import Batch, DeliveryReader, Rows
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 Batches = Generator[tuple[Rows, list[CopyChunk]], None, None]
@@ -23,7 +23,7 @@ Batches = Generator[tuple[Rows, list[CopyChunk]], None, None]
 class RowSource:
     """Where the rows of a load come from."""
 
-    reader: Reader
+    reader: DeliveryReader
     load_id: int
     size: int
     """Of the CSV, in bytes."""

@@ -15,7 +15,7 @@ from airflow_csv_ingest.orders_loader.write.stage import PROTECTED_KEYS, STAGE
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.postgres.copy_writer import copy_chunks
 from airflow_csv_ingest.postgres.transaction import temporary
-from airflow_csv_ingest.reading import Reader, arrays
+from airflow_csv_ingest.reading import DeliveryReader, arrays
 from airflow_csv_ingest.reading.row_errors import fault_table, with_raw_text
 
 FAULTS = temporary("faults")
@@ -101,7 +101,7 @@ def count_for_report(conn: Connection, lines: LineSet, rejects: Rejects) -> None
         rejects.count(fetch(conn, int(batch[0]), int(batch[-1])))
 
 
-def store_rejects(conn: Connection, lines: LineSet, rejects: Rejects, reader: Reader) -> None:
+def store_rejects(conn: Connection, lines: LineSet, rejects: Rejects, reader: DeliveryReader) -> None:
     """Set the rows aside, with their text from a further pass over the file."""
     remaining = len(lines)
     if not remaining:

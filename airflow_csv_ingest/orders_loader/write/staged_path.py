@@ -36,7 +36,7 @@ def staged_path(context: WriteContext) -> WriteResult:
     server_faults.create_table(conn)
     unreadable_keys = scan.unreadable_keys + check_types(conn, plan, scan.has_protected_keys)
     held_lines = spare_held_rows(context.ledger, plan, context.holders)
-    stale_lines = change_feed.drop_stale_rows(context.ledger, plan)
+    stale_lines = LineSet() if context.is_forced else change_feed.drop_stale_rows(context.ledger, plan)
     server_faults.remove_from_stage(conn, plan)
     check_constraints(conn, plan)
     change_feed.clear_faults_of_deleting_rows(conn, plan)
@@ -45,7 +45,7 @@ def staged_path(context: WriteContext) -> WriteResult:
     may_repeat_a_key = plan.key and (scan.may_repeat_a_key or not plan.can_compare_keys)
     if may_repeat_a_key and not _is_hopeless(conn, plan, faults_allowed):
         server_faults.remove_from_stage(conn, plan)
-        duplicates = change_feed.drop_lower_versions(conn, plan) | deduplicate(conn, plan)
+        duplicates = change_feed.drop_lower_versions(conn, plan) | deduplicate(conn, plan, source.reader.lines_before)
 
     applied = ApplyResult(ChangeSet(STAGE))
     deleting = 0

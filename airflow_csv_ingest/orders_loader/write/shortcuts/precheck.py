@@ -14,7 +14,7 @@ from airflow_csv_ingest.orders_loader.write.server_faults import FOREIGN_KEY_VIO
 from airflow_csv_ingest.orders_loader.write.stage import STAGE
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk, copy_chunks
-from airflow_csv_ingest.reading import Reader
+from airflow_csv_ingest.reading import DeliveryReader
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 MOST_KNOWN_FAULTS = 100_000  # that are held in memory; any more stay in the server
@@ -26,7 +26,7 @@ class KnownFaults:
     breaks_a_foreign_key: bool
 
 
-def check_file(conn: Connection, plan: Plan, reader: Reader, held_lines: LineSet) -> KnownFaults | None:
+def check_file(conn: Connection, plan: Plan, reader: DeliveryReader, held_lines: LineSet) -> KnownFaults | None:
     """Find the rows that break a CHECK or a foreign key.
 
     Returns None if there are none, or too many to hold.
@@ -48,7 +48,7 @@ def check_file(conn: Connection, plan: Plan, reader: Reader, held_lines: LineSet
         return KnownFaults(server_faults.fetch(conn), server_faults.count_rows(conn, FOREIGN_KEY_VIOLATION) > 0)
 
 
-def _chunks(reader: Reader, columns: Sequence[PlanColumn], held_lines: LineSet) -> Iterator[CopyChunk]:
+def _chunks(reader: DeliveryReader, columns: Sequence[PlanColumn], held_lines: LineSet) -> Iterator[CopyChunk]:
     with closing(reader.batches(only=[column.name for column in columns])) as batches:
         for batch in batches:
             rows = batch.good.where(~held_lines.contains(batch.good.lines))
