@@ -7,6 +7,7 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 from airflow_csv_ingest import Feed, load_file
 from devtools.postgres import as_url
@@ -52,6 +53,20 @@ def usual(case, file, conn):
         key, rest = _stage(case, file, conn)
         settings = ", ".join(f"{name} = excluded.{name}" for name in rest)
         conn.execute(f"insert into orders select * from stage on conflict ({', '.join(key)}) do update set {settings}")
+
+
+def close_and_insert(orders, file, conn):
+    """The usual SQL for a history, into the table `by_hand`."""
+    case, day = SimpleNamespace(orders=orders), file.stem.removeprefix("orders-")
+    with conn.transaction():
+        key, rest = _stage(case, file, conn)
+        conn.execute("analyze stage")
+        same_key = " and ".join(f"t.{name} = s.{name}" for name in key)
+        same_values = " and ".join(f"t.{name} is not distinct from s.{name}" for name in rest)
+        conn.execute(f"""update by_hand t set valid_to = '{day}' where valid_to is null
+                         and not exists (select from stage s where {same_key} and {same_values})""")
+        conn.execute(f"""insert into by_hand select s.*, '{day}', null from stage s
+                         where not exists (select from by_hand t where {same_key} and valid_to is null)""")
 
 
 def tuned(case, file, conn):

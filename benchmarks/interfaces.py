@@ -12,9 +12,12 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import psycopg
+import yaml
 
 from airflow_csv_ingest import Feed, load_file
 from airflow_csv_ingest.arrival import Inbox, LedgerMemory, Store
+from airflow_csv_ingest.feed.document import as_yaml, merged
+from benchmarks.contenders import close_and_insert
 from benchmarks.data import Orders
 from benchmarks.throughput import create_orders
 from devtools import pgp_keys
@@ -48,6 +51,9 @@ class Bench:
     def write(self, day, first, count, part="", **options):
         name = f"orders-{date(2020, 1, 1) + timedelta(day)}{part}.csv"
         return self.orders.write(self.folder / "upload", first, count, **options).rename(self.root / name)
+
+    def feed_with(self, **keys):
+        return Feed.from_text(as_yaml(merged(yaml.safe_load(self.feed_file.read_text()), keys)), self.feed_file)
 
     def load(self, file):
         return timed(load_file, self.feed, file, self.conn)
@@ -141,6 +147,61 @@ def pgp(bench):
     plain, encrypted, gpg = map(statistics.median, times.values())
     figures = f"{encrypted:.2f} s, against {plain:.2f} s for the plain file and {gpg:.2f} s for `gpg --decrypt`"
     yield f"{bench.rows:,} rows under PGP", figures
+
+
+def parts(bench):
+    """The two take turns, into an empty table."""
+    source = {"file": "set/orders-{date}-*.csv", "several": "parts", "ready": "marker", "marker": "_SUCCESS"}
+    (bench.root / "set").mkdir()
+    for number in range(100):
+        part = bench.root / f"set/orders-2020-01-01-{number}.csv"
+        bench.orders.write(part, number * (bench.rows // 100), bench.rows // 100)
+    contenders = [(bench.feed_with(source=source), part, []), (bench.feed, bench.write(0, 0, bench.rows), [])]
+    for turn in range(8):
+        for feed, file, times in contenders[:: (-1) ** turn]:
+            bench.conn.execute("drop table orders; drop schema csv_ingest cascade")
+            create_orders(bench.conn, bench.orders)
+            bench.conn.execute("checkpoint")
+            times.append(timed(load_file, feed, file, bench.conn))
+    in_parts, whole = (statistics.median(times) for _, _, times in contenders)
+    yield f"{bench.rows:,} rows in 100 parts", f"{in_parts:.2f} s, against {whole:.2f} s for one file"
+
+
+def history_feed(bench):
+    target = {"table": "versions", "mode": "history", "key": list(bench.orders.key)}
+    return bench.feed_with(target=target, columns=bench.orders.columns)
+
+
+def day_of_changes(bench, day, rows):
+    """One row in a hundred changes, and another one changes back."""
+    return bench.write(day, 0, rows, changed=lambda numbers: numbers % 100 == day % 100)
+
+
+def history(bench):
+    """The two take turns, each on a table of its own with the same indexes."""
+    feed, ours, theirs = history_feed(bench), [], []
+    load_file(feed, day_of_changes(bench, 0, bench.rows), bench.conn)
+    bench.conn.execute("create table by_hand (like versions including all); insert into by_hand table versions")
+    for day in range(1, 7):
+        file = day_of_changes(bench, day, bench.rows)
+        bench.conn.execute("vacuum analyze versions, by_hand")
+        bench.conn.execute("checkpoint")
+        ours.append(timed(load_file, feed, file, bench.conn))
+        theirs.append(timed(close_and_insert, bench.orders, file, bench.conn))
+    assert not bench.value("select count(*) from (table versions except table by_hand) differing")
+    figures = f"{statistics.median(ours):.2f} s, against {statistics.median(theirs):.2f} s for close-and-insert"
+    yield f"A `history` day of {bench.rows:,} rows, 2% changed", figures
+
+
+def year_of_history(bench):
+    feed, times = history_feed(bench), []
+    for day in range(370):
+        times.append(timed(load_file, feed, file := day_of_changes(bench, day, bench.rows // 10), bench.conn))
+        file.unlink()
+        if day % 10 == 0:  # as autovacuum would between two days
+            bench.conn.execute("vacuum analyze versions")
+    figures = f"{milliseconds(times[-5:])}, and {milliseconds(times[1:6])}"
+    yield f"The 366th `history` day of {bench.rows // 10:,} rows, and the second", figures
 
 
 def commands(bench):
@@ -238,4 +299,4 @@ def idle_poll(bench):
 
 
 ALL = [ten_times_the_rows, rerun, commands, round_trips, long_history, key_history, many_feeds, dag_run, watcher]
-ALL += [idle_poll, pgp]
+ALL += [idle_poll, pgp, parts, history, year_of_history]

@@ -29,7 +29,9 @@ MODES = {
     "append": {},
     "replace_day": {"key": "id", "day_column": "day"},
     "history": {"key": "id"},
+    "snapshot in parts": {"key": "id"},
 }
+IN_PARTS = {"file": "t-{date}*.csv", "several": "parts", "ready": "marker", "marker": "_SUCCESS"}
 DAYS, ROWS, SHIFT = range(1, 7), 4000, 200
 
 
@@ -62,13 +64,19 @@ def ids_of(day):
 
 
 def prepare(site, mode):
-    site.define(target={"mode": mode, **MODES[mode]}, columns={"id": "int", "v": "int"}, checks={"max_delete": "50%"})
+    target = {"mode": mode.split()[0], **MODES[mode]}
+    source = IN_PARTS if mode.endswith("parts") else {}
+    site.define(source=source, target=target, columns={"id": "int", "v": "int"}, checks={"max_delete": "50%"})
+    endings = ["", "-b", "-c", "-d"] if source else [""]
     for day in DAYS:
-        site.write("id,v\n" + "".join(f"{id},{day}\n" for id in ids_of(day)), day)
+        for number, ending in enumerate(endings):
+            rows = "".join(f"{id},{day}\n" for id in ids_of(day)[number :: len(endings)])
+            site.write("id,v\n" + rows, name=f"t-2026-10-{day:02}{ending}.csv")
 
 
 def assert_table_is_what_the_ledger_says(site, mode, all_done):
     """In one snapshot, since a killed client's server process may still be committing."""
+    mode = mode.split()[0]
     with psycopg.connect(site.dsn) as conn:
         conn.execute("set transaction isolation level repeatable read")
         tables = {name for (name,) in conn.execute("select relname from pg_class where relname in ('t', 'loads')")}
@@ -91,7 +99,7 @@ def assert_versions_meet(conn, days):
 
 
 def test_random_faults(tmp_path):
-    wanted, dice, outcomes = int(os.environ.get("CSV_INGEST_FAULTS", 30)), random.Random(7), Counter()
+    wanted, dice, outcomes = int(os.environ.get("CSV_INGEST_FAULTS", 36)), random.Random(7), Counter()
     with Cluster() as cluster, ExitStack() as stack:
         worker = None
         while outcomes.total() < wanted:

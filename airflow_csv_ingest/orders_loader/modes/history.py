@@ -71,6 +71,9 @@ class History(Replacing):
 
         holds_on = f"t.{valid_to.sql} is null" + (f" or t.{valid_to.sql} > {start}" if end else "")
         plan = replace(plan, restriction_sql=f"t.{valid_from.sql} <= {start} and ({holds_on})")
+        previous = request.history.same_day or request.history.previous
+        if not plan.table.is_new and not (previous and previous.mode == self.name):
+            _require_one_version_a_key(conn, plan)
         statements = _Versions(plan, start, end)
         written = request.write_rows(statements)
         if plan.table.is_new:
@@ -90,6 +93,13 @@ class History(Replacing):
 
     def leaves_alone(self, later: LoadRecord, delivery: Delivery, scope: Mapping[str, str]) -> bool:
         return later.mode == self.name and later.scope == scope and later.day > delivery.day
+
+
+def _require_one_version_a_key(conn: Connection, plan: Plan) -> None:
+    """Check the rows that no load of this mode has written."""
+    key = ", ".join(f"t.{column.sql}" for column in plan.key)
+    if has_rows(conn, f"{plan.table.sql} t where {plan.within_bounds_sql} group by {key} having count(*) > 1"):
+        raise ConflictError(f"{plan.table} has two versions of one key on this file's day. End or delete one")
 
 
 def _require_no_other_days(conn: Connection, plan: Plan, start: str, end: str | None) -> None:
@@ -127,7 +137,6 @@ class _Versions(Statements):
             key = ", ".join(f"{column.stage_name} = t.{column.sql}::{column.stage_type}" for column in plan.key)
             where = f"s.line is null and {SAME_ADDRESS}"
             run(conn, f"update {changes.relation} s set {key} from {plan.table.sql} t where {where}")
-            self._require_one_version_a_key(conn, changes)
         run(conn, f"analyze {changes.relation} (line, old_row, {', '.join(it.stage_name for it in plan.key)})")
         if self.end:
             run(conn, self._cut(changes, self.end, has_a_copy="true"))
@@ -191,14 +200,6 @@ class _Versions(Statements):
             columns=", ".join(column.sql for column in self._copied_columns),
             values=", ".join(f"(version).{column.sql}" for column in self._copied_columns),
         )
-
-    def _require_one_version_a_key(self, conn: Connection, changes: ChangeSet) -> None:
-        """A further row of a key is among the deletes."""
-        plan = self.plan
-        if has_rows(
-            conn, f"{changes.deletes} s join {plan.table.sql} t on {plan.same_key_sql} and not ({SAME_ADDRESS})"
-        ):
-            raise ConflictError(f"{plan.table} has two versions of one key on this file's day. End or delete one")
 
     def _require_own_rows(self, conn: Connection, changes: ChangeSet) -> None:
         """Ending a version is a delete, so it must not reach the rows of a feed with another constant."""
