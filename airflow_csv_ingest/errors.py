@@ -1,5 +1,7 @@
 """The three ways a load ends badly. The type says whether trying again can help."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 
@@ -80,3 +82,13 @@ class TemporaryError(IngestError):
 
 class FileGoneError(TemporaryError):
     """The file left its place under the load, as when another watcher has archived it."""
+
+
+@contextmanager
+def errors_naming(part: str | None) -> Iterator[None]:
+    """Have an error name the part of a set that it is about."""
+    try:
+        yield
+    except IngestError as error:
+        error.file = error.file or part
+        raise

@@ -42,6 +42,54 @@ def write_history(dags, dsn):
                     file.write_text("id,sku,quantity\n" + "".join(f"{row}\n" for row in rows))
                     with suppress(ValidationError):
                         load_file(feed, file, conn)
+        for name, (keys, files) in _other_shapes().items():
+            (feeds / f"{name}.yaml").write_text(f"name: {name}\n{keys}\n")
+            feed = Feed.from_yaml(feeds / f"{name}.yaml")
+            for back in reversed(range(1, 8)):
+                for path, text in files(today - timedelta(back), back).items():
+                    (incoming / path).parent.mkdir(parents=True, exist_ok=True)
+                    (incoming / path).write_text(text)
+                    if not feed.source.has_sets or path.endswith("-2.csv"):
+                        load_file(feed, incoming / path, conn)
+
+
+def _other_shapes():
+    """For each further feed: its keys, and what gives its files for a day that lies `back` days ago."""
+
+    def rows(first, quantity=1):
+        return "id,sku,quantity\n" + "".join(f"{id},SKU-{id},{quantity + id % 7}\n" for id in range(first, first + 20))
+
+    return {
+        "catalog": (
+            "source: {file: 'catalog/{date}/part-*.csv', several: parts, ready: marker, marker: _SUCCESS}\n"
+            "target: {table: catalog, mode: history}",
+            lambda day, back: {f"catalog/{day}/part-{n}.csv": rows(100 * n, back if n else 1) for n in range(3)},
+        ),
+        "campaigns": (
+            "source: {file: 'campaigns-{date}.csv'}\n"
+            "target: {table: campaigns, mode: replace_day, day_column: day, window: 3d}\ncolumns: {day: date}",
+            lambda day, back: {
+                f"campaigns-{day}.csv": "day,id,sku,quantity\n"
+                + "".join(f"{day - timedelta(ago)},1,SKU-1,{10 * ago + 5}\n" for ago in range(3))
+            },
+        ),
+        "members": (
+            "source: {file: 'members-{date}.csv'}\n"
+            "target: {table: members, version: seq, delete_when: op = 'D'}\n"
+            "columns: {op: {type: text, store: false}, seq: integer}",
+            lambda day, back: {
+                f"members-{day}.csv": "op,seq,id,sku,quantity\n"
+                + f"U,{9 - back},{back},SKU-1,1\nD,{9 - back},{back + 2},,\n"
+            },
+        ),
+        "tills": (
+            "source: {file: 'tills/{store}-{date}.csv', senders: {store: [north, south, quay]}, holidays: US}\n"
+            "target: {table: tills, scope: store}\ncolumns: {store: {type: text, value: '{store}'}}",
+            lambda day, back: {
+                f"tills/{store}-{day}.csv": rows(100 * back) for store in ["north", "south", "quay"][: 3 - (back == 2)]
+            },
+        ),
+    }
 
 
 def _versions(name, back, weekend, dice):

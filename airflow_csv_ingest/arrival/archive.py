@@ -5,15 +5,14 @@ import re
 from collections.abc import Iterable
 from datetime import date
 
+from airflow_csv_ingest.arrival.archive_sets import archive_set, has_more_files
 from airflow_csv_ingest.arrival.inbox import Inbox
 from airflow_csv_ingest.arrival.shared_files import is_left_to_other_feeds
-from airflow_csv_ingest.arrival.sidecars import manifest_path, sidecar_path
+from airflow_csv_ingest.arrival.sidecars import REASON_SUFFIX, manifest_path, sidecar_path
 from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.arrival.store import Store
-from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION, archive_number, fill, numbered
+from airflow_csv_ingest.feed.pattern import fill, numbered, without_number
 from airflow_csv_ingest.ledger.file_state import Move
-
-REASON_SUFFIX = ".reason.txt"
 
 
 def archive_file(inbox: Inbox, file: SourceFile, day: date, reason: str | None = None) -> str | None:
@@ -26,7 +25,7 @@ def archive_file(inbox: Inbox, file: SourceFile, day: date, reason: str | None =
         return None
     target = posixpath.join(fill(folder, day, file.match.fields), file.path)
     if file.parts:
-        return _archive_set(inbox, file, target, reason)
+        return archive_set(inbox, file, target, reason)
     if file.moved_to:
         # Only a refused file that has now loaded moves a second time.
         if reason or without_number(file.moved_to) == without_number(target):
@@ -59,7 +58,7 @@ def archive_folder_sidecars(inbox: Inbox, moved: Iterable[tuple[SourceFile, str]
     last_by_folder = {posixpath.dirname(file.path): (file, target) for file, target in moved if not file.moved_to}
     for file, target in last_by_folder.values():
         marker = sidecar_path(source, file.path)
-        if file.sidecar and not _has_more_files(inbox, file):
+        if file.sidecar and not has_more_files(inbox, file):
             marker_target = _free_name(inbox.store, sidecar_path(source, target))
             inbox.store.move(marker, marker_target, file.sidecar.version)
 
@@ -81,65 +80,6 @@ def not_yet_archived(inbox: Inbox, files: Iterable[SourceFile]) -> list[SourceFi
         return copy is not None and inbox.store.info(copy) is not None
 
     return [file for file in due if not is_copied(file)]
-
-
-def without_number(path: str) -> str:
-    """Turn `a~2.csv` back into `a.csv`."""
-    return ARCHIVED_VERSION.sub("", path)
-
-
-def _archive_set(inbox: Inbox, file: SourceFile, target: str, reason: str | None) -> str | None:
-    """Move all parts under one number, and then their marker. Only a set with its marker counts as archived."""
-    store = inbox.store
-    source = inbox.source
-    number = archive_number(file.moved_to) if file.moved_to else 1
-    marker = numbered(sidecar_path(source, file.current_path), number)
-    is_in_failed = file.moved_to and store.info(marker + REASON_SUFFIX)
-    if not (file.set_name and file.sidecar) or (file.moved_to and (reason or not is_in_failed)):
-        return None
-    folder = posixpath.dirname(target)
-    own_names = {source.sidecar, *(posixpath.basename(part.path) for part in file.parts)}
-    taken = [
-        archive_number(name)
-        for name in store.list(folder, wanted=lambda _: False).others
-        if without_number(name) in own_names
-        or inbox.feed.set_name(posixpath.join(posixpath.dirname(file.path), without_number(name))) == file.set_name
-    ]
-    free = numbered(sidecar_path(source, target), max(taken, default=0) + 1)
-    move = Move(file.set_name, free, file.sidecar.size, file.sidecar.version)
-    marker_target = inbox.memory.claim_move(move, in_place_of=None)
-    new_folder = posixpath.dirname(marker_target)
-
-    def target_of(path: str) -> str:
-        return numbered(posixpath.join(new_folder, posixpath.basename(path)), archive_number(marker_target))
-
-    for part in file.parts:
-        if not store.move(part.current_path, target_of(part.path), part.info.version):
-            return None
-    manifest = numbered(manifest_path(source, file.current_path), number)
-    if (
-        manifest != marker
-        and source.manifest == posixpath.basename(without_number(manifest))
-        and (info := store.info(manifest))
-    ):
-        store.move(manifest, target_of(source.manifest), info.version)
-    if reason:
-        store.write(marker_target + REASON_SUFFIX, reason + "\n")
-    if not file.moved_to and _has_more_files(inbox, file):
-        store.copy(marker, marker_target, file.sidecar.version)
-    else:
-        store.move(marker, marker_target, file.sidecar.version)
-    if is_in_failed:
-        store.remove(marker + REASON_SUFFIX)
-    inbox.memory.forget_move(move)
-    return target_of(file.path)
-
-
-def _has_more_files(inbox: Inbox, file: SourceFile) -> bool:
-    """Tell whether the marker in a file's folder still has other files to vouch for."""
-    folder = posixpath.dirname(file.path)
-    paths = {posixpath.join(folder, name) for name in inbox.store.list(folder).files}
-    return any(map(inbox.source.pattern.match, paths - {sidecar_path(inbox.source, file.path)}))
 
 
 def _move_now(inbox: Inbox, file: SourceFile, target: str, reason: str | None) -> str | None:

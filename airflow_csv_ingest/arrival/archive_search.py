@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from datetime import date
 from functools import cache
 
-from airflow_csv_ingest.arrival.archive import REASON_SUFFIX, without_number
 from airflow_csv_ingest.arrival.inbox import Inbox
 from airflow_csv_ingest.arrival.listing import list_folders
 from airflow_csv_ingest.arrival.part_sets import as_sets
-from airflow_csv_ingest.arrival.sidecars import sidecar_path
+from airflow_csv_ingest.arrival.sidecars import REASON_SUFFIX, sidecar_path
 from airflow_csv_ingest.arrival.source_file import SourceFile
 from airflow_csv_ingest.feed.exclusions import Exclusions
-from airflow_csv_ingest.feed.pattern import archive_number, numbered
+from airflow_csv_ingest.feed.pattern import archive_number, numbered, without_number
 
 
 def find_archived(inbox: Inbox, day: date, include_failed: bool) -> list[SourceFile]:
@@ -71,7 +70,9 @@ def _list_copies(inbox: Inbox, template: str, day: date) -> Iterator[SourceFile]
     store = inbox.store
     exclusions = Exclusions(source)
     for base, _ in list_folders(store, "", f"{template}/*", [day], None):
-        for folder, listing in list_folders(store, base, source.pattern.text, [day], exclusions):
+        for folder, listing in list_folders(
+            store, base, source.pattern.text, source.pattern.days_in_names([day]), exclusions
+        ):
             for name, info in listing.files.items():
                 path = posixpath.join(folder, without_number(name))
                 match = source.pattern.match(path)

@@ -84,6 +84,10 @@ class Memory:
         """Return the first day that rows from before the feed cannot be of. None if no such rows are in the way."""
         return None
 
+    def is_settled(self, day: date) -> bool:
+        """Tell whether the feed's period around a day has loaded in full, or expects no file."""
+        return True
+
 
 class LedgerMemory(Memory):
     """Shared by all who scan: a rescheduled sensor, the runs of a backfill, a watcher started by cron."""
@@ -142,3 +146,8 @@ class LedgerMemory(Memory):
 
     def first_safe_day(self) -> date | None:
         return first_safe_day(self._conn, self._feed)
+
+    def is_settled(self, day: date) -> bool:
+        from airflow_csv_ingest.due.slots import is_settled
+
+        return is_settled(self._conn, self._feed, day)

@@ -11,18 +11,18 @@ from airflow_csv_ingest.arrival.sidecars import judged_versions, read_manifest, 
 from airflow_csv_ingest.arrival.source_file import SourceFile, Waiting
 from airflow_csv_ingest.arrival.store import FileInfo, Store
 from airflow_csv_ingest.errors import ValidationError
-from airflow_csv_ingest.feed import Source, without_compression
+from airflow_csv_ingest.feed import Feed, without_compression
 from airflow_csv_ingest.orders_loader.manifest import Manifest, part_name
 
 _AGE_UNKNOWN = Waiting("has no time that tells how long it has been unchanged")
 
 
-def unfinished_files(source: Source, store: Store, memory: Memory, files: list[SourceFile]) -> dict[str, Waiting]:
+def unfinished_files(feed: Feed, store: Store, memory: Memory, files: list[SourceFile]) -> dict[str, Waiting]:
     """Return what each unfinished file waits for, by path.
 
     Where the store's times do not tell how long a file has been unchanged, `memory` does, for all of them at once.
     """
-    rules = _Rules(source, store)
+    rules = _Rules(feed, store)
     results = {file.path: rules.check(file) for file in files}
     of_unknown_age = [file for file in files if results[file.path] is _AGE_UNKNOWN]
     ages = memory.ages({file.path: file.version for file in of_unknown_age})
@@ -32,8 +32,9 @@ def unfinished_files(source: Source, store: Store, memory: Memory, files: list[S
 
 
 class _Rules:
-    def __init__(self, source: Source, store: Store) -> None:
-        self._source = source
+    def __init__(self, feed: Feed, store: Store) -> None:
+        self._feed = feed
+        self._source = feed.source
         self._store = store
 
     def check(self, file: SourceFile) -> Waiting | None:
@@ -86,7 +87,9 @@ class _Rules:
             manifest = read_manifest(self._store, sidecar_path(self._source, file.path))
         except (ValidationError, FileNotFoundError):  # half written, or else the load will say what is wrong with it
             return self._check_stable(sidecar) if came_last else self._stale_sidecar(file)
-        if file.parts and manifest.parts is not None and (waiting := _check_listed_parts(file, manifest.parts)):
+        if file.set_name:
+            manifest = manifest.of_set(self._feed, file.set_name)
+        if file.set_name and manifest.parts is not None and (waiting := _check_listed_parts(file, manifest.parts)):
             return waiting
         if came_last:
             return None
@@ -104,6 +107,8 @@ class _Rules:
 
 
 def _check_listed_parts(file: SourceFile, listed: Mapping[str, Manifest]) -> Waiting | None:
+    if not listed:
+        return Waiting("is not listed in its manifest")
     lacking = listed.keys() - {part_name(part.path) for part in file.parts}
     if lacking:
         return Waiting(f"lacks {len(lacking):,} of the {len(listed):,} parts in its manifest, such as {min(lacking)}")
@@ -111,8 +116,11 @@ def _check_listed_parts(file: SourceFile, listed: Mapping[str, Manifest]) -> Wai
 
 
 def _used_sidecar_version(file: SourceFile) -> str | None:
-    """Return the version of the sidecar with which an earlier version of the file has loaded."""
-    if file.earlier_verdict is None or file.earlier_verdict.refused:
+    """Return the version of the sidecar with which an earlier version of the file has loaded.
+
+    That of a refused set counts too, or taking the bad part away would load the others.
+    """
+    if file.earlier_verdict is None or (file.earlier_verdict.refused and not file.set_name):
         return None
     _, sidecar_version = judged_versions(file.earlier_verdict)
     return sidecar_version

@@ -4,17 +4,20 @@ import posixpath
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from operator import methodcaller
+from zoneinfo import ZoneInfo
 
 from airflow_csv_ingest.arrival.listing import is_valid_text, list_folders, require_feed_path
 from airflow_csv_ingest.arrival.memory import LedgerState, Memory
 from airflow_csv_ingest.arrival.part_sets import as_sets
 from airflow_csv_ingest.arrival.readiness import unfinished_files
 from airflow_csv_ingest.arrival.sidecars import judged_versions, sidecar_path
-from airflow_csv_ingest.arrival.source_file import SourceFile, in_load_order
+from airflow_csv_ingest.arrival.source_file import SourceFile, Waiting, in_load_order
 from airflow_csv_ingest.arrival.store import FileInfo, Listing, NameFilter, Store
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.exclusions import Exclusions
+from airflow_csv_ingest.feed.folder import feeds_before
 from airflow_csv_ingest.ledger.file_state import Verdict
 
 
@@ -77,6 +80,7 @@ class Scanner:
         listed: list[SourceFile] = []
         others: list[str] = []
         pattern = self._source.pattern.text
+        days = days and self._source.pattern.days_in_names(days)
         for folder, listing in list_folders(self._store, "", pattern, days, self._exclusions, self._name_filter()):
             its_files, its_others = self._files_in(folder, listing)
             listed += its_files
@@ -129,10 +133,28 @@ class Scanner:
         today = self._feed.today()
         files = [self._with_verdict(file, ledger, today) for file in listed]
         to_check = [file for file in files if not file.verdict and (check_passed_over or not file.passed_over)]
-        waiting = unfinished_files(self._source, self._store, self._memory, to_check)
+        waiting = unfinished_files(self._feed, self._store, self._memory, to_check)
+        waiting |= self._waiting_for_other_feeds([file for file in to_check if file.path not in waiting], today)
         if not waiting:
             return files
         return [file._replace(waiting=waiting.get(file.path)) if not file.verdict else file for file in files]
+
+    def _waiting_for_other_feeds(self, files: list[SourceFile], today: date) -> dict[str, Waiting]:
+        """Return by path what each file waits for under `after`."""
+        others = feeds_before(self._feed) if files else []
+
+        @cache
+        def first_unsettled(day: date) -> Waiting | None:
+            days = [it for it in self._source.pattern.period_of(day).days() if it <= max(today, day)]
+            for other in others:
+                if not all(map(self._memory.of_feed(other).is_settled, days)):
+                    return Waiting(f"waits for the feed {other.name} to load {day} (after)")
+            return None
+
+        if not others:
+            return {}
+        zone = ZoneInfo(self._feed.timezone)
+        return {file.path: waiting for file in files if (waiting := first_unsettled(file.day_sent(zone)))}
 
     def _with_verdict(self, file: SourceFile, ledger: LedgerState, today: date) -> SourceFile:
         """Join what the store tells of a file with what the ledger does."""
@@ -155,7 +177,7 @@ class Scanner:
         return any(move.version == file.sidecar.version for move in self._memory.moves(file.set_name))
 
     def _is_early(self, day: date | None, today: date) -> bool:
-        return day is not None and self._source.pattern.period_of(day).is_early(today, self._source.day_offset)
+        return day is not None and self._source.pattern.period_of(day).is_early(today, self._source.offset)
 
     def _is_before_the_feed(self, day: date | None, ledger: LedgerState) -> bool:
         """Tell whether a day lies before `start_date`, or among those that the table held before the feed."""

@@ -6,6 +6,7 @@ from airflow_csv_ingest.ledger.file_state import Verdict
 from airflow_csv_ingest.orders_loader import Manifest
 from airflow_csv_ingest.orders_loader.manifest import MAX_MANIFEST_BYTES, path_beside
 
+REASON_SUFFIX = ".reason.txt"
 _VERSION_SEPARATOR = " with "
 
 

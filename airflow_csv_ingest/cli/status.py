@@ -32,8 +32,8 @@ def _day_count(text: str) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
+    from airflow_csv_ingest.due.calendar import last_days
     from airflow_csv_ingest.feed import read_feeds
-    from airflow_csv_ingest.reporting.calendar import last_days
 
     feeds, errors = read_feeds(args.feeds)
     for error in errors.values():

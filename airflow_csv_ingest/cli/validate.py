@@ -27,6 +27,7 @@ def describe(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from airflow_csv_ingest.feed import read_feeds
     from airflow_csv_ingest.feed.callbacks import with_imported_callbacks
+    from airflow_csv_ingest.feed.folder import feeds_before
 
     feeds, errors = read_feeds(args.feeds)
     _extend_import_path(args.dags_folder or _likely_dags_folder(Path(args.feeds)))
@@ -35,6 +36,7 @@ def run(args: argparse.Namespace) -> int:
         try:
             with redirect_stdout(sys.stderr):  # a module may print when it is imported
                 with_imported_callbacks(feed)
+            feeds_before(feed)
         except FeedError as error:
             errors[feed.path or Path()] = error
         else:

@@ -1,6 +1,7 @@
 """A folder of feed files, where one broken file must not hide the others."""
 
 import os
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from airflow_csv_ingest.errors import FeedError
@@ -98,3 +99,25 @@ def _require_one_database(feed: Feed, others: list[Feed]) -> None:
         if is_shared and is_moved and other.target.conn_id != feed.target.conn_id:
             cause = f"must be that of {other.name}, which reads the same zips. Or leave out archive and failed in both"
             raise feed.problem(("target", "conn_id"), cause)
+
+
+def feeds_before(feed: Feed) -> list[Feed]:
+    """Read the feeds that `after` names. Raises `FeedError` if one is not there, or they wait for each other."""
+    if not feed.after:
+        return []
+    siblings = {other.name: other for other in _siblings(feed)}
+    for name in feed.after:
+        if name not in siblings:
+            raise feed.problem(("after",), f"no valid feed in this folder is named {name}")
+        if siblings[name].target.conn_id != feed.target.conn_id:
+            raise feed.problem(("after",), f"{name} has another target.conn_id, so its ledger cannot be seen")
+    try:
+        TopologicalSorter({name: other.after for name, other in siblings.items()}).prepare()
+    except CycleError as cycle:
+        if feed.name in cycle.args[1]:
+            raise feed.problem(("after",), f"the feeds wait for each other: {', '.join(cycle.args[1])}") from None
+    return [siblings[name] for name in feed.after]
+
+
+def _siblings(feed: Feed) -> list[Feed]:
+    return read_feeds(feed.path.parent)[0] if feed.path and feed.path.is_file() else []

@@ -27,8 +27,10 @@ from pydantic import (
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed.date_formats import format_pattern
 from airflow_csv_ingest.feed.document import Document, KeyPath, as_yaml, merged
+from airflow_csv_ingest.feed.holidays import holidays_named
 from airflow_csv_ingest.feed.mode_keys import KEYS_OF_SOME_MODES, MODE_KEYS
 from airflow_csv_ingest.feed.pattern import FIELD, FilePattern
+from airflow_csv_ingest.feed.period import Offset
 from airflow_csv_ingest.feed.pgp import Pgp, PgpKeys
 from airflow_csv_ingest.feed.secrets import redacted
 from airflow_csv_ingest.feed.units import (
@@ -49,6 +51,7 @@ from airflow_csv_ingest.feed.units import (
     Zone,
     cron,
     identifier,
+    offset,
 )
 from airflow_csv_ingest.feed.validation import KeyProblem, Section, explain, located
 
@@ -58,6 +61,7 @@ _SOURCE_KEYS_OF_A_VERDICT = {
     "file",
     "member",
     "several",
+    "period",
     "day_offset",
     "ready",
     "manifest",
@@ -73,6 +77,18 @@ _NAME_PART = r'"(?:[^"]|"")+"|[^."]+'
 _TYPE_WORD = r'(?:[A-Za-z_]\w*|"[^"]+")'
 _TYPE_TAIL = r"precision|varying|with|without|time|zone|year|month|day|hour|minute|second|to"
 _TYPE = rf"(?i){_TYPE_WORD}(\.{_TYPE_WORD})?( +({_TYPE_TAIL})| *\([\w ,-]+\))*( *\[\d*\])*"
+
+
+class SenderQuery(Section):
+    """Senders that a table lists."""
+
+    sql: str = Field(min_length=1)
+    """A query whose first column has one sender in each row."""
+
+
+def _dates_as_texts(value: Any) -> list[Any]:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(item) if isinstance(item, date) else item for item in values]
 
 
 class Source(Section):
@@ -94,8 +110,14 @@ class Source(Section):
     """A scheduled run also takes late and corrected files this far back."""
     exclude: Texts = ()
     """Globs to pass over, on top of temporary names, dot names, `archive` and `failed`."""
-    day_offset: int = Field(default=0, ge=-3660, le=3660)
-    """With -1, today's run loads the file named for yesterday."""
+    period: Literal["hour", "day", "week", "month"] | None = None
+    """What one file stands for. By default a week or a month if the name gives only that, and else a day."""
+    day_offset: int | str = 0
+    """With -1, today's run loads the file named for yesterday. It also takes a unit: `-1h`, `-1w`, `-1mo`."""
+    senders: dict[str, Texts | SenderQuery] = Field(default={})
+    """For a field of `file`, who must send in each period: `{store: [north, south]}` or `{store: {sql: …}}`."""
+    holidays: Annotated[Texts, BeforeValidator(_dates_as_texts)] = ()
+    """Days on which no file is due: dates, and calendars such as `US`, `DE-BY` or `NYSE`."""
     ready: Literal["stable", "rename", "marker", "manifest"] = "stable"
     """What shows that a file is finished."""
     stable_for: Duration = timedelta(seconds=60)
@@ -128,7 +150,7 @@ class Source(Section):
         if text.startswith("/") or ".." in text.split("/"):
             raise ValueError("must be a path under source.root")
         if not FilePattern(text).dated and re.search(r"\{date[:}]", text):
-            raise ValueError("the date needs a year and a month, as in {date:%Y%m%d}")
+            raise ValueError("the date needs a year, and a month or a week, as in {date:%Y%m%d}")
         return text
 
     @field_validator("archive", "failed")
@@ -141,9 +163,50 @@ class Source(Section):
             raise ValueError("must be a folder in the same store, from source.root, that starts with a fixed name")
         return folder.rstrip("/")
 
+    @field_validator("day_offset")
+    @classmethod
+    def _valid_offset(cls, value: int | str) -> int | str:
+        parsed = offset(value)
+        return value if parsed.hours or parsed.months else parsed.days
+
+    @field_validator("holidays")
+    @classmethod
+    def _known_holidays(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            holidays_named(name)
+        return names
+
+    @model_validator(mode="after")
+    def _names_tell_what_is_due(self) -> Self:
+        pattern = FilePattern(self.file)
+        for key in ("period", "senders"):
+            if getattr(self, key) and not pattern.dated:
+                raise KeyProblem((key,), "needs a {date} in source.file")
+        if self.period == "hour" and not (pattern.has_hour and pattern.named_length == "day"):
+            raise KeyProblem(("period",), "needs the day and the hour in source.file, as in {date:%Y%m%d%H}")
+        if self.period and pattern.named_length not in ("day", self.period):
+            raise KeyProblem(("period",), f"cannot be {self.period}, since source.file names a {pattern.named_length}")
+        for field in self.senders.keys() - pattern.fields:
+            raise KeyProblem(("senders", field), f"source.file has no field {{{field}}}")
+        if self.holidays and self.pattern.period_length != "day":
+            raise KeyProblem(("holidays",), f"are days, but a file stands for a {self.pattern.period_length}")
+        return self
+
     @cached_property
     def pattern(self) -> FilePattern:
-        return FilePattern(self.file)
+        return FilePattern(self.file, self.period)
+
+    @cached_property
+    def offset(self) -> Offset:
+        return offset(self.day_offset)
+
+    @property
+    def has_slots(self) -> bool:
+        """Whether a day needs several files: one of each sender, or for each hour."""
+        return bool(self.senders) or self.period == "hour"
+
+    def is_holiday(self, day: date) -> bool:
+        return any(day in holidays_named(name) for name in self.holidays)
 
     @property
     def sidecar(self) -> str:
@@ -421,6 +484,8 @@ class Feed(Section):
     """The first day that is expected."""
     catchup: bool = False
     """Run the days since `start_date` when the DAG is switched on."""
+    after: Texts = ()
+    """Feeds of the same folder and database. A file waits until their period has loaded, or expects no file."""
     retries: CountOrAuto = "auto"
     """Further tries after a temporary failure. `auto` takes `retries` of the DAG's `default_args`, or else 2."""
     airflow: dict[str, Any] = Field(default={})
@@ -480,6 +545,10 @@ class Feed(Section):
                 f"parts would delete each other's rows in {self.target.mode}. To load them as one, set source.ready "
                 "to a marker or manifest with a fixed name, such as _SUCCESS",
             )
+        if self.source.period == "hour" and not MODE_KEYS[self.target.mode].allows_hours:
+            raise KeyProblem(("source", "period"), f"cannot be hour, since {self.target.mode} replaces whole days")
+        if self.after and self.schedule == "on_request":
+            raise KeyProblem(("after",), "cannot work with on_request, since the agent does not see the ledger")
         if self.catchup and not self.start_date:
             raise KeyProblem(("catchup",), "needs start_date")
         for name in self.target.scope:

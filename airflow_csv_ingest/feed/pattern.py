@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
+from typing import Literal
 
 from airflow_csv_ingest.feed.period import Length, Period
 
@@ -18,6 +19,8 @@ _TOKEN = re.compile(rf"{FIELD.pattern}|\*\*/|\*\*|\*|\?|\[!?[\w-]+\]|.", re.DOTA
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _DATE_PARTS = {
     "Y": r"\d{4}",
+    "G": r"\d{4}",
+    "V": r"\d\d",
     "j": r"\d{3}",
     "b": "[A-Za-z]{3}",
     "B": "[A-Za-z]{3,9}",
@@ -52,6 +55,11 @@ def numbered(path: str, number: int) -> str:
     return f"{stem}~{number}{extension}{compression}"
 
 
+def without_number(path: str) -> str:
+    """Turn `a~2.csv` back into `a.csv`."""
+    return ARCHIVED_VERSION.sub("", path)
+
+
 def archive_number(path: str) -> int:
     """Return which copy of its name a file in the archive is."""
     found = ARCHIVED_VERSION.search(path)
@@ -76,13 +84,16 @@ def fill(template: str, day: date | None, fields: Mapping[str, str]) -> str:
 class NameMatch:
     day: date | None
     fields: Mapping[str, str]
+    hour: int | None = None
+    """Known where the feed's period is an hour."""
 
 
 class FilePattern:
     """Matches paths under the root. A compression suffix and the case of the extension do not count."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, period: Length | Literal["hour"] | None = None) -> None:
         self.text = without_compression(text)
+        self._period = period
         self.fields: list[str] = []
         self._date_parts: list[str] = []
         extension = re.search(r"\.\w+$", self.text)
@@ -103,11 +114,11 @@ class FilePattern:
 
     @cached_property
     def dated(self) -> bool:
-        """Whether a name gives a year and a month, at least. A month stands for its first day."""
+        """Whether a name gives a year, and at least a month or a week. Those stand for their first day."""
         parts = set(self._date_parts)
         has_year = not parts.isdisjoint("Yy")
         has_month = not parts.isdisjoint("mbBj")
-        return has_year and has_month
+        return (has_year and has_month) or {"G", "V"} <= parts
 
     def match(self, name: str) -> NameMatch | None:
         """Return the day and the fields that a name gives, or None if it is not one of the feed's."""
@@ -116,18 +127,38 @@ class FilePattern:
             return None
         try:
             day = self._day(found) if self.dated else None
+            if day and self._period:
+                day = self.period_of(day).start
         except ValueError:
             return None
-        return NameMatch(day, {field: found[f"field_{field}"] for field in self.fields})
+        hour = int(found["H"]) if self._period == "hour" else None
+        return NameMatch(day, {field: found[f"field_{field}"] for field in self.fields}, hour)
 
     @cached_property
     def period_length(self) -> Length:
-        """What one file stands for: a month where names give only the month, and else a day."""
-        return "month" if self.dated and not {"d", "j"} & set(self._date_parts) else "day"
+        """What one file stands for. Hours are ordered and shown by their day."""
+        return self.named_length if self._period is None or self._period == "hour" else self._period
+
+    @cached_property
+    def named_length(self) -> Length:
+        """The shortest period that a name tells, leaving hours aside."""
+        if not self.dated or {"d", "j"} & set(self._date_parts):
+            return "day"
+        return "week" if "V" in self._date_parts else "month"
+
+    @property
+    def has_hour(self) -> bool:
+        return "H" in self._date_parts
 
     def period_of(self, day: date) -> Period:
         """Return the period of the file that covers a day."""
         return Period.containing(day, self.period_length)
+
+    def days_in_names(self, period_starts: Collection[date]) -> Collection[date]:
+        """Return each date that a name of these periods can have."""
+        if self.period_length == self.named_length:
+            return period_starts
+        return [day for start in period_starts for day in self.period_of(start).days()]
 
     def set_name(self, name: str, fields: Collection[str]) -> str | None:
         """Return the name of a part's set: its folder, then the pattern with the date and these fields put in."""
@@ -147,7 +178,8 @@ class FilePattern:
         name = fill(self.text, day, fields)
         has_wildcard = re.search(r"[*?\[{]", name)
         has_time_of_day = not set(self._date_parts).isdisjoint("HMS")
-        return None if has_wildcard or has_time_of_day else name
+        has_any_day = self.period_length != self.named_length
+        return None if has_wildcard or has_time_of_day or has_any_day else name
 
     def names_before(self, name: str) -> list[str]:
         """Return what this file would have been called on each of the seven days before."""
@@ -168,6 +200,8 @@ class FilePattern:
     def _day(self, found: re.Match[str]) -> date:
         if {"Y", "m", "d"} <= set(self._date_parts):  # strptime is too slow for a folder of 100,000 names
             return date(int(found["Y"]), int(found["m"]), int(found["d"]))
+        if self.named_length == "week":
+            return date.fromisocalendar(int(found["G"]), int(found["V"]), 1)
         text = " ".join(found[part] for part in self._date_parts)
         return datetime.strptime(text, " ".join(f"%{part}" for part in self._date_parts)).date()
 
@@ -189,6 +223,8 @@ class FilePattern:
         if token[0][0] != "%":
             return re.escape(token[0])
         part = token[0][1:]
+        if part == "V" and "%G" not in self.text:
+            raise ValueError("%V needs %G, the year that a week belongs to, as in {date:%G-W%V}")
         if part not in _DATE_PARTS:
             raise ValueError(f"{token[0]} is not one of {' '.join('%' + known for known in _DATE_PARTS)}")
         return self._group(self._date_parts, part, part, _DATE_PARTS[part])

@@ -11,6 +11,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, PlainSerializer, PlainValidator, WithJsonSchema
 
+from airflow_csv_ingest.feed.period import Offset
+
 MAX_NAME_BYTES = 63
 MAX_DELIMITER_LENGTH = 16
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -52,6 +54,19 @@ def duration(value: Any) -> timedelta:
     if seconds > _MAX_SECONDS:
         raise ValueError(f"{value!r} is more than 100 years")
     return timedelta(seconds=seconds)
+
+
+def offset(value: int | str) -> Offset:
+    """Read a count of days, or a text such as `-1h`, `-2w` or `-1mo`."""
+    found = re.fullmatch(r"([+-]?\d{1,4}) ?(h|d|w|mo|)", str(value).strip().lower())
+    if not found:
+        raise ValueError(f"{value!r} is not a count of days such as -1, or an offset such as -1h, -1w or -1mo")
+    count = int(found[1])
+    units = {"h": Offset(hours=count), "w": Offset(days=7 * count), "mo": Offset(months=count)}
+    parsed = units.get(found[2], Offset(days=count))
+    if max(parsed.days_ahead, (-parsed).days_ahead) > 3660:
+        raise ValueError(f"{value!r} is more than 10 years")
+    return parsed
 
 
 def _whole_size_text(value: Any) -> str:

@@ -1,6 +1,7 @@
 """Telling downstream of each load once. A run claims loads, and confirms them when Airflow has taken the news."""
 
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 from psycopg.rows import dict_row
@@ -18,9 +19,14 @@ def defer(ledger: Ledger, load_ids: Sequence[int]) -> None:
     ledger.run("defer", load_ids=load_ids)
 
 
-def claim(ledger: Ledger, load_ids: Sequence[int], run: str) -> list[dict[str, Any]]:
+def unpublished(ledger: Ledger, load_ids: Sequence[int]) -> dict[int, date]:
+    """Return the day of each of these loads, and of those left by other runs, that is still to be published."""
+    return dict(ledger.run("unpublished", load_ids=load_ids).fetchall())
+
+
+def claim(ledger: Ledger, load_ids: Sequence[int], run: str, held_days: Sequence[date] = ()) -> list[dict[str, Any]]:
     """Take the loads that this run is to publish. Another run's claim lapses if it is never confirmed."""
-    loads = ledger.fetch("claim_loads", dict_row, load_ids=load_ids, run=run)
+    loads = ledger.fetch("claim_loads", dict_row, load_ids=load_ids, run=run, held_days=held_days)
     return sorted(loads, key=lambda load: load["load_id"])
 
 

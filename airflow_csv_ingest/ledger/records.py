@@ -93,6 +93,7 @@ class FileVersion:
     sha256: str | None
     ends_with_line_end: bool
     parts: Sequence[str] | None = None
+    hour: int | None = None
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,7 @@ class LoadRecord:
     sha256: str
     columns: list[str]
     ignored_columns: list[str]
+    parts: list[str] | None
     fixed_values: dict[str, str]
     scope: dict[str, str]
     reach: dict[str, str] | None
@@ -188,7 +190,7 @@ class History:
     same_content: LoadRecord | None = None
     """A delivery, under any name, whose current bytes these are."""
     same_day: LoadRecord | None = None
-    """The last delivery of this day and scope."""
+    """The last delivery of this day and scope, and of this hour if the feed's period is one."""
     previous: LoadRecord | None = None
     """The delivery of this scope that comes just before."""
     recent: Sequence[LoadRecord] = ()

@@ -1,5 +1,6 @@
 """What `status`, `rejects` and the board read from the ledger."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 
@@ -36,6 +37,11 @@ def attempts_between(ledger: Ledger, first_day: date, last_day: date) -> list[Pa
     """Read each file's latest attempt and its current load. A failure to read bytes that are loaded is left out."""
     values = {"first_day": first_day, "last_day": last_day, "emptied_before": ledger.state.emptied_at_load_id}
     return ledger.fetch("attempts_between", class_row(PastAttempt), **values)
+
+
+def names_that_came(ledger: Ledger, days: Sequence[date]) -> list[tuple[date, str]]:
+    """List the day and name of each file that has loaded, or did not need to. A set goes by its first part."""
+    return [(day, ledger.path(name)) for day, name in ledger.run("names_that_came", days=days)]
 
 
 @dataclass(frozen=True)

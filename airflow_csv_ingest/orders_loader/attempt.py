@@ -3,12 +3,12 @@
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from airflow_csv_ingest.errors import TemporaryError, ValidationError
+from airflow_csv_ingest.errors import TemporaryError, ValidationError, errors_naming
 from airflow_csv_ingest.feed import Feed, without_compression
 from airflow_csv_ingest.ledger import Footprint
 from airflow_csv_ingest.ledger.records import FileVersion
@@ -16,7 +16,6 @@ from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.manifest import Manifest, part_name
 from airflow_csv_ingest.orders_loader.options import LoadOptions
 from airflow_csv_ingest.reading import Checksums, Content, Part
-from airflow_csv_ingest.reading.parts import errors_naming
 
 Progress = Callable[[float], None]
 """Is told which share of the file has been read."""
@@ -61,6 +60,8 @@ class Attempt:
     def hashed(self) -> Self:
         """Read the manifest, if there is one, and hash the file or the parts."""
         manifest = self.delivery.file.read_manifest()
+        if manifest and self.delivery.file.is_set:
+            manifest = manifest.of_set(self.feed, self.delivery.name)
         promises = [manifest, *(manifest.parts or {}).values()] if manifest else []
         needs_md5 = any(promise.md5 for promise in promises)
 
@@ -78,6 +79,10 @@ class Attempt:
     def starts_with(self, size: int, sha256: str) -> bool:
         """Tell whether it is one file that has grown from an earlier one of this size and hash."""
         return not self.delivery.file.is_set and self.contents[0].starts_with(size, sha256)
+
+    def holds_the_set(self, names: Collection[str], sha256: str) -> bool:
+        """Tell whether it has all the parts of an earlier set, unchanged."""
+        return _checksums_of_a_set([part for part in self.parts if part.name in names]).sha256 == sha256
 
     def require_unchanged(self) -> None:
         """Raise unless the store still holds the version that was hashed."""
@@ -97,6 +102,7 @@ class Attempt:
             sha256=self.sha256,
             ends_with_line_end=self.checksums is not None and self.checksums.ends_with_line_end,
             parts=self.part_names,
+            hour=delivery.hour,
         )
 
 
@@ -117,7 +123,7 @@ def _listed_parts(contents: Sequence[Content], manifest: Manifest | None) -> Seq
     if lacking := manifest.parts.keys() - names:
         raise ValidationError(f"its manifest lists {min(lacking)}, which is not there or does not fit source.file")
     if not manifest.parts:
-        raise ValidationError("its manifest lists no parts")
+        raise ValidationError("its manifest lists none of its parts")
     return [content for content, name in zip(contents, names, strict=True) if name in manifest.parts]
 
 

@@ -117,7 +117,7 @@ def _require_due(placement: Placement) -> None:
     attempt = placement.attempt
     period = attempt.delivery.period
     today = attempt.feed.today()
-    offset = attempt.feed.source.day_offset
+    offset = attempt.feed.source.offset
     if period.is_due(today, offset) or attempt.options.accept or placement.history.last_of_name:
         return
     kind = NotDueError if period.is_early(today, offset) else ValidationError

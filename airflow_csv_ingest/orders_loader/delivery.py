@@ -54,6 +54,8 @@ class Delivery:
     file: DeliveryFile
     fields: Mapping[str, str]
     """What the name gives for the pattern's fields, such as `{store}`."""
+    hour: int | None
+    """Known where the feed's period is an hour."""
     dated: bool
     """False where the day is only that of arrival."""
     day_given: bool
@@ -75,6 +77,8 @@ class Delivery:
         Its day is the one in its name, else `given_day`, else `arrival_day`, else today.
         """
         named_day = match.day if match else None
+        if given_day and feed.source.period:
+            given_day = feed.source.pattern.period_of(given_day).start
         if named_day and given_day and named_day != given_day:
             raise ValidationError(f"its name says {named_day}, but the day given is {given_day}")
         is_undated_name = match is not None and not feed.source.pattern.dated
@@ -88,6 +92,7 @@ class Delivery:
             sort_key=SortKey(day, natural_order(name) if by_name else None),
             file=file,
             fields=match.fields if match else {},
+            hour=match.hour if match else None,
             dated=dated,
             day_given=given_day is not None,
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import psycopg
 
-from airflow_csv_ingest.errors import ConflictError, FeedError, ValidationError
+from airflow_csv_ingest.errors import ConflictError, FeedError, ValidationError, errors_naming
 from airflow_csv_ingest.feed import Allowance
 from airflow_csv_ingest.ledger import Counts
 from airflow_csv_ingest.orders_loader.attempt import Attempt
@@ -18,7 +18,6 @@ from airflow_csv_ingest.orders_loader.write.deletions import Cascade, Losses
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.reading import Checksums, DeliveryReader, Part, comparable
-from airflow_csv_ingest.reading.parts import errors_naming
 
 ALWAYS_DELETABLE = 10  # rows, under a `max_delete` that is a share
 ROWS_SHOWN = 5  # of those that a query of `checks.sql` returns

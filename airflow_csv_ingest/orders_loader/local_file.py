@@ -11,7 +11,7 @@ from pathlib import Path
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed import Feed, FilePattern, NameMatch
 from airflow_csv_ingest.feed.exclusions import Exclusions
-from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION, archive_number, numbered
+from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION, archive_number, fill, numbered
 from airflow_csv_ingest.orders_loader.delivery import Delivery, DeliveryFile, PartFile, natural_order, version_of_all
 from airflow_csv_ingest.orders_loader.manifest import Manifest, path_beside
 
@@ -42,14 +42,29 @@ def delivery_of_local_file(feed: Feed, file: Path, day: date | None = None) -> D
         read_manifest=lambda: _read_manifest(feed, file),
         seen_before=is_archived,
     )
-    if match and feed.source.has_sets and (set_name := feed.set_name(name)):
+    if match and feed.source.has_sets:
+        if not feed.set_name(name):
+            name = posixpath.join(_folder_of_a_copy(feed, match, day), posixpath.basename(name))
+        set_name = feed.set_name(name) or name
         return Delivery.build(feed, set_name, match, _set_around(feed, file, name, delivery_file), given_day=day)
     return Delivery.build(feed, name, match, delivery_file, given_day=day)
 
 
+def _folder_of_a_copy(feed: Feed, match: NameMatch, day: date | None) -> str:
+    """Tell in which folder under the root the parts from some other folder belong."""
+    folder = posixpath.dirname(fill(feed.source.pattern.text, match.day or day, match.fields))
+    if re.search(r"[*?\[{]", folder):
+        raise ValidationError(
+            f"it is a part, but its path does not tell of which set. Put the parts in folders that fit "
+            f"{feed.source.file}, or use --day if only the day is unknown"
+        )
+    return folder
+
+
 def _set_around(feed: Feed, part: Path, name: str, alone: DeliveryFile) -> DeliveryFile:
-    """Return the set of a part, whose name under the root is `name`. In the archive, all its parts have one number."""
-    number = archive_number(part.name) if alone.seen_before else 1
+    """Return the set of a part, whose name under the root is `name`. In an archive, its parts have one number."""
+    may_be_numbered = alone.seen_before or os.path.isabs(alone.path)
+    number = archive_number(part.name) if may_be_numbered else 1
     set_name = feed.set_name(name)
     sidecar = feed.source.sidecar
 
@@ -59,7 +74,7 @@ def _set_around(feed: Feed, part: Path, name: str, alone: DeliveryFile) -> Deliv
                 posixpath.dirname(name), ARCHIVED_VERSION.sub("", file.name) if number > 1 else file.name
             ): file
             for file in part.parent.iterdir()
-            if not alone.seen_before or archive_number(file.name) == number
+            if not may_be_numbered or archive_number(file.name) == number
         }
         names = [
             other

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, Self
 
 from airflow_csv_ingest.errors import ValidationError
-from airflow_csv_ingest.feed import without_compression
+from airflow_csv_ingest.feed import Feed, without_compression
 from airflow_csv_ingest.feed.pattern import without_encryption
 
 MAX_MANIFEST_BYTES = 1_000_000
@@ -36,26 +36,34 @@ class Manifest:
             keys = _in_lower_case(json.loads(file.read(MAX_MANIFEST_BYTES)))
             manifest = cls(**_promises(keys, _PROMISES))
             if isinstance(keys.get("entries"), list):
-                parts = [
-                    (entry["url"], _promises(entry.get("meta", {}), _REDSHIFT_PROMISES)) for entry in keys["entries"]
-                ]
+                parts = dict(map(_redshift_entry, keys["entries"]))
                 manifest = replace(manifest._with_parts(parts), may_count_headers=True)
             elif isinstance(keys.get("files"), list):
-                manifest = manifest._with_parts([_listed_file(entry) for entry in keys["files"]])
+                manifest = manifest._with_parts(dict(map(_listed_file, keys["files"])))
         except (ValueError, AttributeError, TypeError, KeyError, RecursionError) as error:
             raise ValidationError(f"its manifest {name} is not a JSON object of counts and sums: {error}") from None
         if manifest == cls():
             raise ValidationError(f"its manifest {name} has none of rows, bytes, sha256, md5, files")
         return manifest
 
-    def _with_parts(self, listed: list[tuple[str, dict[str, Any]]]) -> Self:
+    def of_set(self, feed: Feed, set_name: str) -> Self:
+        """Leave out the listed parts that belong to another set of the folder, and the totals that include them."""
+        folder = posixpath.dirname(set_name)
+        listed = self.parts or {}
+        own = [name for name in listed if feed.set_name(posixpath.join(folder, name)) in (set_name, None)]
+        if len(own) == len(listed):
+            return self
+        return replace(self, rows=None, bytes=None)._with_parts({name: listed[name] for name in own})
+
+    def _with_parts(self, parts: "Mapping[str, Manifest]") -> Self:
         """Add the parts, and take from them a total that is not stated."""
-        totals: dict[str, Any] = {
-            key: sum(promises[key] for _, promises in listed)
-            for key in ("rows", "bytes")
-            if getattr(self, key) is None and all(key in promises for _, promises in listed)
-        }
-        return replace(self, parts={part_name(path): Manifest(**promises) for path, promises in listed}, **totals)
+        rows = _total([part.rows for part in parts.values()]) if self.rows is None else self.rows
+        size = _total([part.bytes for part in parts.values()]) if self.bytes is None else self.bytes
+        return replace(self, parts=parts, rows=rows, bytes=size)
+
+
+def _total(counts: list[int | None]) -> int | None:
+    return None if None in counts else sum(filter(None, counts))
 
 
 def part_name(path: str) -> str:
@@ -63,11 +71,13 @@ def part_name(path: str) -> str:
     return without_compression(posixpath.basename(path))
 
 
-def _listed_file(entry: Any) -> tuple[str, dict[str, Any]]:
-    if isinstance(entry, str):
-        return entry, {}
-    keys = _in_lower_case(entry)
-    return keys["name"], _promises(keys, _PROMISES)
+def _listed_file(entry: Any) -> tuple[str, Manifest]:
+    keys = {"name": entry} if isinstance(entry, str) else _in_lower_case(entry)
+    return part_name(keys["name"]), Manifest(**_promises(keys, _PROMISES))
+
+
+def _redshift_entry(entry: Any) -> tuple[str, Manifest]:
+    return part_name(entry["url"]), Manifest(**_promises(entry.get("meta", {}), _REDSHIFT_PROMISES))
 
 
 def _in_lower_case(keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -131,8 +131,10 @@ def _attempt_whose_place_it_keeps(attempt: Attempt, history: History, mode: Mode
 
 
 def _has_grown_from(last: LoadRecord, attempt: Attempt, mode: Mode) -> bool:
-    """Tell whether an undated file is the whole of an upload of which `last` was only the first part."""
+    """Tell whether an undated file is the whole of an upload of which `last` was only the beginning."""
     delivery = attempt.delivery
+    if last.parts and last.rows and not delivery.dated and mode.only_inserts:
+        return attempt.holds_the_set(last.parts, last.sha256)
     if delivery.dated or attempt.feed.source.ready != "stable" or (delivery.day_given and delivery.day != last.day):
         return False
     # In an insert-only mode, a grown file that counted as new would insert its first rows twice.

@@ -131,6 +131,7 @@ class CheckLoadsOperator(BaseOperator):
         self.on_success_callback = [_confirm_published, *self.on_success_callback]
 
     def execute(self, context: Any) -> None:
+        from airflow_csv_ingest.due.slots import absent_slots, describe, in_hours
         from airflow_csv_ingest.ledger import Ledger, publishing
         from airflow_csv_ingest.postgres import translated
         from airflow_csv_ingest.provider.connections import connect
@@ -145,10 +146,21 @@ class CheckLoadsOperator(BaseOperator):
                 problems.append("If all is well, run the day again with accept")
             for day in self._missing_days(context):
                 problems.append(f"No file came for {day}; only earlier days have loaded")
+            request = request_of(self.feed, context)
+            unpublished = publishing.unpublished(ledger, load_ids) if self.feed.source.has_slots else {}
+            absent = absent_slots(conn, self.feed, {request.day, *unpublished.values()})
+            if request.files is None and (slots := in_hours(absent.get(request.day, []), request.hours)):
+                problems.append(f"{request.day} is not complete. Absent: {describe(self.feed, slots)}")
             if problems:
                 publishing.defer(ledger, load_ids)
                 raise AirflowFailException("\n".join(problems))
-            loads = publishing.claim(ledger, load_ids, _run_name(context))
+            held_days = list(absent) if request.hours is None else []  # a run for some hours publishes as they come
+            if held := [load_id for load_id, day in unpublished.items() if day in held_days]:
+                publishing.defer(ledger, held)
+            loads = publishing.claim(ledger, load_ids, _run_name(context), held_days)
+        if held and not loads:
+            first = unpublished[held[0]]
+            raise AirflowSkipException(f"{first} is published once it has {describe(self.feed, absent[first])}")
         if not loads:
             raise AirflowSkipException("Nothing new was loaded, so there is nothing to publish")
         context["outlet_events"][self.asset].extra = {

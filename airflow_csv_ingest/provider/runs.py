@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from airflow.sdk import conf
 from airflow.sdk.exceptions import AirflowFailException
 
+from airflow_csv_ingest.due.calendar import hours_of_run
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.period import Period
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class RunRequest:
     day: date
+    hours: list[int] | None
+    """The hours of that day which are its own, if the feed has several runs a day."""
     due: datetime
     """When the file was to be there."""
     started: datetime
@@ -50,15 +53,20 @@ def request_of(feed: Feed, context: Any) -> RunRequest:
     if params.get("day"):
         day = _parse_day(params["day"])
         period = source.pattern.period_of(day)
-        due = min(run.run_after, Period(day).first_run_day(source.day_offset).last_moment(feed.timezone))
+        first_run_day = Period(day).first_run_time(source.offset, feed.timezone).date()
+        due = min(run.run_after, Period(first_run_day).last_moment(feed.timezone))
+        hours = None
         files = None
     else:
         due = context.get("logical_date") or run.run_after
         is_typed = kind == "manual" and bool(context.get("logical_date"))
-        period = Period.of_run(_day_of_run(feed, due, is_typed), source.day_offset, source.pattern.period_length)
+        moment = _moment_of_run(feed, due, is_typed)
+        period = Period.of_run(moment, source.offset, source.pattern.period_length)
+        hours = hours_of_run(feed, moment)
         files = _named_files(context, params)
     return RunRequest(
         day=period.start,
+        hours=hours,
         due=due,
         started=run.start_date or datetime.now(UTC),
         kind=kind,
@@ -74,12 +82,12 @@ def _parse_day(param: object) -> date:
         raise ValidationError(f"the param day is {param!r:.80}, not a date such as 2026-10-02") from None
 
 
-def _day_of_run(feed: Feed, moment: datetime, is_typed: bool) -> date:
-    """Return a run's day in the feed's zone. A bare date that a person has typed means that date in any zone."""
+def _moment_of_run(feed: Feed, moment: datetime, is_typed: bool) -> datetime:
+    """Return a run's time in the feed's zone. A bare date that a person has typed means that date in any zone."""
     as_typed = moment.astimezone(_site_zone())
     if is_typed and as_typed.time() == time():
-        return as_typed.date()
-    return moment.astimezone(ZoneInfo(feed.timezone)).date()
+        return Period(as_typed.date()).starts_at(feed.timezone)
+    return datetime.fromtimestamp(moment.timestamp(), ZoneInfo(feed.timezone))
 
 
 def missing_day_key(feed: Feed) -> str:

@@ -37,13 +37,13 @@ class FindFileSensor(BaseSensorOperator):
                 raise AirflowFailException(f"{self.feed.source.file} has no date, so its past cannot be backfilled")
             wait = self._wait(request)
             result = wait.poll(self.feed)
-        source = self.feed.source
+        is_optional = self.feed.source.optional or self.feed.source.is_holiday(request.day)
         self.log.info("%s", result.explanation)
         if result.files:
-            if not (result.seen_a_file or source.optional or self.soft_fail):
+            if not (result.seen_a_file or is_optional or self.soft_fail):
                 context["ti"].xcom_push(missing_day_key(self.feed), str(request.day))
             return PokeReturnValue(True, result.files)
-        if result.done and (self.soft_fail or (source.optional and not result.seen_a_file)):
+        if result.done and (self.soft_fail or (is_optional and not result.seen_a_file)):
             raise AirflowSkipException(result.explanation)
         if result.done:
             raise AirflowFailException(f"No finished file for {request.day} by {wait.deadline}. {result.explanation}")
@@ -65,6 +65,7 @@ class FindFileSensor(BaseSensorOperator):
             extended_deadline=extended_deadline,
             look_back=request.kind == "scheduled",
             retry_failed=request.options.by_a_person,
+            hours=request.hours,
         )
 
     def _checked_paths(self, paths: list[str]) -> list[str]:

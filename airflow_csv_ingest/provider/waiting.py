@@ -27,31 +27,37 @@ class Wait:
     """Past the deadline, a file that only has to stay unchanged is waited for until then."""
     look_back: bool
     retry_failed: bool
+    hours: list[int] | None = None
 
     def poll(self, feed: Feed) -> PollResult:
         """Search once for the day's files, and decide whether to go on waiting."""
         from airflow_csv_ingest.arrival.search import search_day
+        from airflow_csv_ingest.due.slots import absent_slots, describe, in_hours
         from airflow_csv_ingest.provider.connections import open_inbox
 
         now = datetime.now(UTC)
         try:
-            with open_inbox(feed) as (inbox, _):
+            with open_inbox(feed) as (inbox, conn):
                 search = search_day(inbox, self.day, self.look_back, self.retry_failed)
+                arrived = [file.match for file in search.finished + search.unfinished]
+                absent = in_hours(absent_slots(conn, feed, [self.day], arrived).get(self.day, []), self.hours)
         except TemporaryError as error:
             if now >= self.deadline:
                 raise
             return PollResult(done=False, explanation=str(error))
         seconds_left = [file.waiting.seconds for file in search.unfinished if file.waiting and file.waiting.seconds]
         deadline = self.extended_deadline if seconds_left else self.deadline
-        is_complete = bool(search.finished) and not search.unfinished
-        if not is_complete and now < deadline:
-            return PollResult(done=False, explanation=search.explanation, pause=min(seconds_left, default=None))
+        is_complete = bool(search.finished) and not search.unfinished and not absent
+        is_a_day_off = feed.source.is_holiday(self.day) and not arrived
+        explanation = f"Absent: {describe(feed, absent)}. {search.explanation}" if absent else search.explanation
+        if not (is_complete or is_a_day_off) and now < deadline:
+            return PollResult(done=False, explanation=explanation, pause=min(seconds_left, default=None))
         files = search.late_files + search.finished
         if files:
             files += search.unfinished  # `load` takes what it can, and fails for the rest
         return PollResult(
             done=True,
-            explanation=search.explanation,
+            explanation=explanation,
             files=[file.path for file in files],
             seen_a_file=bool(search.finished or search.unfinished),
         )

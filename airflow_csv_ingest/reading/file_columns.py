@@ -1,14 +1,15 @@
 """All columns of one pass over a file. Together they show how its numbers and dates read."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.errors import ValidationError, errors_naming
 from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Mask, to_arrow, to_numpy
@@ -46,20 +47,32 @@ def _context_of_results(expression: Expression, format: Format) -> Context:
     return Context(format.model_copy(update={"decimal": None, "thousands": None}), delimiter="")
 
 
+class PartOfFile(Protocol):
+    """The file, or one part of a set."""
+
+    name: str | None
+    header: Header
+
+    def records(self) -> Generator[Records, None, None]: ...
+
+
 class FileColumns:
+    """The converters of one pass. All parts of a set share them, so what one part proves holds for all."""
+
     def __init__(
         self,
-        header: Header,
+        parts: Sequence[PartOfFile],
         format: Format,
         columns: Sequence[ColumnSpec],
         key: Sequence[str],
         expressions: Mapping[str | None, Expression],
-        whole_file: Callable[[], Generator[Records, None, None]],
         database_encoding: str | None,
     ) -> None:
-        self.header = header
+        header = parts[0].header
         self.format = format
-        self._whole_file = whole_file
+        self._parts = parts
+        self._whole_file = WholeFile(self._scan_file)
+        self.turn_to(parts[0])
         self._scanned = False
         self.constants = {column.name: read_constant(column) for column in columns if column.constant is not None}
         for column in columns:
@@ -67,13 +80,19 @@ class FileColumns:
                 self.constants[column.name] = pa.nulls(1, converter_for(column, Context(format)).arrow_type)
         self.readers: dict[str, CellReader] = {}
         """One for each column that comes from a field or from an expression."""
-        of_the_file = Context(format, header.dialect.delimiter, WholeFile(self._scan_file))
+        of_the_file = Context(format, header.dialect.delimiter, self._whole_file)
         for column in columns:
             expression = expressions.get(column.name)
             if expression or column.name in header.positions:
                 context = _context_of_results(expression, format) if expression else of_the_file
                 key_size = len(key) if column.name in key else 0
                 self.readers[column.name] = CellReader(column, context, key_size, database_encoding)
+
+    def turn_to(self, part: PartOfFile) -> None:
+        """Take the following batches to be of this part."""
+        self._part = part
+        self.header = part.header
+        self._whole_file.part = part.name
 
     def by_shape(self, records: Records) -> RecordsByShape:
         return by_shape(records, self.header.names, self.format.ragged)
@@ -134,8 +153,12 @@ class FileColumns:
         if self._scanned:
             return
         self._scanned = True
-        with closing(self._whole_file()) as whole_file:
-            for records in whole_file:
-                rows = self.by_shape(records).rows
-                for name, position in self.header.positions.items():
-                    self.readers[name].observe(rows, position)
+        current = self._part
+        for part in self._parts:
+            self.turn_to(part)
+            with errors_naming(part.name), closing(part.records()) as batches:
+                for records in batches:
+                    rows = self.by_shape(records).rows
+                    for name, position in self.header.positions.items():
+                        self.readers[name].observe(rows, position)
+        self.turn_to(current)

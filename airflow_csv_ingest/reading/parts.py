@@ -2,13 +2,13 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_csv_ingest.errors import IngestError, ValidationError
+from airflow_csv_ingest.errors import ValidationError, errors_naming
 from airflow_csv_ingest.feed import Format
 from airflow_csv_ingest.reading.checking import Batch, Findings
 from airflow_csv_ingest.reading.columns import ColumnSpec, comparable
@@ -27,16 +27,6 @@ class Part:
     checksums: Checksums
 
 
-@contextmanager
-def errors_naming(part: str | None) -> Iterator[None]:
-    """Have an error name the part that it is about."""
-    try:
-        yield
-    except IngestError as error:
-        error.file = error.file or part
-        raise
-
-
 class DeliveryReader:
     """Has a `Reader` for each part that is not empty, and offers the same passes over all of them."""
 
@@ -53,7 +43,8 @@ class DeliveryReader:
         self._on_bytes = on_bytes
         self._bytes_before = 0
         self.bytes_read = 0
-        self._readers = []
+        self._expressions: Sequence[Expression] = ()
+        self._readers: list[Reader] = []
         for part in self._parts:
             with errors_naming(part.name):
                 reader = Reader(
@@ -63,6 +54,8 @@ class DeliveryReader:
                     columns,
                     database_encoding=database_encoding,
                     on_bytes=self._count_bytes,
+                    name=part.name,
+                    first_part=self._readers[0] if self._readers else None,
                 )
                 self._readers.append(reader)
                 self._require_columns_of_the_first(reader)
@@ -88,17 +81,20 @@ class DeliveryReader:
         return f"{part}, line {number}" if part else f"line {number}"
 
     def derive(self, expressions: Sequence[Expression], evaluate: Evaluate, key: Sequence[str]) -> None:
+        self._expressions = expressions
+        file = self._readers[0].file_columns(key, expressions, self._readers)
         spill = Spill()
         for part, reader, _ in self._in_turn():
             with errors_naming(part.name):
-                reader.derive(expressions, evaluate, key, spill)
+                reader.derive(expressions, evaluate, file, spill)
 
     def batches(
         self, key: Sequence[str] = (), only: Collection[str] | None = None, known_faults: pa.Table | None = None
     ) -> Generator[Batch, None, None]:
+        file = self._readers[0].file_columns(key, self._expressions, self._readers)
         for part, reader, offset in self._in_turn():
             own_faults = _shifted_faults(known_faults, -offset)
-            with errors_naming(part.name), closing(reader.batches(key, only, own_faults)) as batches:
+            with errors_naming(part.name), closing(reader.batches(key, only, own_faults, file)) as batches:
                 for batch in batches:
                     yield _shifted(batch, offset)
         if only is None:
@@ -131,6 +127,8 @@ class DeliveryReader:
     def _require_columns_of_the_first(self, reader: Reader) -> None:
         first = self._readers[0]
         differing = _column_names(first) ^ _column_names(reader)
+        if reader.header.dialect != first.header.dialect:
+            raise ValidationError(f"its delimiter is not that of {first.name}", line=reader.header.line)
         if differing:
             cause = f"its columns are not those of {self._parts[0].name}: only one has {min(differing)!r}"
             raise ValidationError(cause, line=reader.header.line)

@@ -18,7 +18,7 @@ from airflow_csv_ingest.reading.content import Content, as_utf8
 from airflow_csv_ingest.reading.derived import DerivedValues, Evaluate, Expression
 from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
-from airflow_csv_ingest.reading.header import find_header
+from airflow_csv_ingest.reading.header import Header, find_header
 from airflow_csv_ingest.reading.lines import count_lines, last_line_number
 from airflow_csv_ingest.reading.raw_text import Redaction
 from airflow_csv_ingest.reading.read_ahead import read_ahead
@@ -40,6 +40,7 @@ class Reader:
     """Reads one file. It finds the header when made, and each call of `batches` or `records` is a new pass.
 
     `database_encoding` is a Python codec. A value with a character that it lacks is a bad cell.
+    A part of a set has a `name`. If it begins as `first_part` does, its header need not be searched for.
     """
 
     def __init__(
@@ -51,11 +52,19 @@ class Reader:
         *,
         database_encoding: str | None = None,
         on_bytes: Callable[[int], None] = lambda count: None,
+        name: str | None = None,
+        first_part: "Reader | None" = None,
     ) -> None:
+        self.name = name
         self._content = content
         self._sha256 = sha256
         self._format = format
-        self.header = find_header(top_of(content, format), format, columns)
+        top = top_of(content, format)
+        if first_part and first_part._above_data.endswith(b"\n") and top.startswith(first_part._above_data):
+            self.header: Header = first_part.header
+        else:
+            self.header = find_header(top, format, columns)
+        self._above_data: bytes = top[: self.header.data_offset]
         self.columns = [column for column in columns if self._is_supplied(column, columns)]
         shown = {self.header.positions.get(column.name) for column in self.columns if not column.is_secret}
         loaded = tuple(position in shown for position in range(len(self.header.names)))
@@ -67,10 +76,10 @@ class Reader:
         """Once any pass has ended, a number that no line of the file is above."""
         self._on_bytes = on_bytes
 
-    def derive(self, expressions: Sequence[Expression], evaluate: Evaluate, key: Sequence[str], spill: Spill) -> None:
+    def derive(self, expressions: Sequence[Expression], evaluate: Evaluate, file: FileColumns, spill: Spill) -> None:
         """Take a pass to have the expressions worked out for each row. If there are any, call it before `batches`."""
         derived = DerivedValues(expressions, spill)
-        file = self._file_columns(key, derived)
+        file.turn_to(self)
         with read_ahead(self.records()) as ready:
             for records in ready:
                 for part in _in_equal_parts(records):
@@ -79,15 +88,21 @@ class Reader:
         self._derived = derived
 
     def batches(
-        self, key: Sequence[str] = (), only: Collection[str] | None = None, known_faults: pa.Table | None = None
+        self,
+        key: Sequence[str] = (),
+        only: Collection[str] | None = None,
+        known_faults: pa.Table | None = None,
+        file: FileColumns | None = None,
     ) -> Generator[Batch, None, None]:
         """Yield the file as typed rows and bad rows.
 
         With `only`, it reads just those columns, and leaves out the checks of the whole file. `known_faults` are
-        faults, by line, that the reader cannot see, such as broken constraints.
+        faults, by line, that the reader cannot see, such as broken constraints. `file` is shared by a set's parts.
         """
         columns = [column for column in self.columns if only is None or column.name in only]
-        checker = Checker(self._file_columns(key, self._derived), columns, key, self._derived, only is None)
+        file = file or self.file_columns(key, (), [self])
+        file.turn_to(self)
+        checker = Checker(file, columns, key, self._derived, only is None)
         skipper = Skipper(self._format.skip, self.header)
         with read_ahead(self.records(checker.footer, skipper, verified=only is None)) as ready:
             for records in ready:
@@ -140,10 +155,12 @@ class Reader:
         is_missing = [other.options.optional and other.name not in self.header.positions for other in used]
         return not (used and all(is_missing))
 
-    def _file_columns(self, key: Sequence[str], derived: DerivedValues | None) -> FileColumns:
-        expressions = derived.expressions if derived else {}
-        encoding = self._redaction.database_encoding
-        return FileColumns(self.header, self._format, self.columns, key, expressions, self.records, encoding)
+    def file_columns(
+        self, key: Sequence[str], expressions: Sequence[Expression], parts: Sequence["Reader"]
+    ) -> FileColumns:
+        """Make the converters for one pass over these parts, of which this is the first."""
+        by_column = {expression.column: expression for expression in expressions}
+        return FileColumns(parts, self._format, self.columns, key, by_column, self._redaction.database_encoding)
 
     def _verified_blocks(self) -> Blocks:
         bytes_read = 0

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Literal
 
+from airflow_csv_ingest.due.calendar import due_times, hour_due_times
+from airflow_csv_ingest.due.slots import Slot, describe
 from airflow_csv_ingest.errors import IngestError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.period import Period
 from airflow_csv_ingest.ledger.reports import FeedHistory, PastAttempt
-from airflow_csv_ingest.reporting.calendar import due_times
 
 if TYPE_CHECKING:
     from airflow_csv_ingest.arrival import SourceFile
@@ -31,7 +32,12 @@ class Day:
 
 
 def days_by_ledger(
-    feed: Feed, days: list[date], attempts: list[PastAttempt], history: FeedHistory, now: datetime
+    feed: Feed,
+    days: list[date],
+    attempts: list[PastAttempt],
+    history: FeedHistory,
+    absent: dict[date, list[Slot]],
+    now: datetime,
 ) -> list[Day]:
     """Work out each day's state from the ledger and the calendar."""
     adopted_through = history.adopted_through or date.min
@@ -39,12 +45,16 @@ def days_by_ledger(
     for attempt in attempts:
         if _is_worth_reporting(attempt, adopted_through):
             attempts_by_day[attempt.day].append(attempt)
-    due = {day: when for day, when in due_times(feed, days, history.latest_loaded_days).items() if when <= now}
+    due_at = due_times(feed, days, history.latest_loaded_days)
+    due = {day: when for day, when in due_at.items() if when <= now}
     first_day = feed.start_date or history.first_day or max(due, default=date.max)
 
     def state_of(day: date) -> Day:
         if day in attempts_by_day:
-            return _day_with_attempts(day, attempts_by_day[day])
+            state_so_far = _day_with_attempts(day, attempts_by_day[day])
+            if day in absent and day in due_at and day >= first_day and state_so_far.state in ("loaded", "corrected"):
+                return _incomplete(feed, state_so_far, absent[day], due_at[day], now)
+            return state_so_far
         if day not in due or day < first_day or day <= adopted_through or feed.source.optional:
             return Day(day)
         state: DayState = "missing" if now > due[day] + feed.source.wait else "late"
@@ -83,6 +93,15 @@ def days_with_source(feed: Feed, days: list[Day], source: "SourceView | IngestEr
         return [state_of(day) for day in days]
     except IngestError as error:
         return days_with_source(feed, days, error, now)
+
+
+def _incomplete(feed: Feed, day: Day, absent: list[Slot], due: datetime, now: datetime) -> Day:
+    """Return the state of a day that has some of its files."""
+    by_hour = hour_due_times(feed, day.day, due)
+    overdue = [slot for slot in absent if now > (due if slot.hour is None else by_hour[slot.hour]) + feed.source.wait]
+    if overdue:
+        return replace(day, state="missing", why=f"nothing has loaded for {describe(feed, overdue)}")
+    return replace(day, state="late", why=f"still to come: {describe(feed, absent)}")
 
 
 def _is_worth_reporting(attempt: PastAttempt, adopted_through: date) -> bool:

@@ -4,11 +4,12 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any
 
+from airflow_csv_ingest.due.calendar import DAYS_TO_LEARN_FROM
+from airflow_csv_ingest.due.slots import absent_slots
 from airflow_csv_ingest.errors import IngestError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.ledger import Ledger, reports
 from airflow_csv_ingest.postgres import Connection, translated
-from airflow_csv_ingest.reporting.calendar import DAYS_TO_LEARN_FROM
 from airflow_csv_ingest.reporting.days import NEEDS_A_PERSON, Day, days_by_ledger, days_with_source
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ def overview(
             history = reports.feed_history(ledger, DAYS_TO_LEARN_FROM)
             if history.latest_loaded_days:
                 problem = _table_problem(reports.table_state(ledger))
-    states = days_by_ledger(feed, days, attempts, history, now)
+    absent = absent_slots(conn, feed, days)
+    states = days_by_ledger(feed, days, attempts, history, absent, now)
     if source is not None:
         states = days_with_source(feed, states, source, now)
     return Overview(feed, states, problem)

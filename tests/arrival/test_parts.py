@@ -139,6 +139,68 @@ def test_each_part_has_its_own_footer_and_expressions_span_them(site, poll):
     assert site.sql(QUERY) == [(1, "2"), (2, "4"), (3, "6")]
 
 
+def test_what_one_part_proves_holds_for_all(site, poll):
+    define(site, columns={"id": "int", "v": "numeric"})
+    send(site, {0: "id,v\n1,1.260\n", 1: 'v,id\n"7,25",2\n'})
+    poll()
+    assert site.rows() == [("1", "1260"), ("2", "7.25")]
+
+
+def test_parts_that_prove_different_date_orders_are_refused(site):
+    define(site, columns={"id": "int", "v": "date"})
+    part = send(site, {0: "id,v\n1,25/03/2026\n2,02/03/2026\n", 1: "id,v\n3,03/25/2026\n"})
+    message = refusal(site, part)
+    assert "part-0.csv, line 3" in message and "on line 2 of 2026-10-01/part-1.csv" in message
+
+
+def test_parts_in_some_other_folder_are_the_set_of_the_day_given(site, poll):
+    send(define(site, "append"), {0: "id,v\n1,a\n", 1: "id,v\n2,a\n"})
+    poll()
+    fixed = [site.write(f"id,v\n{id},b\n", name=f"../fix/part-{id}.csv") for id in (0, 1)]
+    assert "of which set" in refusal(site, fixed[0])
+    load_file(site.feed, fixed[0], site.conn, day=DAY)
+    assert site.sql(QUERY) == [(0, "b"), (1, "b")]
+
+
+def test_an_undated_set_that_grows_does_not_double_its_rows(site, poll):
+    define(site, "append", {"file": "2026-10-01/part-*.csv"})
+    for number in (1, 2):
+        send(site, {number: f"id,v\n{number},a\n"})
+        poll()
+    assert site.sql(QUERY) == [(1, "a"), (2, "a")]
+
+
+def test_taking_a_bad_part_away_does_not_load_the_others(site, poll):
+    part = send(define(site), {0: "id,v\nx,a\n", 1: "id,v\n2,a\n"})
+    assert poll() == [(SET, "refused")]
+    part.unlink()
+    assert poll() == []
+
+
+def test_a_copy_of_the_archive_does_not_mix_two_sets(site, poll):
+    define(site, "append", {"archive": "../done"})
+    for value in "ab":
+        send(site, {0: f"id,v\n1,{value}\n", 1: f"id,v\n2,{value}\n"})
+        poll()
+    load_file(site.feed, site.folder / "done/2026-10-01/part-0~2.csv", site.conn, reload=True)
+    assert site.sql(QUERY) == [(1, "b"), (2, "b")]
+
+
+def test_a_part_that_is_not_listed_stays_for_the_next_manifest(site, poll):
+    define(site, source=BY_MANIFEST | {"archive": "done"})
+    send(site, {"a": "id,v\n1,a\n", "b": "id,v\n1,b\n"}, marker=("manifest.json", '{"files": ["part-a.csv"]}'))
+    assert poll() == [(SET, "loaded")] and poll() == []
+    site.write('{"files": ["part-b.csv"]}', name="2026-10-01/manifest.json")
+    assert poll() == [(SET, "loaded")] and site.sql(QUERY) == [(1, "b")]
+
+
+def test_one_manifest_may_list_several_sets(site, poll):
+    define(site, "append", BY_MANIFEST | {"file": "t-{date}-*.csv"})
+    names = [site.write(f"id,v\n{day},a\n", name=f"t-2026-10-0{day}-0.csv").name for day in (1, 2)]
+    site.write(json.dumps({"files": names, "rows": 2}), name="manifest.json")
+    assert [status for _, status in poll()] == ["loaded", "loaded"]
+
+
 def test_each_store_in_a_folder_has_its_own_set(site, poll):
     columns = {"store": {"value": "{store}"}, "id": "int", "v": "text"}
     source = SOURCE | {"file": "{date}/part-{store}-{number}.csv", "archive": "done"}

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from airflow_csv_ingest.reporting.calendar import last_days
+from airflow_csv_ingest.due.calendar import last_days
 from airflow_csv_ingest.reporting.overview import overview
 from devtools.processes import free_port
 from tests.site import CSV_INGEST, ID_AND_V, csv_ingest, numbered

@@ -37,6 +37,11 @@ def live(deployment):
     deployment.feed("events", "schedule: on_arrival", file="{date}*.csv")
     deployment.feed("lost", "schedule: on_arrival")
     deployment.feed("filled", f'schedule: "0 {TICK.hour} * * *"', source="ready: rename, wait: 0s, optional: true")
+    nightly = f'schedule: "0 {TICK.hour} * * *"'
+    by_hour = "ready: rename, wait: 0s, period: hour, day_offset: -1"
+    deployment.feed("hourly", nightly, source=by_hour, file="{date}T{date:%H}.csv")
+    by_store = "ready: rename, wait: 0s, senders: {store: [north, quay]}, day_offset: -1"
+    deployment.feed("stores", nightly, source=by_store, file="{store}-{date}.csv")
     deployment.feed("agent", "schedule: on_request")
     # This one is switched on from the start, so that its runs go on beside the other tests.
     catchup = f"catchup: true\nstart_date: {YESTERDAY}\nairflow: {{is_paused_upon_creation: false}}"
@@ -178,3 +183,29 @@ def test_two_agents_start_one_run_and_renew_their_token(live):
         runs = airflow.finished_runs("load_agent", 2)
     assert [run["conf"]["files"] for run in runs] == [["2026-10-01.csv"], ["2026-10-02.csv"]]
     assert len(live.loads("agent")) == 2 and expired not in log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("feed", "names", "absent"),
+    [
+        ("hourly", [f"{YESTERDAY}T{hour % 24:02}.csv" for hour in range(14, 38)], "hour 13"),
+        ("stores", [f"north-{YESTERDAY}.csv", f"quay-{YESTERDAY}.csv"], "store quay"),
+    ],
+    ids=["hourly", "stores"],
+)
+def test_an_incomplete_day_fails_naming_what_is_absent_and_is_published_once_it_has_come(live, feed, names, absent):
+    def events():
+        return live.airflow.api("GET", "assets/events", params={"source_dag_id": f"load_{feed}"})["asset_events"]
+
+    for number, name in enumerate(names[:-1]):
+        live.drop(feed, name, f"{number},a\n")
+    live.airflow.unpause(f"load_{feed}")
+    [run] = live.airflow.finished_runs(f"load_{feed}", 1)
+    log = live.airflow.api("GET", f"dags/load_{feed}/dagRuns/{run['dag_run_id']}/taskInstances/check/logs/1")
+    assert run["state"] == "failed" and f"Absent: {absent}" in str(log)
+    assert len(live.loads(feed)) == len(names) - 1 and events() == []
+
+    live.drop(feed, names[-1], "99,a\n")
+    live.airflow.api("POST", f"dags/load_{feed}/dagRuns", json={"logical_date": None, "conf": {"day": str(YESTERDAY)}})
+    assert live.airflow.finished_runs(f"load_{feed}", 2)[1]["state"] == "success"
+    assert [event["extra"]["rows"] for event in events()] == [len(names)]

@@ -49,6 +49,8 @@ alter table {ledger}.loads
     add window_to date,
     -- The files of a set. Null for a delivery that is one file.
     add parts text[],
+    -- Given where the period of the feed is an hour.
+    add hour smallint,
     add filtered bigint not null default 0,
     add ignored_columns text[] not null default array[]::text[],
     add ends_with_line_end boolean not null default false,

@@ -8,7 +8,7 @@ with of_name as not materialized (
 ), last_of_name as (
     select id from of_name where status in ('loaded', 'superseded') order by id desc limit 1
 ), of_scope as not materialized (
-    select id, day, rank from {ledger}.loads
+    select id, day, hour, rank from {ledger}.loads
     where feed_id = %(feed_id)s and status = 'loaded' and replaced_by is null and scope = %(scope)s::jsonb
 ), later as not materialized (
     -- This is the order of deliveries.
@@ -35,7 +35,10 @@ with of_name as not materialized (
           and (feed_id = %(feed_id)s
                or mode = any (%(insert_only_modes)s::text[]) and feed_id = any (%(table_feed_ids)s::integer[]))
         order by id desc limit 1)),
-    ('same_day', (select id from of_scope where day = %(day)s order by day desc, rank desc limit 1)),
+    ('same_day', (
+        select id from of_scope
+        where day = %(day)s and (%(hour)s::smallint is null or hour = %(hour)s::smallint)
+        order by day desc, rank desc limit 1)),
     ('previous', (
         select id from of_scope
         where (day, rank) < (%(day)s, %(rank)s) and id not in (select id from later where day = %(day)s)
@@ -64,7 +67,7 @@ with of_name as not materialized (
 )
 select role, l.* from found, lateral (
     select id, feed_id, file, day, rank, arrival, by_arrival, status, mode, size, sha256, columns, ignored_columns,
-        fixed_values, scope, bounds as reach,
+        parts, fixed_values, scope, bounds as reach,
         rows, inserted + updated + unchanged as rows_in_table, inserted, superseded,
         ends_with_line_end, alarms, window_from, window_to,
         accepted_at is not null as accepted,

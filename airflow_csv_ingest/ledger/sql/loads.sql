@@ -6,7 +6,7 @@ with replaced as (
 )
 insert into {ledger}.loads (
     id, feed_id, feed, mode, definition,
-    file, day, rank, arrival, by_arrival,
+    file, day, hour, rank, arrival, by_arrival,
     path, parts, member, size, stamp, sha256, ends_with_line_end,
     fixed_values, constants, scope, bounds, columns, ignored_columns, window_from, window_to,
     rows, inserted, updated, unchanged, superseded, duplicates, rejected, filtered, deleted,
@@ -14,7 +14,7 @@ insert into {ledger}.loads (
     reload, forced, adopted, accepted_at
 ) values (
     %(id)s, %(feed_id)s, %(feed)s, %(mode)s, %(config_hash)s,
-    %(name)s, %(day)s, %(rank)s, %(arrival)s, %(by_arrival)s,
+    %(name)s, %(day)s, %(hour)s, %(rank)s, %(arrival)s, %(by_arrival)s,
     %(path)s, %(parts)s, %(member)s, %(size)s, %(version)s, %(sha256)s, %(ends_with_line_end)s,
     %(fixed_values)s, %(day_independent)s, %(scope)s, %(reach)s, %(columns)s, %(ignored_columns)s,
     %(window_from)s, %(window_to)s,

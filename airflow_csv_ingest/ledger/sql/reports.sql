@@ -20,6 +20,10 @@ from attempts
 where is_latest or is_current
 order by id
 
+-- name: names_that_came
+select distinct day, coalesce(parts[1], file) from {ledger}.loads
+where feed_id = %(feed_id)s and day = any (%(days)s::date[]) and status in ('loaded', 'superseded', 'already_loaded')
+
 -- name: first_and_latest_days
 select (select min(day) from {ledger}.loads where feed_id = %(feed_id)s) as first_day,
     array (select distinct day from {ledger}.loads where feed_id = %(feed_id)s and status = 'loaded'

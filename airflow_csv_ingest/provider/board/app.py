@@ -14,6 +14,7 @@ from fastapi import Depends, FastAPI, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse, Response, StreamingResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from airflow_csv_ingest.due.calendar import last_days
 from airflow_csv_ingest.errors import IngestError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.ledger import Ledger
@@ -21,7 +22,6 @@ from airflow_csv_ingest.ledger.reports import recent_loads
 from airflow_csv_ingest.postgres import translated
 from airflow_csv_ingest.provider.board.feeds import known_feeds, overviews
 from airflow_csv_ingest.provider.connections import connect
-from airflow_csv_ingest.reporting.calendar import last_days
 from airflow_csv_ingest.reporting.days import SYMBOLS
 from airflow_csv_ingest.reporting.rejects import read_rejects, rejects_csv
 

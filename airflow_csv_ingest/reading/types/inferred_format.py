@@ -17,14 +17,14 @@ class Example(NamedTuple):
 
     line: int
     text: str
+    part: str | None
+
+    @property
+    def place(self) -> str:
+        return f"line {self.line} of {self.part}" if self.part else f"line {self.line}"
 
 
-def first_example(among: Mask, texts: pa.Array, lines: Ints) -> Example:
-    first = int(among.argmax())
-    return Example(int(lines[first]), texts[first].as_py())
-
-
-@dataclass(frozen=True)
+@dataclass
 class WholeFile:
     """What a column can learn from beyond its current batch."""
 
@@ -32,6 +32,8 @@ class WholeFile:
     """Shows every column's values in the whole file to `Converter.observe`."""
     columns: list["InferredFormat"] = field(default_factory=list)
     """Each column enters itself here."""
+    part: str | None = None
+    """In a set, the part that the current batch is of."""
 
 
 class InferredFormat:
@@ -60,7 +62,7 @@ class InferredFormat:
         if not counts:
             return
         for reading in counts:
-            self._proofs.setdefault(reading, first_example(proofs[reading], texts, lines))
+            self._proofs.setdefault(reading, self.first_example(proofs[reading], texts, lines))
         if not self.choice:
             self.choice = max(counts, key=lambda reading: counts[reading])
         self._require_consistent_proofs()
@@ -70,7 +72,7 @@ class InferredFormat:
         if self.declared or not ambiguous.any():
             return
         if not self._ambiguous:
-            self._ambiguous = first_example(ambiguous, texts, lines)
+            self._ambiguous = self.first_example(ambiguous, texts, lines)
         if not self.choice:
             self._whole_file.scan()
         self._require_consistent_proofs()
@@ -99,9 +101,13 @@ class InferredFormat:
             if other.choice not in (None, self._assumed):
                 raise self.refusal(self._ambiguous, f"column {other.proved_by} shows the less usual one")
 
+    def first_example(self, among: Mask, texts: pa.Array, lines: Ints) -> Example:
+        first = int(among.argmax())
+        return Example(int(lines[first]), texts[first].as_py(), self._whole_file.part)
+
     def refusal(self, ambiguous: Example, why: str) -> ValidationError:
         cause = f"{self._shown(ambiguous.text)} can be read in two ways, and {why}. Set {self._setting}"
-        return ValidationError(f"column {self._column.name}: {cause}", line=ambiguous.line)
+        return ValidationError(f"column {self._column.name}: {cause}", file=ambiguous.part, line=ambiguous.line)
 
     def _others(self) -> list["InferredFormat"]:
         """Return the columns that have the same choice to make."""
@@ -112,5 +118,5 @@ class InferredFormat:
 
     def _require_consistent_proofs(self) -> None:
         if self._ambiguous and len(self._proofs) > 1:
-            both = " and ".join(f"{self._shown(text)} on line {line}" for line, text in sorted(self._proofs.values()))
+            both = " and ".join(f"{self._shown(it.text)} on {it.place}" for it in sorted(self._proofs.values()))
             raise self.refusal(self._ambiguous, f"{both} disagree about which is meant")

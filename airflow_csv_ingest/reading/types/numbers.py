@@ -14,7 +14,7 @@ from airflow_csv_ingest.reading.arrays import Ints, Mask, lengths, to_arrow, to_
 from airflow_csv_ingest.reading.columns import ColumnSpec
 from airflow_csv_ingest.reading.types.conversion import NULL_ADVICE, SQL_ADVICE, Context, Converted, Converter, Fault
 from airflow_csv_ingest.reading.types.decimal_array import DECIMAL_TYPE, DecimalArray
-from airflow_csv_ingest.reading.types.inferred_format import InferredFormat, first_example
+from airflow_csv_ingest.reading.types.inferred_format import InferredFormat
 from airflow_csv_ingest.reading.types.number_shapes import NumberShapes
 from airflow_csv_ingest.reading.types.number_spellings import OTHER_MARK, number_spelling
 
@@ -114,7 +114,7 @@ class NumberConverter(Converter):
         if needs_proof.any():
             self._needed_proof = True
             if not self.inferred.choice:
-                example = first_example(needs_proof, texts, lines)
+                example = self.inferred.first_example(needs_proof, texts, lines)
                 raise self.inferred.refusal(example, "no number in the file shows which is meant")
         return self.inferred.choice or "."
 

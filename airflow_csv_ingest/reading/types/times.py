@@ -10,7 +10,7 @@ from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow
 from airflow_csv_ingest.reading.columns import ColumnSpec
 from airflow_csv_ingest.reading.types import zones
 from airflow_csv_ingest.reading.types.conversion import Context, Converted, Converter, Fault
-from airflow_csv_ingest.reading.types.inferred_format import InferredFormat, first_example
+from airflow_csv_ingest.reading.types.inferred_format import InferredFormat
 from airflow_csv_ingest.reading.types.time_advice import why_unreadable
 from airflow_csv_ingest.reading.types.time_shapes import TimeShape, time_shapes
 from airflow_csv_ingest.reading.types.zones import SECONDS_PER_DAY
@@ -94,7 +94,7 @@ class TimeConverter(Converter):
         ambiguous = self._learn_date_order(shapes, texts, lines)
         self.inferred.resolve(ambiguous, texts, lines)
         if ambiguous.any() and not self.inferred.choice:
-            example = first_example(ambiguous, texts, lines)
+            example = self.inferred.first_example(ambiguous, texts, lines)
             raise self.inferred.refusal(example, "no date in the column shows which is meant")
 
     def _learn_date_order(self, shapes: list[TimeShape], texts: pa.Array, lines: Ints) -> Mask:

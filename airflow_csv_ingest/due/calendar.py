@@ -27,15 +27,35 @@ def due_times(feed: Feed, days: list[date], loaded_days: Collection[date]) -> di
     due = {}
     for day in days:
         period = feed.source.pattern.period_of(day)
-        if period.start != day:
+        if period.start != day or feed.source.is_holiday(day):
             continue
         if cron:
             tick = _first_tick(feed, cron, period)
-            if Period.of_run(tick.date(), feed.source.day_offset, period.length) == period:
+            if Period.of_run(tick, feed.source.offset, period.length) == period:
                 due[day] = tick
-        elif period.length == "month" or day.weekday() in weekdays:
-            due[day] = period.shifted(1).first_run_day(feed.source.day_offset).starts_at(feed.timezone)
+        elif period.length != "day" or day.weekday() in weekdays:
+            due[day] = period.shifted(1).first_run_time(feed.source.offset, feed.timezone)
     return due
+
+
+def hours_of_run(feed: Feed, moment: datetime) -> list[int] | None:
+    """Return the hours whose files a run at this moment waits for: those since the run before. None is all."""
+    cron = _expected_cron(feed)
+    if feed.source.period != "hour" or cron is None:
+        return None
+    previous: datetime = croniter(cron, moment).get_prev(datetime)
+    following: datetime = croniter(cron, moment).get_next(datetime)
+    first, own, last = map(feed.source.offset.after, (previous, moment, following))
+    if first.date() != own.date() != last.date():  # the only run of its day
+        return None
+    start = first.hour + 1 if first.date() == own.date() else 0
+    return list(range(min(start, own.hour), own.hour + 1))
+
+
+def hour_due_times(feed: Feed, day: date, day_is_due: datetime) -> dict[int, datetime]:
+    """Return when each hour's file is due: at the hour's end, but not before the schedule's first run for its day."""
+    ends = Period(day).hour_ends(feed.timezone)
+    return {hour: max(end, day_is_due) for hour, end in ends.items()} if _expected_cron(feed) else ends
 
 
 def _expected_cron(feed: Feed) -> str | None:
@@ -46,8 +66,8 @@ def _expected_cron(feed: Feed) -> str | None:
 
 def _first_tick(feed: Feed, cron: str, period: Period) -> datetime:
     """Return the first time of a schedule at which a run could load this period."""
-    midnight = period.first_run_day(feed.source.day_offset).starts_at(feed.timezone)
-    tick: datetime = croniter(cron, midnight - timedelta(seconds=1)).get_next(datetime)
+    first = period.first_run_time(feed.source.offset, feed.timezone)
+    tick: datetime = croniter(cron, first - timedelta(seconds=1)).get_next(datetime)
     return tick
 
 
