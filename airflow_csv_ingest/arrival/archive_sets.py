@@ -59,7 +59,7 @@ def _free_marker_name(inbox: Inbox, file: SourceFile, target: str) -> str:
     own_folder = posixpath.dirname(file.path)
 
     def is_of_the_set(name: str) -> bool:
-        return name == inbox.source.sidecar or inbox.feed.set_name(posixpath.join(own_folder, name)) == file.set_name
+        return name == inbox.source.sidecar or inbox.feed.name_of_set(posixpath.join(own_folder, name)) == file.set_name
 
     names = inbox.store.list(posixpath.dirname(target), wanted=lambda _: False).others
     taken = [archive_number(name) for name in names if is_of_the_set(without_number(name))]

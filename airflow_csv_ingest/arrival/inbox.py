@@ -48,10 +48,10 @@ class Inbox:
                 PartFile(part.path, stack.enter_context(self.store.fetched(part.current_path, self.source.max_size)))
                 for part in file.parts or [file]
             ]
+            self.store.download_all([part.open for part in contents])
+            beside_the_parts = posixpath.join(posixpath.dirname(file.current_path), posixpath.basename(file.name))
             delivery_file = DeliveryFile(
-                path=posixpath.join(posixpath.dirname(file.current_path), posixpath.basename(file.name))
-                if file.parts
-                else file.current_path,
+                path=beside_the_parts if file.parts else file.current_path,
                 size=file.info.size,
                 version=file.version,
                 contents=contents,

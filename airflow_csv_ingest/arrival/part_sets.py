@@ -12,7 +12,7 @@ def as_sets(feed: Feed, store: Store, files: Iterable[SourceFile]) -> list[Sourc
     """Join the parts of each set. A set goes by the path of its first part."""
     parts_by_set = defaultdict(list)
     for file in files:
-        parts_by_set[feed.set_name(file.path)].append(file)
+        parts_by_set[feed.name_of_set(file.path)].append(file)
     sets = []
     for name, files_of_set in parts_by_set.items():
         parts = tuple(in_load_order(files_of_set))

@@ -65,10 +65,10 @@ class Scanner:
         matches = {path: require_feed_path(self._source, path) for path in paths}
         listed = []
         if self._source.has_sets:
-            sets = {self._feed.set_name(path) for path in matches}
+            sets = {self._feed.name_of_set(path) for path in matches}
             for folder in dict.fromkeys(map(posixpath.dirname, matches)):
                 files, _ = self._files_in(folder, self._store.list(folder, self._name_filter()))
-                listed += [file for file in files if self._feed.set_name(file.path) in sets]
+                listed += [file for file in files if self._feed.name_of_set(file.path) in sets]
         else:
             for path, match in matches.items():
                 if info := self._store.info(path):
@@ -147,8 +147,9 @@ class Scanner:
         def first_unsettled(day: date) -> Waiting | None:
             days = [it for it in self._source.pattern.period_of(day).days() if it <= max(today, day)]
             for other in others:
-                if not all(map(self._memory.of_feed(other).is_settled, days)):
-                    return Waiting(f"waits for the feed {other.name} to load {day} (after)")
+                for its_day in days:
+                    if not self._memory.of_feed(other).is_settled(its_day):
+                        return Waiting(f"waits for the feed {other.name} to load {its_day} (after)")
             return None
 
         if not others:

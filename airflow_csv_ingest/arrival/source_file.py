@@ -70,7 +70,7 @@ class SourceFile(NamedTuple):
     def sort_key(self) -> tuple[date, str, float]:
         """Sorts dated files by day and name, and after them the undated ones by arrival."""
         if self.match.day:
-            return self.match.day, natural_order(self.name), self.info.changed
+            return self.match.day, self.match.time_in_period + natural_order(self.name), self.info.changed
         return date.max, f"{self.info.changed:030.6f}{natural_order(self.path)}", 0
 
     def day_sent(self, zone: tzinfo) -> date:

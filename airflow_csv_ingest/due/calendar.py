@@ -45,7 +45,7 @@ def hours_of_run(feed: Feed, moment: datetime) -> list[int] | None:
         return None
     previous: datetime = croniter(cron, moment).get_prev(datetime)
     following: datetime = croniter(cron, moment).get_next(datetime)
-    first, own, last = map(feed.source.offset.after, (previous, moment, following))
+    first, own, last = map(feed.source.offset.shift, (previous, moment, following))
     if first.date() != own.date() != last.date():  # the only run of its day
         return None
     start = first.hour + 1 if first.date() == own.date() else 0

@@ -327,14 +327,15 @@ class Target(Section):
     day_column: Identifier | None = None
     """A column to fill with the day. `replace_day` needs it."""
     window: Window | None = None
-    """`replace_day`: a file replaces several days, and has `day_column` itself. With `rows`, those from its first
-    row's to its last. With a length such as `30d`, so many days up to its own."""
+    """`replace_day`: a file replaces several days, and has `day_column` itself. With `rows`, the days from the
+    earliest in the file to the latest. With a length such as `30d`, that many days, ending on the file's day."""
     version: Identifier | None = None
     """`upsert`: a column by which the higher of two rows with one key wins, whichever file it is in."""
     delete_when: str | None = Field(default=None, min_length=1)
     """`upsert`: a PostgreSQL condition. A row for which it is true deletes its key, and needs no other value."""
     deleted_column: Identifier | None = None
-    """`snapshot` or `delete_when`: a column to set to the day, in place of deleting a row. It is cleared on return."""
+    """`snapshot` or `delete_when`: a column to set to the day, in place of deleting a row. It becomes null when
+    the row comes back."""
     valid_from: Identifier = "valid_from"
     """`history`: the column with the first day of a version."""
     valid_to: Identifier = "valid_to"
@@ -523,13 +524,13 @@ class Feed(Section):
         feed._documents = own, defaults
         return feed
 
-    def set_name(self, path: str) -> str | None:
-        """Name the set of a part. A field that fills a column, such as `{store}`, tells two sets apart."""
-        return self.source.pattern.set_name(path, self._fields_in_values)
+    def name_of_set(self, path: str) -> str | None:
+        """Name the set of a part. A field that fills a column or names a sender tells two sets apart."""
+        return self.source.pattern.name_of_set(path, self._fields_of_a_set)
 
     @cached_property
-    def _fields_in_values(self) -> set[str]:
-        return {field for value in self.values.values() for field, _ in FIELD.findall(value)}
+    def _fields_of_a_set(self) -> set[str]:
+        return {field for value in self.values.values() for field, _ in FIELD.findall(value)} | {*self.source.senders}
 
     @field_validator("schedule")
     @classmethod
@@ -554,6 +555,13 @@ class Feed(Section):
         for name in self.target.scope:
             if name not in self.values:
                 raise KeyProblem(("target", "scope"), f"{name!r} is not one of the columns with a `value`")
+        only_adds = MODE_KEYS[self.target.mode].allows_separate_parts and self.source.several != "versions"
+        scoped = {field for name in self.target.scope for field, _ in FIELD.findall(self.values[name])}
+        for field in () if only_adds else self.source.senders.keys() - scoped:
+            raise KeyProblem(
+                ("source", "senders", field),
+                f"senders would replace each other's rows. Fill a column with {{{field}}}, and list it in target.scope",
+            )
         stored_elsewhere = {
             "key": self.target.key,
             "scope": self.target.scope,

@@ -86,6 +86,8 @@ class NameMatch:
     fields: Mapping[str, str]
     hour: int | None = None
     """Known where the feed's period is an hour."""
+    time_in_period: str = ""
+    """Sorts the files of one period by their date or hour, where the name gives more than the period."""
 
 
 class FilePattern:
@@ -127,12 +129,14 @@ class FilePattern:
             return None
         try:
             day = self._day(found) if self.dated else None
-            if day and self._period:
-                day = self.period_of(day).start
         except ValueError:
             return None
-        hour = int(found["H"]) if self._period == "hour" else None
-        return NameMatch(day, {field: found[f"field_{field}"] for field in self.fields}, hour)
+        fields = {field: found[f"field_{field}"] for field in self.fields}
+        if self._period == "hour":
+            return NameMatch(day, fields, int(found["H"]), found["H"])
+        if day and self.period_length != self.named_length:
+            return NameMatch(self.period_of(day).start, fields, None, day.isoformat())
+        return NameMatch(day, fields)
 
     @cached_property
     def period_length(self) -> Length:
@@ -160,7 +164,7 @@ class FilePattern:
             return period_starts
         return [day for start in period_starts for day in self.period_of(start).days()]
 
-    def set_name(self, name: str, fields: Collection[str]) -> str | None:
+    def name_of_set(self, name: str, fields: Collection[str]) -> str | None:
         """Return the name of a part's set: its folder, then the pattern with the date and these fields put in."""
         found = self._regex.fullmatch(without_compression(name))
         if not found:

@@ -26,7 +26,7 @@ class Offset:
     def __neg__(self) -> Self:
         return type(self)(-self.hours, -self.days, -self.months)
 
-    def after(self, moment: datetime) -> datetime:
+    def shift(self, moment: datetime) -> datetime:
         """Shift a moment. Days and months keep the time on the clock."""
         shifted = moment + relativedelta(months=self.months, days=self.days)
         return (shifted.astimezone(UTC) + timedelta(hours=self.hours)).astimezone(moment.tzinfo)
@@ -87,7 +87,7 @@ class Period:
     @classmethod
     def of_run(cls, moment: datetime, offset: Offset, length: Length = "day") -> Self:
         """Return the period whose file a run at this moment loads."""
-        return cls.containing(offset.after(moment).date(), length)
+        return cls.containing(offset.shift(moment).date(), length)
 
     def __str__(self) -> str:
         return str(self.start)
@@ -109,8 +109,13 @@ class Period:
     def hour_ends(self, timezone: str) -> dict[int, datetime]:
         """Return when each hour of its first day ends. A day on which the clock goes forward lacks one."""
         midnight = self.starts_at(timezone)
-        starts = (Offset(hours=count).after(midnight) for count in range(26))
-        return {start.hour: Offset(hours=1).after(start) for start in starts if start.date() == self.start}
+        starts = (Offset(hours=count).shift(midnight) for count in range(26))
+        return {start.hour: Offset(hours=1).shift(start) for start in starts if start.date() == self.start}
+
+    def repeats_hour(self, hour: int, timezone: str) -> bool:
+        """Tell whether the clock shows an hour twice on its first day."""
+        start = self.starts_at(timezone) + timedelta(hours=hour)
+        return start.timestamp() < start.replace(fold=1).timestamp()
 
     def through(self, last: Self) -> list[Self]:
         """Return this period and those after it, up to and with `last`."""
@@ -126,7 +131,7 @@ class Period:
 
     def first_run_time(self, offset: Offset, timezone: str) -> datetime:
         """Return the first moment at which a run loads this period's file."""
-        return (-offset).after(self.starts_at(timezone))
+        return (-offset).shift(self.starts_at(timezone))
 
     def starts_at(self, timezone: str) -> datetime:
         """Return its first midnight in a time zone."""

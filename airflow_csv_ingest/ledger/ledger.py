@@ -89,6 +89,7 @@ class Ledger:
             "history",
             dict_row,
             **self._file_values(file, footprint),
+            last_day=self.feed.source.pattern.period_of(file.sort_key.day).last_day,
             modes_in_order=modes.in_order,
             insert_only_modes=modes.insert_only,
             key_history_modes=modes.with_key_history,

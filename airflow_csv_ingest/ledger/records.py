@@ -189,6 +189,8 @@ class History:
     """The last time that they were skipped as already loaded."""
     same_content: LoadRecord | None = None
     """A delivery, under any name, whose current bytes these are."""
+    of_another_period: LoadRecord | None = None
+    """A load of this name or period from when the feed had another `source.period`. It is this name's, if any is."""
     same_day: LoadRecord | None = None
     """The last delivery of this day and scope, and of this hour if the feed's period is one."""
     previous: LoadRecord | None = None

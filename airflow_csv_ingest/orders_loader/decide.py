@@ -51,6 +51,8 @@ def decide(placement: Placement) -> Decision:
     """Decide what to do with the file. Raises `ValidationError` for one that must not load."""
     if already_there := _already_in_table(placement):
         return already_there
+    if same := _loaded_under_another_period(placement):
+        return AlreadyLoaded(same)
     if single := loaded_part_by_part(placement):
         return AlreadyLoaded(single)
     require_whole_set(placement)
@@ -58,6 +60,8 @@ def decide(placement: Placement) -> Decision:
     _require_after_baseline(placement)
     _require_no_other_feeds_version(placement)
     _require_no_history_in_the_table(placement)
+    if _is_of_the_repeated_hour(placement):
+        return Write(None)
     corrects = _corrected_load(placement)
     later = _later_version(placement) or superseding_load(placement)
     if later and not placement.attempt.options.force:
@@ -111,6 +115,39 @@ def _is_adopted(placement: Placement) -> bool:
     if history.last_of_name or through is None or delivery.day > through:
         return False
     return not delivery.is_misnamed if delivery.dated else delivery.day_given
+
+
+def _loaded_under_another_period(placement: Placement) -> LoadRecord | None:
+    """Return the file's load from before `source.period` changed. Any other file of that time cannot be placed."""
+    attempt = placement.attempt
+    other = placement.history.of_another_period
+    match = attempt.feed.source.pattern.match(attempt.part_names[0] if attempt.part_names else attempt.delivery.name)
+    if other is None or not (match and match.day) or attempt.options.force:
+        return None
+    if (other.file, other.sha256) == (attempt.delivery.name, attempt.sha256) and not attempt.options.reload:
+        return other
+    raise ConflictError(
+        f"{other} was loaded with another source.period or date format, so it is not clear what this file replaces. "
+        "Load it with the earlier setting"
+    )
+
+
+def _is_of_the_repeated_hour(placement: Placement) -> bool:
+    """Tell whether a person has accepted a second file for the hour that comes twice when the clock goes back."""
+    attempt = placement.attempt
+    delivery = attempt.delivery
+    other = placement.history.same_day
+    is_a_second_file = other is not None and not placement.history.last_of_name and not attempt.options.force
+    if delivery.hour is None or not (is_a_second_file and placement.mode.only_inserts):
+        return False
+    if attempt.feed.source.several == "parts" or not delivery.period.repeats_hour(delivery.hour, attempt.feed.timezone):
+        return False
+    if not attempt.options.accept:
+        raise ValidationError(
+            f"its hour comes twice on this day, so it may be a version of {other}, or the other hour. "
+            "To add its rows, use accept"
+        )
+    return True
 
 
 def _require_due(placement: Placement) -> None:

@@ -54,6 +54,8 @@ class Delivery:
     file: DeliveryFile
     fields: Mapping[str, str]
     """What the name gives for the pattern's fields, such as `{store}`."""
+    time_in_period: str
+    """As in `NameMatch`."""
     hour: int | None
     """Known where the feed's period is an hour."""
     dated: bool
@@ -85,13 +87,15 @@ class Delivery:
         dated = bool(named_day or given_day) and not is_undated_name
         name = without_compression(name)
         day = named_day or given_day or arrival_day or feed.today()
+        time_in_period = match.time_in_period if match else ""
         by_name = match is not None and dated
         return cls(
             name=name,
             period=Period(day, feed.source.pattern.period_length),
-            sort_key=SortKey(day, natural_order(name) if by_name else None),
+            sort_key=SortKey(day, time_in_period + natural_order(name) if by_name else None),
             file=file,
             fields=match.fields if match else {},
+            time_in_period=time_in_period,
             hour=match.hour if match else None,
             dated=dated,
             day_given=given_day is not None,
@@ -115,7 +119,9 @@ class Delivery:
         """Return it under the name of the original, of which it is a copy."""
         if self.sort_key.by_arrival:
             return replace(self, name=name)
-        return replace(self, name=name, sort_key=replace(self.sort_key, name_order=natural_order(name)))
+        return replace(
+            self, name=name, sort_key=replace(self.sort_key, name_order=self.time_in_period + natural_order(name))
+        )
 
 
 def version_of_all(versions: Mapping[str, str]) -> str:

@@ -43,9 +43,9 @@ def delivery_of_local_file(feed: Feed, file: Path, day: date | None = None) -> D
         seen_before=is_archived,
     )
     if match and feed.source.has_sets:
-        if not feed.set_name(name):
+        if not feed.name_of_set(name):
             name = posixpath.join(_folder_of_a_copy(feed, match, day), posixpath.basename(name))
-        set_name = feed.set_name(name) or name
+        set_name = feed.name_of_set(name) or name
         return Delivery.build(feed, set_name, match, _set_around(feed, file, name, delivery_file), given_day=day)
     return Delivery.build(feed, name, match, delivery_file, given_day=day)
 
@@ -65,7 +65,7 @@ def _set_around(feed: Feed, part: Path, name: str, alone: DeliveryFile) -> Deliv
     """Return the set of a part, whose name under the root is `name`. In an archive, its parts have one number."""
     may_be_numbered = alone.seen_before or os.path.isabs(alone.path)
     number = archive_number(part.name) if may_be_numbered else 1
-    set_name = feed.set_name(name)
+    set_name = feed.name_of_set(name)
     sidecar = feed.source.sidecar
 
     def find_parts() -> dict[str, Path]:
@@ -79,7 +79,7 @@ def _set_around(feed: Feed, part: Path, name: str, alone: DeliveryFile) -> Deliv
         names = [
             other
             for other, file in files.items()
-            if feed.set_name(other) == set_name
+            if feed.name_of_set(other) == set_name
             and posixpath.basename(other) != sidecar
             and not is_excluded(other)
             and file.is_file()
@@ -149,7 +149,8 @@ def _original_name(feed: Feed, file: Path, path: str | None, day: date | None) -
 
 
 def _read_manifest(feed: Feed, file: Path, number: int = 1) -> Manifest | None:
-    path = Path(numbered(path_beside(feed.source.manifest, file.as_posix()), number))
+    beside = path_beside(feed.source.manifest, file.as_posix())
+    path = Path(numbered(beside, number) if number > 1 else beside)
     if not path.is_file():
         return None
     with path.open("rb") as content:

@@ -50,7 +50,7 @@ class Manifest:
         """Leave out the listed parts that belong to another set of the folder, and the totals that include them."""
         folder = posixpath.dirname(set_name)
         listed = self.parts or {}
-        own = [name for name in listed if feed.set_name(posixpath.join(folder, name)) in (set_name, None)]
+        own = [name for name in listed if feed.name_of_set(posixpath.join(folder, name)) in (set_name, None)]
         if len(own) == len(listed):
             return self
         return replace(self, rows=None, bytes=None)._with_parts({name: listed[name] for name in own})

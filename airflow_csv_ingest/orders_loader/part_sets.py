@@ -20,7 +20,7 @@ def loaded_part_by_part(placement: Placement) -> LoadRecord | None:
         return None
     parts = {(part.name, part.checksums.sha256) for part in attempt.parts if not part.checksums.is_blank}
     single = placement.ledger.single_files(delivery.day, [name for name, _ in parts if name])
-    of_this_set = {(name, sha256) for name, sha256 in single if attempt.feed.set_name(name) == delivery.name}
+    of_this_set = {(name, sha256) for name, sha256 in single if attempt.feed.name_of_set(name) == delivery.name}
     if parts and parts <= of_this_set and not attempt.options.reload:
         return other
     would_double = parts & of_this_set or (of_this_set and delivery.dated)

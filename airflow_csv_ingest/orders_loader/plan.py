@@ -177,6 +177,11 @@ class Plan:
         """SQL that is true where a staged row stands for a row of the table."""
         return " and ".join([*(f"t.{column.sql} = {column.staged()}" for column in self.key), self.within_bounds_sql])
 
+    @property
+    def is_live_sql(self) -> str:
+        """SQL that is true of a row of the table which is not marked as deleted."""
+        return f"t.{self.deleted_column.sql} is null" if self.deleted_column else "true"
+
     def may_differ(self, column: PlanColumn) -> bool:
         """Tell whether a column can differ between two rows with one key. A key can too, as `1.0` and `1.00` do."""
         return column not in self.key or not column.equal_implies_same_text

@@ -56,6 +56,7 @@ class Reader:
         first_part: "Reader | None" = None,
     ) -> None:
         self.name = name
+        self._is_first = first_part is None
         self._content = content
         self._sha256 = sha256
         self._format = format
@@ -128,7 +129,7 @@ class Reader:
         with closing(_text(open_blocks, self._format)) as blocks:
             top = _at_least(header.data_offset, blocks)
             below_header = chain([top[header.data_offset :]], blocks)
-            yield from filter(len, map(skipper.remove_from, splitter.feed(below_header)))
+            yield from filter(len, map(skipper.remove_from, splitter.feed(below_header, self._is_first)))
         self.lines_seen = splitter.line + count_lines(splitter.rest)
         last_rows = _DOS_END_MARK.sub(b"", splitter.rest)
         if isinstance(self._format.footer, str):

@@ -44,11 +44,14 @@ class Splitter:
         self.line = first_line
         """The line on which `rest` starts."""
 
-    def feed(self, blocks: Iterator[bytes]) -> Iterator[Records]:
-        """Yield batches of records. Afterwards `rest` holds the end of the file, for `finish`."""
+    def feed(self, blocks: Iterator[bytes], starts_small: bool = True) -> Iterator[Records]:
+        """Yield batches of records. Afterwards `rest` holds the end of the file, for `finish`.
+
+        A small first batch gets the server going early.
+        """
         pending: list[bytes] = []
         pending_bytes = 0
-        wanted_bytes = self._batch_bytes // 8  # a small first batch gets the server going early
+        wanted_bytes = self._batch_bytes // 8 if starts_small else self._batch_bytes
         for block in blocks:
             pending.append(block)
             pending_bytes += len(block)

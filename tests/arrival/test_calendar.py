@@ -71,6 +71,40 @@ def test_a_late_hour_does_not_roll_a_snapshot_back(site):
     assert site.rows() == [("3", "a")]
 
 
+def test_hours_are_ordered_by_hour_before_name(site):
+    site.define(ID_AND_V, source=HOURLY | {"file": "{batch}-{date}T{date:%H}.csv"})
+    site.load("id,v\n1,early\n", name=f"z-{DAY}T01.csv")
+    site.load("id,v\n1,late\n", name=f"a-{DAY}T09.csv")
+    assert site.rows() == [("1", "late")]
+
+
+def test_a_second_file_for_the_hour_that_comes_twice_needs_a_person(site):
+    source = HOURLY | {"file": "t-{date}T{date:%H}*.csv", "several": "versions"}
+    site.define(timezone="Europe/Berlin", source=source, target={"mode": "append"}, columns={"id": "int", "v": "text"})
+    site.load(ROW, name="t-2026-10-25T02+0200.csv")
+    assert "comes twice" in site.refusal("id,v\n2,a\n", name="t-2026-10-25T02+0100.csv")
+    site.load("id,v\n2,a\n", name="t-2026-10-25T02+0100.csv", accept=True)
+    assert len(site.rows()) == 2
+
+
+@pytest.mark.parametrize("period", ["hour", "week", "month"])
+@pytest.mark.parametrize("order", [list, reversed], ids=["gained", "lost"])
+def test_a_change_of_period_does_not_double_a_correction(site, period, order):
+    first, second = ({"file": HOURLY["file"], "period": it} for it in order([None, period]))
+    keys = {"target": {"mode": "append"}, "columns": {"id": "int", "v": "text"}}
+    site.define(source=first, **keys).load(ROW, name="t-2026-10-15T01.csv")
+    assert site.define(source=second, **keys).load(ROW, name="t-2026-10-15T01.csv").status == "already_loaded"
+    assert "another source.period" in site.refusal("id,v\n1,b\n", name="t-2026-10-15T01.csv")
+
+
+def test_each_sender_has_its_own_set_of_parts(site, poll):
+    source = {"file": "{date}/{store}-*.csv", "several": "parts", "ready": "marker", "marker": "_SUCCESS"}
+    site.define(ID_AND_V, source=source | {"senders": {"store": ["north", "quay"]}})
+    for name, text in [("north-0.csv", ROW), ("quay-0.csv", "id,v\n2,a\n"), ("_SUCCESS", "")]:
+        site.write(text, name=f"{DAY}/{name}")
+    assert len(poll()) == 2 and state_of(site) == ("loaded", "")
+
+
 @pytest.mark.parametrize(
     ("schedule", "hour", "hours"),
     [("0 * * * *", 14, [13]), ("0 * * * *", 0, [23]), ("0 */6 * * *", 6, [0, 1, 2, 3, 4, 5]), ("0 6 * * *", 6, None)],
@@ -134,6 +168,7 @@ def test_validate_checks_after(site, after, cause):
         ({"source": {"file": "{date:%Y-%m}.csv", "period": "day"}}, "names a month"),
         ({"source": {"file": "{date:%Y-W%V}.csv"}}, "needs %G"),
         ({"source": {"senders": {"store": ["a"]}}}, "no field {store}"),
+        ({"source": {"file": "{a}{date}", "senders": {"a": "x"}, "several": "versions"}}, "list it in target.scope"),
         ({"source": {"holidays": "Narnia"}}, "a calendar such as"),
         ({"source": {"day_offset": "-1m"}}, "-1mo"),
         ({"source": HOURLY, "target": {"mode": "history", "key": "id"}}, "replaces whole days"),

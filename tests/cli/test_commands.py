@@ -21,7 +21,7 @@ def test_load_gives_one_json_object_a_file_and_goes_on_after_a_refusal(site):
     files = site.define(ID_AND_V).write("id,v\nx,a\n"), site.write("id,v\n1,a\n", day=2)
     done = csv_ingest("load", site.feed_file, *files, "--json", env=os.environ | {"CSV_INGEST_DSN": site.dsn})
     refused, loaded = map(json.loads, done.stdout.splitlines())
-    assert done.returncode == 65 and list(loaded) == [*FIELDS.split(), "alarms", "notes", "error", "seconds"]
+    assert done.returncode == 65 and list(loaded) == [*FIELDS.split(), "alarms", "notes", "error", "seconds", "files"]
     assert (refused["status"], loaded["status"], loaded["day"]) == ("refused", "loaded", "2026-10-02")
     assert refused["error"] in done.stderr
 

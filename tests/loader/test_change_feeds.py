@@ -52,7 +52,7 @@ def test_a_late_row_does_not_bring_a_deleted_key_back(site):
     assert counts(site.load(HEADER + "I,1,a,1\n", 1)) == {"superseded": 1}
 
 
-@pytest.mark.parametrize("order", permutations(["I,1,a,9\n", "D,1,,10\n", "U,1,b,2\n"]))
+@pytest.mark.parametrize("order", list(permutations(["I,1,a,9\n", "D,1,,10\n", "U,1,b,2\n"])))
 def test_a_stale_row_does_not_bring_a_deleted_key_back(site, order):
     define(site, version="n").load(HEADER + "I,2,a,1\n", 1)
     for day, row in enumerate(order, 2):

@@ -16,6 +16,7 @@ import pytest
 
 from airflow_csv_ingest import TemporaryError, load_file
 from airflow_csv_ingest.orders_loader import load_delivery
+from airflow_csv_ingest.orders_loader.delivery import PartFile
 from airflow_csv_ingest.orders_loader.local_file import delivery_of_local_file
 from airflow_csv_ingest.postgres import connect
 from devtools.postgres import Cluster, fresh_database, pgbouncer
@@ -221,7 +222,8 @@ def test_the_bytes_loaded_are_the_bytes_hashed_even_if_size_and_time_say_nothing
     file, other = site.define(ID_AND_V).write("id,v\n1,a\n"), site.write("id,v\n1,b\n", day=2)
     versions = iter([file, file])  # one look at its start, and the pass that hashes it
     delivery = delivery_of_local_file(site.feed, file)
-    delivery = replace(delivery, files=(replace(delivery.file, open=lambda: next(versions, other).open("rb")),))
+    content = PartFile(file.name, lambda: next(versions, other).open("rb"))
+    delivery = replace(delivery, file=replace(delivery.file, contents=[content]))
     with pytest.raises(TemporaryError, match="changed"):
         load_delivery(site.feed, delivery, site.conn)
     assert site.rows() == []

@@ -91,7 +91,7 @@ def test_a_statement_trigger_is_not_got_round_and_its_refusal_names_lines(site):
            $$ begin if (select count(*) from added) > 2 then raise 'too many'; end if; return null; end $$;
            create trigger at_most_two after insert on t referencing new table as added execute function at_most_two()"""
     )
-    assert "line 2: the table refuses the changes from here to line 4 as a whole" in site.refusal("id\n1\n2\n3\n")
+    assert "line 2: the table refuses the 3 changes from here on as a whole" in site.refusal("id\n1\n2\n3\n")
 
 
 def test_a_key_too_long_for_a_new_tables_index_gets_its_line(site):

@@ -43,6 +43,7 @@ def as_csv(lines):
     return "\n".join(lines) + "\n"
 
 
+TYPES = {"seq": "int", **dict.fromkeys(["day", "left_on", "valid_from", "valid_to"], "date")}
 PAGES = sorted(DOCS.glob("*.md"))
 EXAMPLES = [
     pytest.param(example, id=f"{page.stem}-{example.keys['target']['mode']}")
@@ -53,7 +54,9 @@ EXAMPLES = [
 
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_the_file_leaves_the_table_as_the_page_shows(site, example):
-    columns = [f"{name} {'date' if name == 'day' else 'text'}" for name in example.before[0].split(",")]
+    columns = [f"{name} {TYPES.get(name, 'text')}" for name in example.before[0].split(",")]
+    if "deleted_column" in example.keys["target"]:
+        columns.append("primary key (item)")
     site.define(", ".join(columns), source={"file": "fruit-{date}.csv"}, **example.keys)
     if example.earlier_file:
         site.load(as_csv(example.before), name=example.earlier_file)
@@ -64,7 +67,7 @@ def test_the_file_leaves_the_table_as_the_page_shows(site, example):
     site.load(as_csv(example.lines), name=example.file)
 
     rows = site.rows(f"select {example.after[0]} from t")
-    assert sorted(",".join(row) for row in rows) == sorted(example.after[1:])
+    assert sorted(",".join(cell or "" for cell in row) for row in rows) == sorted(example.after[1:])
 
 
 def test_every_mode_has_an_example():

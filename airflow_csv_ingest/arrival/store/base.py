@@ -7,14 +7,15 @@ import tempfile
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from airflow_csv_ingest.arrival.store.failures import MissingRootError, UnreadableFolderError, translated
-from airflow_csv_ingest.errors import TemporaryError, ValidationError
+from airflow_csv_ingest.errors import IngestError, TemporaryError, ValidationError
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.orders_loader.delivery import version_of_all
 
@@ -44,12 +45,13 @@ NameFilter = Callable[[str], object]
 
 
 class Store(ABC):
-    """A folder of files. It serves one thread at a time."""
+    """A folder of files. It serves one thread at a time, except in `download_all`."""
 
     clock_slack: float | None = None
     """How far `FileInfo.changed` may lag behind our clock. None where an uploader can set it, so it proves nothing."""
     uploads_are_atomic = False
     """Whether a file is whole as soon as it appears."""
+    downloads_at_once = 1
     has_buckets = False
     """Whether a path is a key in a bucket, so that there are no real folders."""
 
@@ -125,6 +127,19 @@ class Store(ABC):
                 return download.open("rb")
 
             yield open_download
+
+    def download_all(self, openers: Sequence[Callable[[], BinaryIO]]) -> None:
+        """Download files from `fetched` a few at a time. An error ends that, and comes again when one is opened."""
+        if self.downloads_at_once == 1 or len(openers) == 1:
+            return
+        pool = ThreadPoolExecutor(self.downloads_at_once, "csv-ingest")
+        try:
+            with suppress(OSError, IngestError):
+                for _ in pool.map(lambda open_file: open_file().close(), openers):
+                    pass
+        finally:
+            pool.shutdown(cancel_futures=True)
+            self.busy_since = None  # calls that overlap may leave it set
 
     def write(self, path: str, text: str) -> None:
         """Create or replace a small text file."""

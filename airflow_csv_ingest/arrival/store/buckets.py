@@ -12,6 +12,7 @@ from airflow_csv_ingest.errors import TemporaryError
 
 class BucketStore(FsspecStore):
     uploads_are_atomic = True
+    downloads_at_once = 4
     has_buckets = True
 
     def _has_root(self) -> bool:

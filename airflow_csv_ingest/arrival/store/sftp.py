@@ -26,6 +26,8 @@ COPY_STEP = 16 << 20  # so that a long copy shows progress
 
 
 class SftpStore(StoreWithLinks):
+    downloads_at_once = 4
+
     def __init__(self, login: SshLogin, host_keys: HostKeys | None, root: str, shown: str) -> None:
         super().__init__(root, shown, login.secrets)
         self._loop: asyncio.AbstractEventLoop = get_loop()

@@ -35,6 +35,15 @@ with of_name as not materialized (
           and (feed_id = %(feed_id)s
                or mode = any (%(insert_only_modes)s::text[]) and feed_id = any (%(table_feed_ids)s::integer[]))
         order by id desc limit 1)),
+    ('of_another_period', coalesce(
+        (select id from {ledger}.loads
+         where feed_id = %(feed_id)s and file = %(name)s and day <> %(day)s and status = 'loaded' and not by_arrival
+           and %(dated)s
+         order by id desc limit 1),
+        (select id from {ledger}.loads
+         where feed_id = %(feed_id)s and day between %(day)s and %(last_day)s and status = 'loaded' and not by_arrival
+           and (day > %(day)s or (hour is null) <> (%(hour)s::smallint is null))
+         limit 1))),
     ('same_day', (
         select id from of_scope
         where day = %(day)s and (%(hour)s::smallint is null or hour = %(hour)s::smallint)
