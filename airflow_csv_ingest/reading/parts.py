@@ -1,6 +1,7 @@
 """Reading the files of a delivery as one. Their lines are numbered on, from each part to the next."""
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -14,7 +15,8 @@ from airflow_csv_ingest.reading.checking import Batch, Findings
 from airflow_csv_ingest.reading.columns import ColumnSpec, comparable
 from airflow_csv_ingest.reading.content import Checksums, Content
 from airflow_csv_ingest.reading.derived import Evaluate, Expression
-from airflow_csv_ingest.reading.reader import Reader
+from airflow_csv_ingest.reading.read_ahead import read_ahead
+from airflow_csv_ingest.reading.reader import Pass, Reader
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.spill import Spill
 
@@ -91,14 +93,20 @@ class DeliveryReader:
     def batches(
         self, key: Sequence[str] = (), only: Collection[str] | None = None, known_faults: pa.Table | None = None
     ) -> Generator[Batch, None, None]:
+        """Yield typed rows and bad rows. `only` and `known_faults` are as in `Reader.begin_pass` and `Pass.check`."""
         file = self._readers[0].file_columns(key, self._expressions, self._readers)
-        for part, reader, offset in self._in_turn():
-            own_faults = _shifted_faults(known_faults, -offset)
-            with errors_naming(part.name), closing(reader.batches(key, only, own_faults, file)) as batches:
-                for batch in batches:
-                    yield _shifted(batch, offset)
+        passes = deque(reader.begin_pass(file, key, only) for reader in self._readers)
+        findings = []
+        with read_ahead(self._records_of(passes)) as ready:
+            for its_pass, offset, records in ready:
+                with errors_naming(its_pass.reader.name):
+                    if records is None:
+                        findings.append(its_pass.finish())
+                        continue
+                    for batch in its_pass.check(records, _shifted_faults(known_faults, -offset)):
+                        yield _shifted(batch, offset)
         if only is None:
-            self.findings = self._joined_findings()
+            self.findings = self._joined(findings)
 
     def records(self) -> Generator[Records, None, None]:
         for part, reader, offset in self._in_turn():
@@ -110,6 +118,15 @@ class DeliveryReader:
         """As `Reader.last_line`, for a delivery that is one file."""
         [reader] = self._readers
         return reader.last_line(size)
+
+    def _records_of(self, passes: deque[Pass]) -> Iterator[tuple[Pass, int, Records | None]]:
+        """Yield each part's records, with the lines before it. None marks the end of a part."""
+        for part, _, offset in self._in_turn():
+            its_pass = passes.popleft()  # so that its memory goes when it has ended
+            with errors_naming(part.name), closing(its_pass.records()) as batches:
+                for records in batches:
+                    yield its_pass, offset, records
+            yield its_pass, offset, None
 
     def _in_turn(self) -> Iterator[tuple[Part, Reader, int]]:
         """Yield each part with the lines before it. The caller must read it to its end before it takes the next."""
@@ -133,15 +150,15 @@ class DeliveryReader:
             cause = f"its columns are not those of {self._parts[0].name}: only one has {min(differing)!r}"
             raise ValidationError(cause, line=reader.header.line)
 
-    def _joined_findings(self) -> Findings:
+    def _joined(self, of_parts: Sequence[Findings]) -> Findings:
         """A note that several parts give is kept once."""
         notes: dict[str, None] = {}
         alarms = []
         doubts = []
-        for part, reader, offset in self._in_turn():
-            notes |= dict.fromkeys(reader.findings.notes)
-            alarms += [f"{part.name}: {alarm}" if part.name else alarm for alarm in reader.findings.alarms]
-            doubts += [doubt._replace(line=doubt.line + offset) for doubt in reader.findings.doubts]
+        for part, findings, offset in zip(self._parts, of_parts, self._lines_before, strict=True):
+            notes |= dict.fromkeys(findings.notes)
+            alarms += [f"{part.name}: {alarm}" if part.name else alarm for alarm in findings.alarms]
+            doubts += [doubt._replace(line=doubt.line + offset) for doubt in findings.doubts]
         return Findings(list(notes), alarms, doubts)
 
 

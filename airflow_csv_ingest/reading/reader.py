@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
@@ -60,12 +61,13 @@ class Reader:
         self._content = content
         self._sha256 = sha256
         self._format = format
-        top = top_of(content, format)
-        if first_part and first_part._above_data.endswith(b"\n") and top.startswith(first_part._above_data):
+        if first_part and first_part._above_data.endswith(b"\n") and _begins(content, format, first_part._above_data):
             self.header: Header = first_part.header
+            self._above_data: bytes = first_part._above_data
         else:
+            top = top_of(content, format)
             self.header = find_header(top, format, columns)
-        self._above_data: bytes = top[: self.header.data_offset]
+            self._above_data = top[: self.header.data_offset]
         self.columns = [column for column in columns if self._is_supplied(column, columns)]
         shown = {self.header.positions.get(column.name) for column in self.columns if not column.is_secret}
         loaded = tuple(position in shown for position in range(len(self.header.names)))
@@ -88,31 +90,20 @@ class Reader:
                         derived.add(rows, file.evaluate(rows, expressions, evaluate))
         self._derived = derived
 
-    def batches(
-        self,
-        key: Sequence[str] = (),
-        only: Collection[str] | None = None,
-        known_faults: pa.Table | None = None,
-        file: FileColumns | None = None,
-    ) -> Generator[Batch, None, None]:
-        """Yield the file as typed rows and bad rows.
+    def batches(self, key: Sequence[str] = ()) -> Generator[Batch, None, None]:
+        """Yield the file as typed rows and bad rows."""
+        its_pass = self.begin_pass(self.file_columns(key, (), [self]), key, only=None)
+        with read_ahead(its_pass.records()) as ready:
+            for records in ready:
+                yield from its_pass.check(records, known_faults=None)
+        self.findings = its_pass.finish()
 
-        With `only`, it reads just those columns, and leaves out the checks of the whole file. `known_faults` are
-        faults, by line, that the reader cannot see, such as broken constraints. `file` is shared by a set's parts.
-        """
+    def begin_pass(self, file: FileColumns, key: Sequence[str], only: Collection[str] | None) -> "Pass":
+        """With `only`, the pass reads just those columns, and leaves out the checks of the whole file."""
         columns = [column for column in self.columns if only is None or column.name in only]
-        file = file or self.file_columns(key, (), [self])
         file.turn_to(self)
         checker = Checker(file, columns, key, self._derived, only is None)
-        skipper = Skipper(self._format.skip, self.header)
-        with read_ahead(self.records(checker.footer, skipper, verified=only is None)) as ready:
-            for records in ready:
-                for part in _in_equal_parts(records):
-                    yield checker.check(part, known_faults)
-        if only is None:
-            findings = checker.finish()
-            notes = [*findings.notes, *self.header.notes, *skipper.notes()]
-            self.findings = Findings(notes, findings.alarms, [*findings.doubts, *skipper.doubts])
+        return Pass(self, file, checker, Skipper(self._format.skip, self.header), is_full=only is None)
 
     def records(
         self, footer: Footer | None = None, skipper: Skipper | None = None, verified: bool = False
@@ -172,10 +163,45 @@ class Reader:
                 yield block
 
 
+@dataclass(frozen=True)
+class Pass:
+    """One pass over one file. Another thread may run `records`, ahead of `check`."""
+
+    reader: Reader
+    file: FileColumns
+    checker: Checker
+    skipper: Skipper
+    is_full: bool
+
+    def records(self) -> Generator[Records, None, None]:
+        return self.reader.records(self.checker.footer, self.skipper, verified=self.is_full)
+
+    def check(self, records: Records, known_faults: pa.Table | None) -> Iterator[Batch]:
+        """`known_faults` are faults, by line, that the reader cannot see, such as broken constraints."""
+        self.file.turn_to(self.reader)
+        for part in _in_equal_parts(records):
+            yield self.checker.check(part, known_faults)
+
+    def finish(self) -> Findings:
+        """Make the checks that need the whole file."""
+        if not self.is_full:
+            return Findings()
+        findings = self.checker.finish()
+        notes = [*findings.notes, *self.reader.header.notes, *self.skipper.notes()]
+        return Findings(notes, findings.alarms, [*findings.doubts, *self.skipper.doubts])
+
+
 def top_of(content: Content, format: Format) -> bytes:
     """Return as much of the text as is searched for a header."""
     with closing(_text(content.blocks, format)) as blocks:
         return _at_least(BLOCK_BYTES // 2, blocks)
+
+
+def _begins(content: Content, format: Format, start: bytes) -> bool:
+    """Tell whether the text begins with these bytes, decoding little more than them."""
+    enough = 4 * len(start) + 8  # in any encoding, and with a byte order mark
+    with closing(_text(partial(content.first_blocks, enough), format)) as blocks:
+        return _at_least(len(start), blocks).startswith(start)
 
 
 def _in_equal_parts(records: Records) -> Iterator[Records]:
