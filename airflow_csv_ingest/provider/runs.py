@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class RunRequest:
     day: date
-    hours: list[int] | None
-    """The hours of that day which are its own, if the feed has several runs a day."""
     due: datetime
     """When the file was to be there."""
     started: datetime
@@ -33,6 +31,8 @@ class RunRequest:
     files: list[str] | None
     """Named by an event or by the run's conf, and not to be trusted yet."""
     options: LoadOptions
+    hours: list[int] | None = None
+    """The hours of its day which are its own, if the feed has several runs a day."""
 
     def cause(self, feed: Feed) -> "RunCause":
         """Tell what started the run."""
