@@ -8,6 +8,7 @@ from pathlib import Path
 from airflow_csv_ingest.cli import build_parser
 from airflow_csv_ingest.feed import models
 from airflow_csv_ingest.feed.json_schema import json_schema
+from airflow_csv_ingest.feed.pgp import Pgp
 from airflow_csv_ingest.feed.units import Allowance
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -24,7 +25,7 @@ start the file with `# yaml-language-server: $schema=feed.schema.json`."""
 SECTIONS = {
     "Top level": models.Feed,
     "source": models.Source,
-    "source.pgp": models.Pgp,
+    "source.pgp": Pgp,
     "format": models.Format,
     "target": models.Target,
     "columns": models.Column,

@@ -10,7 +10,7 @@ import psycopg
 
 from airflow_csv_ingest.due.calendar import DAYS_TO_LEARN_FROM, due_times
 from airflow_csv_ingest.feed import Feed, NameMatch, Period
-from airflow_csv_ingest.feed.models import SenderQuery
+from airflow_csv_ingest.feed.source import SenderQuery
 from airflow_csv_ingest.ledger import Ledger, reports
 from airflow_csv_ingest.postgres import Connection, run, translated
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from fnmatch import translate
 
-from airflow_csv_ingest.feed.models import Source
 from airflow_csv_ingest.feed.pattern import FIELD
+from airflow_csv_ingest.feed.source import Source
 
 TEMPORARY_NAMES = ("*.part", "*.tmp", "*.filepart", "*.crdownload", "~$*", ".*")
 _NOTHING = "(?!)"

@@ -1,7 +1,7 @@
 """Reading the files of a delivery as one. Their lines are numbered on, from each part to the next."""
 
 from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -151,15 +151,19 @@ class DeliveryReader:
             raise ValidationError(cause, line=reader.header.line)
 
     def _joined(self, of_parts: Sequence[Findings]) -> Findings:
-        """A note that several parts give is kept once."""
-        notes: dict[str, None] = {}
+        """A note that several parts give is kept once. Unless all give it, it names the first."""
+        parts_by_note = defaultdict(list)
         alarms = []
         doubts = []
         for part, findings, offset in zip(self._parts, of_parts, self._lines_before, strict=True):
-            notes |= dict.fromkeys(findings.notes)
+            for note in dict.fromkeys(findings.notes):
+                parts_by_note[note].append(part.name)
             alarms += [f"{part.name}: {alarm}" if part.name else alarm for alarm in findings.alarms]
             doubts += [doubt._replace(line=doubt.line + offset) for doubt in findings.doubts]
-        return Findings(list(notes), alarms, doubts)
+        notes = [
+            note if len(parts) == len(of_parts) else f"{parts[0]}: {note}" for note, parts in parts_by_note.items()
+        ]
+        return Findings(notes, alarms, doubts)
 
 
 def _column_names(reader: Reader) -> set[str]:

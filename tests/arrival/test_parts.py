@@ -139,6 +139,12 @@ def test_each_part_has_its_own_footer_and_expressions_span_them(site, poll):
     assert site.sql(QUERY) == [(1, "2"), (2, "4"), (3, "6")]
 
 
+def test_a_note_on_one_part_names_it(site):
+    part = send(define(site, format={"skip": "^#"}), {0: "id,v\n1,a\n", 1: "id,v\n2,a\n# note\n"})
+    [note] = load_file(site.feed, part, site.conn).notes
+    assert "part-1.csv" in note and "line 3" in note
+
+
 def test_what_one_part_proves_holds_for_all(site, poll):
     define(site, columns={"id": "int", "v": "numeric"})
     send(site, {0: "id,v\n1,1.260\n", 1: 'v,id\n"7,25",2\n'})

@@ -216,3 +216,20 @@ def test_pgp_keys_come_from_a_connection_and_reach_no_log(deployment, keyring):
     output, tasks = dags_test(deployment, "staff", "2026-10-02", AIRFLOW_CONN_HR_PGP=connection)
     assert tasks == ["success 1"] * 3
     assert "pass phrase" not in output and key.splitlines()[3] not in output
+
+
+def test_a_run_loads_a_set_of_parts_and_reloads_it_from_the_archive(deployment):
+    source = "ready: marker, marker: _SUCCESS, several: parts, archive: done"
+    deployment.feed("spark", source=source, file="{date}/part-*.csv")
+    for name, text in [("part-0.csv", "id,v\n1,a\n"), ("part-1.csv", "id,v\n2,a\n"), ("_SUCCESS", "")]:
+        deployment.site.write(text, name=f"spark/2026-10-02/{name}")
+    for conf in ("{}", '{"reload": true}'):
+        assert dags_test(deployment, "spark", "2026-10-02", "--conf", conf)[1] == ["success 1"] * 3
+    assert deployment.loads("spark") == [("2026-10-02/part-*.csv", "loaded")] * 2
+    assert [event["rows"] for event in published(deployment, "spark")] == [2, 2]
+
+
+def test_a_holiday_without_a_file_is_skipped(deployment):
+    deployment.feed("festive", source="ready: rename, holidays: US")
+    deployment.drop("festive", "2026-12-24.csv", "1,a\n")
+    assert dags_test(deployment, "festive", "2026-12-25")[1][0] == "skipped 1"
