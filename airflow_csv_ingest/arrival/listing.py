@@ -9,7 +9,7 @@ from airflow_csv_ingest.arrival.store import Listing, NameFilter, Store, Unreada
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed import FilePattern, NameMatch, Source
 from airflow_csv_ingest.feed.exclusions import Exclusions
-from airflow_csv_ingest.feed.pattern import FIELD
+from airflow_csv_ingest.feed.pattern import FIELD, is_valid_text
 
 _ANY_DEPTH = "\0"  # stands for `**`, which two wildcards side by side must not be taken for
 _WILDCARD = re.compile(r"[*?\[{]")
@@ -99,8 +99,3 @@ def require_feed_path(source: Source, path: str) -> NameMatch:
         if match:
             return match
     raise ValidationError(f"{path!r:.200} is not a path under the feed's root that matches {source.file}")
-
-
-def is_valid_text(path: str) -> bool:
-    """Tell whether a path is valid Unicode. Any other could not be entered in the ledger."""
-    return "\0" not in path and (path.isascii() or not re.search("[\ud800-\udfff]", path))

@@ -8,7 +8,7 @@ from functools import cache
 from operator import methodcaller
 from zoneinfo import ZoneInfo
 
-from airflow_csv_ingest.arrival.listing import is_valid_text, list_folders, require_feed_path
+from airflow_csv_ingest.arrival.listing import list_folders, require_feed_path
 from airflow_csv_ingest.arrival.memory import LedgerState, Memory
 from airflow_csv_ingest.arrival.part_sets import as_sets
 from airflow_csv_ingest.arrival.readiness import unfinished_files
@@ -18,6 +18,7 @@ from airflow_csv_ingest.arrival.store import FileInfo, Listing, NameFilter, Stor
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.exclusions import Exclusions
 from airflow_csv_ingest.feed.folder import feeds_before
+from airflow_csv_ingest.feed.pattern import is_valid_text
 from airflow_csv_ingest.ledger.file_state import Verdict
 
 
@@ -142,6 +143,8 @@ class Scanner:
     def _waiting_for_other_feeds(self, files: list[SourceFile], today: date) -> dict[str, Waiting]:
         """Return by path what each file waits for under `after`."""
         others = feeds_before(self._feed) if files else []
+        if not others:
+            return {}
 
         @cache
         def first_unsettled(day: date) -> Waiting | None:
@@ -152,8 +155,6 @@ class Scanner:
                         return Waiting(f"waits for the feed {other.name} to load {its_day} (after)")
             return None
 
-        if not others:
-            return {}
         zone = ZoneInfo(self._feed.timezone)
         return {file.path: waiting for file in files if (waiting := first_unsettled(file.day_sent(zone)))}
 

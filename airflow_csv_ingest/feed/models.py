@@ -405,7 +405,9 @@ class Feed(Section):
                 raise KeyProblem(("target", "scope"), f"{name!r} is not one of the columns with a `value`")
         only_adds = MODE_KEYS[self.target.mode].allows_separate_parts and self.source.several != "versions"
         scoped = {field for name in self.target.scope for field, _ in FIELD.findall(self.values[name])}
-        for field in () if only_adds else self.source.senders.keys() - scoped:
+        unscoped = [field for field in self.source.senders if field not in scoped]
+        if unscoped and not only_adds:
+            field = unscoped[0]
             raise KeyProblem(
                 ("source", "senders", field),
                 f"senders would replace each other's rows. Fill a column with {{{field}}}, and list it in target.scope",

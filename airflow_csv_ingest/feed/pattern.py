@@ -34,6 +34,11 @@ _DATE_PARTS = {
 _DEFAULT_DATE_FORMAT = "%Y-%m-%d"
 
 
+def is_valid_text(path: str) -> bool:
+    """Tell whether a path is valid Unicode. Any other could not be entered in the ledger."""
+    return "\0" not in path and (path.isascii() or not re.search("[\ud800-\udfff]", path))
+
+
 def without_encryption(name: str) -> str:
     """Take a suffix such as `.pgp` off a name."""
     return _ENCRYPTION_SUFFIX.sub(r"\1", name) if name.lower().endswith((".pgp", ".gpg", ".asc")) else name

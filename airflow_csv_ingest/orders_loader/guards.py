@@ -212,8 +212,8 @@ def _too_many_keys_deleted(conn: Connection, plan: Plan, deleted: int, limit: Al
     if deleted <= _most_to_delete(limit, deleted):
         return None
     enough = math.ceil(deleted * 100 / limit.amount) if limit.percent and limit.amount else "all"
-    is_live = plan.is_live_sql
-    rows = f"select from {plan.table.sql} t where {plan.has_values_sql(plan.bounds)} and {is_live} limit {enough}"
+    is_counted = f"{plan.has_values_sql(plan.bounds)} and {plan.is_live_sql}"
+    rows = f"select from {plan.table.sql} t where {is_counted} limit {enough}"
     [(left,)] = run(conn, f"select count(*) from ({rows}) t")
     return _past_max_delete(deleted, left + deleted, limit)
 

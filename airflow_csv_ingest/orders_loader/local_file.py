@@ -11,7 +11,7 @@ from pathlib import Path
 from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed import Feed, FilePattern, NameMatch
 from airflow_csv_ingest.feed.exclusions import Exclusions
-from airflow_csv_ingest.feed.pattern import ARCHIVED_VERSION, archive_number, fill, numbered
+from airflow_csv_ingest.feed.pattern import archive_number, fill, is_valid_text, numbered, without_number
 from airflow_csv_ingest.orders_loader.delivery import Delivery, DeliveryFile, PartFile, natural_order, version_of_all
 from airflow_csv_ingest.orders_loader.manifest import Manifest, path_beside
 
@@ -23,11 +23,11 @@ def delivery_of_local_file(feed: Feed, file: Path, day: date | None = None) -> D
     if not file.is_file():
         raise ValidationError("is not a regular file")
     path = _path_under_root(feed, file)
-    if not is_text(path or str(file)):
+    if not is_valid_text(path or str(file)):
         raise ValidationError("its path is not valid UTF-8, so the ledger cannot hold it. Rename it")
     is_archived = path is not None and _is_archived(feed, path)
     name, match = _original_name(feed, file, None if is_archived else path, day)
-    unnumbered = file.with_name(ARCHIVED_VERSION.sub("", file.name))
+    unnumbered = file.with_name(without_number(file.name))
     if unnumbered != file and (is_archived or not match):
         unnumbered_name, unnumbered_match = _original_name(feed, unnumbered, None, day)
         if unnumbered_match:
@@ -66,30 +66,23 @@ def _set_around(feed: Feed, part: Path, name: str, alone: DeliveryFile) -> Deliv
     may_be_numbered = alone.seen_before or os.path.isabs(alone.path)
     number = archive_number(part.name) if may_be_numbered else 1
     set_name = feed.name_of_set(name)
-    sidecar = feed.source.sidecar
+    exclusions = Exclusions(feed.source)
 
     def find_parts() -> dict[str, Path]:
-        files = {
-            posixpath.join(
-                posixpath.dirname(name), ARCHIVED_VERSION.sub("", file.name) if number > 1 else file.name
-            ): file
-            for file in part.parent.iterdir()
-            if not may_be_numbered or archive_number(file.name) == number
-        }
-        names = [
-            other
-            for other, file in files.items()
-            if feed.name_of_set(other) == set_name
-            and posixpath.basename(other) != sidecar
-            and not is_excluded(other)
-            and file.is_file()
-        ]
-        return {other: files[other] for other in sorted(names, key=natural_order)}
+        parts = {}
+        for file in part.parent.iterdir():
+            if may_be_numbered and archive_number(file.name) != number:
+                continue
+            sent_as = without_number(file.name) if number > 1 else file.name
+            other = posixpath.join(posixpath.dirname(name), sent_as)
+            is_of_the_set = feed.name_of_set(other) == set_name and sent_as != feed.source.sidecar
+            if is_of_the_set and not exclusions.covers(other) and file.is_file():
+                parts[other] = file
+        return {other: parts[other] for other in sorted(parts, key=natural_order)}
 
     def version() -> str:
         return version_of_all({other: local_version(file.stat()) for other, file in find_parts().items()})
 
-    is_excluded = Exclusions(feed.source).covers
     first_version = version()
     parts = find_parts()
     if part not in parts.values():
@@ -114,11 +107,6 @@ def _part_file(path: str, file: Path) -> PartFile:
 def local_version(stat: os.stat_result) -> str:
     """Name a version of a local file. The change time is in it because an uploader can set the other time back."""
     return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
-
-
-def is_text(path: str) -> bool:
-    """Tell whether a path is valid UTF-8. Python gives other bytes as lone surrogates."""
-    return path.isascii() or not re.search("[\ud800-\udfff]", path)
 
 
 def _path_under_root(feed: Feed, file: Path) -> str | None:

@@ -60,7 +60,7 @@ class DeliveryReader:
                     first_part=self._readers[0] if self._readers else None,
                 )
                 self._readers.append(reader)
-                self._require_columns_of_the_first(reader)
+                self._require_layout_of_the_first(reader)
         self.header = self._readers[0].header
         self.columns = self._readers[0].columns
         self.findings = Findings()
@@ -106,7 +106,7 @@ class DeliveryReader:
                     for batch in its_pass.check(records, _shifted_faults(known_faults, -offset)):
                         yield _shifted(batch, offset)
         if only is None:
-            self.findings = self._joined(findings)
+            self.findings = self._joined_findings(findings)
 
     def records(self) -> Generator[Records, None, None]:
         for part, reader, offset in self._in_turn():
@@ -141,7 +141,7 @@ class DeliveryReader:
         self.bytes_read = self._bytes_before + of_the_part
         self._on_bytes(self.bytes_read)
 
-    def _require_columns_of_the_first(self, reader: Reader) -> None:
+    def _require_layout_of_the_first(self, reader: Reader) -> None:
         first = self._readers[0]
         differing = _column_names(first) ^ _column_names(reader)
         if reader.header.dialect != first.header.dialect:
@@ -150,7 +150,7 @@ class DeliveryReader:
             cause = f"its columns are not those of {self._parts[0].name}: only one has {min(differing)!r}"
             raise ValidationError(cause, line=reader.header.line)
 
-    def _joined(self, of_parts: Sequence[Findings]) -> Findings:
+    def _joined_findings(self, of_parts: Sequence[Findings]) -> Findings:
         """A note that several parts give is kept once. Unless all give it, it names the first."""
         parts_by_note = defaultdict(list)
         alarms = []

@@ -101,8 +101,8 @@ def set_deleting_rows_aside(ledger: Ledger, plan: Plan, load_id: int) -> None:
 
 def with_deletes(conn: Connection, plan: Plan, changes: ChangeSet) -> tuple[ChangeSet, int]:
     """Add the deletes of the rows that were set aside. Also return how many of those have found a row."""
-    is_live = plan.is_live_sql
-    [(rows, lines)] = run(conn, _ADD_DELETES.format(table=plan.table.sql, same_key=plan.same_key_sql, is_live=is_live))
+    statement = _ADD_DELETES.format(table=plan.table.sql, same_key=plan.same_key_sql, is_live=plan.is_live_sql)
+    [(rows, lines)] = run(conn, statement)
     return replace(changes, to_delete=rows), lines
 
 
