@@ -5,12 +5,13 @@ import hashlib
 import io
 import os
 import re
+import shutil
 import subprocess
 import tempfile
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, BinaryIO
@@ -19,9 +20,8 @@ from airflow_csv_ingest.errors import FeedError, ValidationError
 from airflow_csv_ingest.feed.pgp import PgpKeys
 
 HEAD_BYTES = 64
-_BUFFER_BYTES = 1 << 16  # that of a pipe; larger blocks are slower
+_PIPE_BYTES = 1 << 20
 _TAIL_BYTES = 4096
-_BLOCKS_WAITING = 64
 # The armour, or the first packet of a message: its tag, its length and its version (RFC 9580, 4.2 and 5.1).
 _START_OF_A_MESSAGE = re.compile(
     rb"(?s)(\xef\xbb\xbf)?\s*-----BEGIN PGP |\x84.\x03|\x85..\x03|\xc1..?[\x03\x06]|[\x8c\xc3][\x04-\x7f][\x04-\x06]"
@@ -70,60 +70,66 @@ class Decryption:
         keys = self._keys()
         with ExitStack() as on_failure:
             plain = on_failure.enter_context(tempfile.TemporaryFile())
-            digest = hashlib.sha256()
-
-            def keep(block: bytes) -> None:
-                plain.write(block)
-                digest.update(block)
-
             with _gnupg() as gpg, self._open_sent() as encrypted:
                 _require_only_a_message(encrypted)
                 signers = _import_keys(gpg, keys)
-                result = _run(gpg, encrypted, keep, keys, largest)
-            if plain.tell() > largest:
+                run = _run(gpg, encrypted, plain, keys, largest)
+            if run.size > largest:
                 raise ValidationError(
                     f"decrypts to over {largest:,} bytes, past source.max_size or max_compression_ratio"
                 )
-            _require_success(result, keys, signers)
-            plain.flush()
+            if run.failed:
+                raise _failure(run.statuses, keys)
+            _require_a_trusted_message(gpg, run.statuses, signers)
             if is_pgp(os.pread(plain.fileno(), HEAD_BYTES, 0)):
                 raise ValidationError("holds a second PGP message. Ask the sender to sign and encrypt in one step")
             on_failure.pop_all()
-        self.sha256 = digest.hexdigest()
+        self.sha256 = run.sha256
         return plain
 
 
-def _run(gpg: Any, encrypted: BinaryIO, keep: Callable[[bytes], None], keys: PgpKeys, largest: int) -> Any:
-    """Pass the plain text to `keep`. Returns GnuPG's result, or None if it has stopped before the end of the file."""
-    options = ["--max-output", str(largest + _BUFFER_BYTES), *([] if keys.signers else ["--skip-verify"])]
-    passphrase = keys.passphrase.encode().decode("latin-1") if keys.passphrase else None  # the library's encoding
-    writes: deque[Future[None]] = deque()
-    errors: list[BaseException] = []
+@dataclass(frozen=True)
+class _Run:
+    """What GnuPG has written, and its status lines. Its other output may quote the file, so it is not kept."""
 
-    def wait_for_writes(pending: int) -> None:
-        while len(writes) > pending:
-            if error := writes.popleft().exception():
-                errors[:] = [error]
+    failed: bool
+    statuses: list[tuple[str, str]]
+    size: int
+    sha256: str
 
-    with ThreadPoolExecutor(1) as writer:  # so that GnuPG need not wait for it
 
-        def write(block: bytes) -> bool:
-            """Return False, so that the library does not keep the block too. An error is raised later."""
-            writes.append(writer.submit(keep, block))
-            wait_for_writes(pending=_BLOCKS_WAITING)
-            return False
+def _run(gpg: Any, encrypted: BinaryIO, plain: IO[bytes], keys: PgpKeys, largest: int) -> _Run:
+    """Decrypt into `plain`. The library's own call has pipes so small that GnuPG often waits for us."""
+    if re.search(r"[\r\n\0]", keys.passphrase or ""):
+        raise FeedError("source.pgp: the passphrase holds a line end")
+    options = ["--max-output", str(largest + _PIPE_BYTES), *([] if keys.signers else ["--skip-verify"])]
+    command = gpg.make_args([*options, "--decrypt"], passphrase=bool(keys.passphrase))
+    digest = hashlib.sha256()
+    with tempfile.TemporaryFile() as log, ThreadPoolExecutor(1) as thread:
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, pipesize=_PIPE_BYTES) as process:
+            assert process.stdin and process.stdout
+            sending = thread.submit(_send, keys.passphrase, encrypted, process.stdin)
+            while block := os.read(process.stdout.fileno(), _PIPE_BYTES):
+                plain.write(block)
+                digest.update(block)
+        failed = not sending.result() or process.returncode != 0
+        log.seek(0)
+        statuses = re.findall(r"(?m)^\[GNUPG:\] (\w+) ?(.*)", log.read().decode("latin-1"))
+    plain.flush()
+    return _Run(failed, statuses, plain.tell(), digest.hexdigest())
 
-        gpg.on_data = write
-        try:
-            result = gpg.decrypt_file(encrypted, passphrase=passphrase, extra_args=options)
-        except BrokenPipeError:
-            result = None
-        except ValueError:
-            raise FeedError("source.pgp: the passphrase holds a line end") from None
-    wait_for_writes(pending=0)
-    if errors:
-        raise errors[0]
-    return result
+
+def _send(passphrase: str | None, encrypted: BinaryIO, pipe: IO[bytes]) -> bool:
+    """Give GnuPG its input, and tell whether it has taken all of it."""
+    try:
+        with pipe:
+            if passphrase:
+                pipe.write(f"{passphrase}\n".encode())
+            shutil.copyfileobj(encrypted, pipe)
+    except BrokenPipeError:
+        return False
+    return True
 
 
 class _SharedFile(io.RawIOBase):
@@ -165,7 +171,6 @@ def _gnupg() -> Iterator[Any]:
             gpg = gnupg.GPG(gnupghome=home, options=_OPTIONS, encoding="latin-1")
         except (OSError, ValueError):
             raise FeedError("source.pgp needs the program gpg, of GnuPG 2.2 or later") from None
-        gpg.buffer_size = _BUFFER_BYTES
         try:
             yield gpg
         finally:
@@ -192,12 +197,12 @@ def _import_keys(gpg: Any, keys: PgpKeys) -> set[str]:
     return signers
 
 
-def _require_success(result: Any, keys: PgpKeys, signers: set[str]) -> None:
-    """Explain a failure by GnuPG's status lines. Its other output may quote the file, so it is not passed on."""
-    statuses = re.findall(r"(?m)^\[GNUPG:\] (\w+) ?(.*)", result.stderr) if result is not None else []
+def _require_a_trusted_message(gpg: Any, statuses: list[tuple[str, str]], signers: set[str]) -> None:
+    """Refuse what GnuPG has read without an error, but is no message or lacks the signature that the feed wants."""
     status = dict(statuses)
-    if result is None or result.returncode:
-        raise _failure(statuses, keys)
+    result = gpg.result_map["crypt"](gpg)
+    for name, text in statuses:
+        result.handle_status(name, text)
     if "PLAINTEXT" not in status:
         raise ValidationError("is no PGP message. If it is a key or a signature, list it in source.exclude")
     if signers and not result.valid:
