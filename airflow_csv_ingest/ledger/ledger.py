@@ -1,7 +1,7 @@
 """One feed's view of the ledger."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Self, TypeVar
@@ -181,6 +181,11 @@ class Ledger:
         """Run a query, and return its rows as one of psycopg's row factories makes them."""
         return self._execute(query_name, row_factory, values).fetchall()
 
+    def stream(self, query_name: str, row_factory: RowFactory[Row], /, **values: Any) -> Iterator[Row]:
+        """Yield a query's rows as they come, where they are too large to hold together."""
+        cursor = psycopg.Cursor(self.conn, row_factory=row_factory)
+        return cursor.stream(query(query_name, self.feed.target.ledger_schema), self._bound(values), binary=True)
+
     def sql_name(self, name: str) -> str:
         """Return the full name of one of the ledger's tables or sequences, as SQL."""
         return quoted(self.feed.target.ledger_schema, name)
@@ -190,6 +195,11 @@ class Ledger:
         return stored if holds_unicode(self.conn) else unescaped(stored)
 
     def _execute(self, query_name: str, row_factory: RowFactory[Row], values: dict[str, Any]) -> psycopg.Cursor[Row]:
+        cursor = psycopg.Cursor(self.conn, row_factory=row_factory)
+        text = query(query_name, self.feed.target.ledger_schema)
+        return cursor.execute(text, self._bound(values), prepare=False, binary=True)
+
+    def _bound(self, values: dict[str, Any]) -> dict[str, Any]:
         """Each query can also use the feed's own values, without being given them."""
         own_values = {
             "feed": self.feed.name,
@@ -199,9 +209,7 @@ class Ledger:
             "feed_id": self.state.feed_id or 0,
             "table_feed_ids": self.state.table_feed_ids,
         }
-        adapted = {name: self._adapt(value) for name, value in (own_values | values).items()}
-        cursor = psycopg.Cursor(self.conn, row_factory=row_factory)
-        return cursor.execute(query(query_name, self.feed.target.ledger_schema), adapted, prepare=False, binary=True)
+        return {name: self._adapt(value) for name, value in (own_values | values).items()}
 
     def _adapt(self, value: Any) -> Any:
         """Make texts storable, sequences arrays, and mappings JSON."""

@@ -26,6 +26,7 @@ class Placement:
     mark: HighWaterMark
     found_emptied: bool
     """The table should have rows and has none. `ledger` and `history` already take its loads as void."""
+    in_callers_transaction: bool
 
     @property
     def mode(self) -> Mode:
@@ -58,7 +59,7 @@ def place(attempt: Attempt, ledger: Ledger, load_id: int, in_callers_transaction
     if found_emptied:  # recorded only with a write, since the rows may yet be put back
         ledger = replace(ledger, state=replace(ledger.state, emptied_at_load_id=load_id, baseline=None))
         history = replace(history, later=())
-    return Placement(attempt, ledger, load_id, columns, history, mark, found_emptied)
+    return Placement(attempt, ledger, load_id, columns, history, mark, found_emptied, in_callers_transaction)
 
 
 def is_plain_rerun(attempt: Attempt, history: History, ledger: Ledger) -> bool:

@@ -60,6 +60,7 @@ def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | N
         ledger.mark_emptied(placement.load_id)
     if not ledger.state.knows_table and not file.plan.table.is_new:
         note_rows_from_before(ledger, attempt.delivery.day)
+    is_the_latest = not placement.history.later
     request = WriteRequest(
         ledger=ledger,
         delivery=attempt.delivery,
@@ -71,6 +72,7 @@ def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | N
         mark=placement.mark,
         holders=newer.holders,
         is_forced=attempt.options.force,
+        repeats_last_load=placement.mode.repeats_rows and is_the_latest and not placement.in_callers_transaction,
     )
     return placement.mode.write(request)
 

@@ -16,6 +16,12 @@ _ZEROS = arrays.texts_of("", "0", "00", "000")
 
 
 def encode(columns: Sequence[pa.Array], jsonb: Collection[int] = (), order: pa.Array | None = None) -> memoryview:
+    """Return the rows end to end, in the given order."""
+    rows = encode_each(columns, jsonb)
+    return arrays.to_bytes(rows if order is None else rows.take(order))[0].data
+
+
+def encode_each(columns: Sequence[pa.Array], jsonb: Collection[int] = ()) -> pa.Array:
     """Each row is a count, then a length and a value for each field. Fixed-width parts are laid side by side."""
     count = len(columns[0])
     pieces: list[pa.Array] = []
@@ -36,8 +42,7 @@ def encode(columns: Sequence[pa.Array], jsonb: Collection[int] = (), order: pa.A
         fixed = []
     if fixed:
         pieces.append(_side_by_side(fixed, count))
-    rows = arrays.joined(*pieces) if len(pieces) > 1 else pieces[0]
-    return arrays.to_bytes(rows if order is None else rows.take(order))[0].data
+    return arrays.joined(*pieces) if len(pieces) > 1 else pieces[0]
 
 
 def end_to_end(columns: Sequence[pa.Array]) -> pa.Array:

@@ -82,6 +82,28 @@ create table {ledger}.deleted_keys (
     primary key (key, feed_id)
 );
 
+-- A feed's last large load within these bounds. While the table has this census, it has that load's rows unchanged.
+create table {ledger}.known_rows (
+    feed_id integer not null,
+    bounds jsonb not null,
+    signature text not null,
+    row_count bigint not null,
+    checksum numeric not null,
+    primary key (feed_id, bounds)
+);
+
+-- Those rows: 16 bytes of hash, a key in Parquet, and a bit that is set while the row is still among them.
+create table {ledger}.known_row_parts (
+    id bigint generated always as identity primary key,
+    feed_id integer not null,
+    bounds jsonb not null,
+    hashes bytea not null,
+    keys bytea not null,
+    is_current bytea not null
+);
+alter table {ledger}.known_row_parts alter hashes set storage external, alter keys set storage external;
+create index on {ledger}.known_row_parts (feed_id);
+
 create table {ledger}.host_keys (
     host text primary key,
     key text not null,
@@ -92,6 +114,8 @@ create table {ledger}.host_keys (
 do $grants$
 declare
     granted record;
+    new_table text;
+    new_tables text[] := array['deleted_keys', 'host_keys', 'known_rows', 'known_row_parts'];
     ledger regnamespace := (select relnamespace from pg_class where oid = {load_ids}::regclass);
 begin
     for granted in
@@ -99,8 +123,9 @@ begin
         from pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
         where relnamespace = ledger and relname = 'feeds'
     loop
-        execute format(
-            'grant %1$s on %2$s.host_keys, %2$s.deleted_keys to %3$s', granted.privilege_type, ledger, granted.role);
+        foreach new_table in array new_tables loop
+            execute format('grant %s on %s.%I to %s', granted.privilege_type, ledger, new_table, granted.role);
+        end loop;
     end loop;
 end $grants$;
 

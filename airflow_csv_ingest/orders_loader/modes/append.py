@@ -25,6 +25,7 @@ class Append(Mode):
     max_delete_applies = True
     keeps_key_history = False
     keeps_versions = False
+    repeats_rows = False
     default_load_id_column = DEFAULT_LOAD_ID_COLUMN
     loads_every_file_of_a_day = False
 

@@ -34,6 +34,8 @@ class WriteRequest:
     mark: HighWaterMark
     holders: Sequence[HolderGroup]
     is_forced: bool
+    repeats_last_load: bool
+    """As in `WriteContext`."""
 
     def days_in(self, column: TableColumn) -> DayColumn:
         return DayColumn(column, self.ledger.feed.timezone)
@@ -47,7 +49,10 @@ class WriteRequest:
     def write_rows(self, statements: Statements, lines_in_table: int = 0) -> WriteResult:
         """Write the rows after line `lines_in_table`, applying their changes with these statements."""
         source = replace(self.source, lines_in_table=lines_in_table)
-        return write_rows(WriteContext(self.ledger, source, statements, self.mark, self.holders, self.is_forced))
+        context = WriteContext(
+            self.ledger, source, statements, self.mark, self.holders, self.is_forced, self.repeats_last_load
+        )
+        return write_rows(context)
 
 
 class Mode(ABC):
@@ -84,6 +89,11 @@ class Mode(ABC):
     @abstractmethod
     def keeps_versions(self) -> bool:
         """Whether the table has each version of a row, between `valid_from` and `valid_to`."""
+
+    @property
+    @abstractmethod
+    def repeats_rows(self) -> bool:
+        """Whether each day's file meets the same rows of the table, so that many may be unchanged."""
 
     @property
     @abstractmethod

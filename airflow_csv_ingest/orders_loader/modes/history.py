@@ -34,6 +34,14 @@ _CUT = """
     insert into {table} ({columns}, {valid_from}, {valid_to})
     select {values}, {day}, old_end from ended where has_a_copy"""
 
+# Ends the current versions that have changed, and puts in their successors.
+_SUCCEED = """
+    with ended as (
+        update {table} t set {valid_to} = {day} from {updates} s where {picked}
+        returning row(t.*)::{table} as version, s.*
+    )
+    insert into {table} ({columns}, {valid_from}, {valid_to}) select {values}, {day}, null from ended s"""
+
 _FIND_AGAIN = """
     update {changes} s set old_row = t.ctid, old_table = t.tableoid
     from {table} t
@@ -58,6 +66,7 @@ class History(Replacing):
 
     name = "history"
     keeps_versions = True
+    repeats_rows = True
 
     def write(self, request: WriteRequest) -> WriteResult:
         conn = request.ledger.conn
@@ -69,12 +78,15 @@ class History(Replacing):
         if not plan.table.is_new:
             _require_no_other_days(conn, plan, start, end)
 
-        holds_on = f"t.{valid_to.sql} is null" + (f" or t.{valid_to.sql} > {start}" if end else "")
-        plan = replace(plan, restriction_sql=f"t.{valid_from.sql} <= {start} and ({holds_on})")
+        holds_on_the_day = f"t.{valid_to.sql} is null"  # without a later day, no version begins after this one
+        if end:
+            holds_on_the_day = f"t.{valid_from.sql} <= {start} and ({holds_on_the_day} or t.{valid_to.sql} > {start})"
+        plan = replace(plan, restriction_sql=holds_on_the_day)
         previous = request.history.same_day or request.history.previous
         if not plan.table.is_new and not (previous and previous.mode == self.name):
             _require_one_version_a_key(conn, plan)
-        statements = _Versions(plan, start, end)
+        only_ends_versions = end is None and _can_succeed_versions(conn, plan, start)
+        statements = (_LatestVersions if only_ends_versions else _Versions)(plan, start, end)
         written = request.write_rows(statements)
         if plan.table.is_new:
             ddl.add_index_of_current_rows(conn, plan.table, plan.identifying_names, valid_to.name)
@@ -93,6 +105,14 @@ class History(Replacing):
 
     def leaves_alone(self, later: LoadRecord, delivery: Delivery, scope: Mapping[str, str]) -> bool:
         return later.mode == self.name and later.scope == scope and later.day > delivery.day
+
+
+def _can_succeed_versions(conn: Connection, plan: Plan, start: str) -> bool:
+    """Tell whether all current versions began before the day, in a table where one statement can end and insert."""
+    table = plan.table
+    if table.is_new or table.has_triggers_or_rules or table.has_row_security or table.self_references:
+        return False
+    return not has_rows(conn, f"{table.sql} t where {plan.within_bounds_sql} and t.{plan.validity[0].sql} = {start}")
 
 
 def _require_one_version_a_key(conn: Connection, plan: Plan) -> None:
@@ -209,3 +229,32 @@ class _Versions(Statements):
             raise ConflictError(
                 f"it would end rows that have another {names} than this feed's. List it in target.scope"
             )
+
+
+@dataclass(frozen=True)
+class _LatestVersions(_Versions):
+    """For the usual day, which is after all others. Its versions need no cutting, so each row is written only once."""
+
+    def prepare(self, conn: Connection, changes: ChangeSet) -> ChangeSet:
+        if changes.to_delete:
+            self._require_own_rows(conn, changes)
+        return changes
+
+    def delete(self, changes: ChangeSet) -> str:
+        ending = f"set {self.plan.validity[1].sql} = {self.start}"
+        return f"update {self.plan.table.sql} t {ending} from {changes.deletes} s where {SAME_ADDRESS}"
+
+    def update(self, changes: ChangeSet, only: str = "true", by_address: bool = False) -> str:
+        plan = self.plan
+        valid_from, valid_to = plan.validity
+        new_values = {column.name: column.staged() for column in plan.stored}
+        return _SUCCEED.format(
+            table=plan.table.sql,
+            updates=changes.updates,
+            picked=f"{only} and {SAME_ADDRESS}",
+            valid_from=valid_from.sql,
+            valid_to=valid_to.sql,
+            day=self.start,
+            columns=", ".join(column.sql for column in self._copied_columns),
+            values=", ".join(new_values.get(it.name, f"(version).{it.sql}") for it in self._copied_columns),
+        )

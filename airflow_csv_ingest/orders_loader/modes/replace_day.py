@@ -17,6 +17,7 @@ class ReplaceDay(Replacing):
 
     name = "replace_day"
     keeps_versions = False
+    repeats_rows = False
 
     def leaves_alone(self, later: LoadRecord, delivery: Delivery, scope: Mapping[str, str]) -> bool:
         return later.window is not None and delivery.day not in later.window

@@ -12,6 +12,7 @@ class Snapshot(Replacing):
 
     name = "snapshot"
     keeps_versions = False
+    repeats_rows = True
 
     def leaves_alone(self, later: LoadRecord, delivery: Delivery, scope: Mapping[str, str]) -> bool:
         return False

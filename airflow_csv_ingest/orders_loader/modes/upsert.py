@@ -21,6 +21,7 @@ class Upsert(Mode):
     max_delete_applies = False
     keeps_key_history = True
     keeps_versions = False
+    repeats_rows = True
     default_load_id_column = None
     loads_every_file_of_a_day = True
 

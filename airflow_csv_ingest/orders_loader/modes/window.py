@@ -25,6 +25,7 @@ class Window(Replacing):
 
     name = "replace_day"
     keeps_versions = False
+    repeats_rows = False
 
     def write(self, request: WriteRequest) -> WriteResult:
         plan = request.plan

@@ -21,6 +21,8 @@ class WriteContext:
     holders: Sequence[HolderGroup]
     """The later loads whose rows must stay as they are."""
     is_forced: bool
+    repeats_last_load: bool
+    """The file may well have the rows of the load before it, and the load commits by itself."""
 
     @property
     def conn(self) -> Connection:

@@ -95,10 +95,19 @@ class ChangeSet:
 
 
 def find_changes(
-    conn: Connection, plan: Plan, staged_rows: int, has_protected_keys: bool, key_range: str = "true", add: bool = False
+    conn: Connection,
+    plan: Plan,
+    staged_rows: int,
+    has_protected_keys: bool,
+    key_range: str = "true",
+    add: bool = False,
+    also: str = "",
 ) -> ChangeSet:
-    """Compare the stage with the rows of the table that `key_range` is true of. With `add`, add to earlier changes."""
-    statements = [diff_sql(plan, staged_rows, key_range, add)]
+    """Compare the stage with the rows of the table that `key_range` is true of. With `add`, add to earlier changes.
+
+    `also` is an INSERT that is to see the table at the very same moment.
+    """
+    statements = [diff_sql(plan, staged_rows, key_range, add, also)]
     if has_protected_keys:
         key = ", ".join(f"t.{column.sql}" for column in plan.key)
         statements.append(f"analyze {PROTECTED_KEYS}")
@@ -114,7 +123,7 @@ def recount_writes(conn: Connection, plan: Plan, changes: ChangeSet) -> ChangeSe
     return replace(changes, to_insert=to_insert, to_update=to_update)
 
 
-def diff_sql(plan: Plan, staged_rows: int, key_range: str, add: bool) -> str:
+def diff_sql(plan: Plan, staged_rows: int, key_range: str, add: bool, also: str = "") -> str:
     """Return the statements that put the differences into `CHANGES`, which they create unless they `add` to it."""
     statements = [create_sql(STAGE, plan.columns)]
     if staged_rows > FEW_ROWS:
@@ -123,7 +132,8 @@ def diff_sql(plan: Plan, staged_rows: int, key_range: str, add: bool) -> str:
         statements.append(f"analyze {STAGE} ({', '.join(analyzed)})")
     query = _diff_by_key(plan, key_range) if plan.key else _diff_by_whole_rows(plan, key_range)
     into = f"insert into {CHANGES}" if add else f"create temp table {CHANGES} on commit drop as"
-    statements.append(f"{into} {query}")
+    with_clause = f"with also as ({also})" if also else ""
+    statements.append(f"{into} {with_clause} {query}")
     return "; ".join(statements)
 
 

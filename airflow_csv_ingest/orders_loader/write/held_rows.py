@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from airflow_csv_ingest.ledger import Ledger
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn, stage_names
-from airflow_csv_ingest.orders_loader.write.key_sets import split_into_texts, stored_parts
+from airflow_csv_ingest.orders_loader.write.key_sets import copy_keys, stored_parts
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet, fetch_lines
 from airflow_csv_ingest.orders_loader.write.server_faults import FAULTS
 from airflow_csv_ingest.orders_loader.write.stage import PROTECTED_KEYS, STAGE
-from airflow_csv_ingest.postgres import Connection, copy_binary, run
-from airflow_csv_ingest.postgres.copy_writer import CopyChunk, Destination, copy_chunks
+from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.postgres.transaction import temporary
 
 HELD = temporary("held")
@@ -45,7 +44,7 @@ def spare_held_rows(ledger: Ledger, plan: Plan, holders: Sequence[HolderGroup]) 
     conn = ledger.conn
     lines = LineSet()
     for group in holders:
-        _copy_keys(ledger, group)
+        copy_keys(conn, HELD, group.key, (part.keys() for part in stored_parts(ledger, group.load_ids)))
         is_held = " and ".join(f"{column.staged()} = {column.staged('h')}" for column in group.key)
         if group.columns is None:
             lines.update(fetch_lines(conn, "gone", _DROP_ROWS.format(is_held=is_held)))
@@ -60,18 +59,6 @@ def spare_held_rows(ledger: Ledger, plan: Plan, holders: Sequence[HolderGroup]) 
             _keep_from_deletion(conn, plan, group)
         run(conn, f"drop table {HELD}")
     return lines
-
-
-def _copy_keys(ledger: Ledger, group: HolderGroup) -> None:
-    """Fill `HELD` with the keys that a group holds."""
-    conn = ledger.conn
-    as_texts = ", ".join(f"{column.stage_name} text" for column in group.key)
-    run(conn, f"create temp table {HELD} ({as_texts}) on commit drop")
-    for part in stored_parts(ledger, group.load_ids):
-        data = copy_binary.encode(split_into_texts(part.keys(), len(group.key)))
-        copy_chunks(conn, [CopyChunk(Destination(HELD), data)])
-    casts = [f"alter {it.stage_name} type {it.stage_type} using {it.stage_name}::{it.stage_type}" for it in group.key]
-    run(conn, f"alter table {HELD} {', '.join(casts)}; analyze {HELD}")
 
 
 def _keep_from_deletion(conn: Connection, plan: Plan, group: HolderGroup) -> None:

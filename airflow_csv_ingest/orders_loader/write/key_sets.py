@@ -12,7 +12,10 @@ import pyarrow.parquet as pq
 
 from airflow_csv_ingest.ledger import Ledger, key_history
 from airflow_csv_ingest.ledger.key_history import StoredPart
+from airflow_csv_ingest.orders_loader.plan import PlanColumn
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
+from airflow_csv_ingest.postgres import Connection, copy_binary, run
+from airflow_csv_ingest.postgres.copy_writer import CopyChunk, Destination, copy_chunks
 from airflow_csv_ingest.reading import Rows, arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.fingerprints import fingerprints
@@ -36,6 +39,34 @@ def keys_of(rows: Rows, key: Sequence[str]) -> pa.Array:
     if not others:
         return first.cast(pa.int64()) if pa.types.is_integer(first.type) else as_text(first)
     return pc.binary_join_element_wise(*map(as_text, (first, *others)), arrays.texts_of("\0")[0])
+
+
+def as_parquet(keys: pa.Array) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        pa.Table.from_arrays([keys], ["key"]),
+        sink,
+        compression="zstd",
+        use_dictionary=False,
+        write_statistics=False,
+        store_schema=False,
+        column_encoding="DELTA_BINARY_PACKED" if pa.types.is_integer(keys.type) else "DELTA_LENGTH_BYTE_ARRAY",
+    )
+    return bytes(sink.getvalue())
+
+
+def from_parquet(parquet: bytes) -> pa.Array:
+    return pq.ParquetFile(pa.BufferReader(parquet)).read(use_threads=False)[0].combine_chunks()
+
+
+def copy_keys(conn: Connection, table: str, key: Sequence[PlanColumn], batches: Iterable[pa.Array]) -> None:
+    """Create a temporary table of the keys that `keys_of` has given. `key` is sorted by name."""
+    as_texts = ", ".join(f"{column.stage_name} text" for column in key)
+    run(conn, f"create temp table {table} ({as_texts}) on commit drop")
+    for keys in batches:
+        copy_chunks(conn, [CopyChunk(Destination(table), copy_binary.encode(split_into_texts(keys, len(key))))])
+    casts = [f"alter {it.stage_name} type {it.stage_type} using {it.stage_name}::{it.stage_type}" for it in key]
+    run(conn, f"alter table {table} {', '.join(casts)}; analyze {table}")
 
 
 def split_into_texts(keys: pa.Array, column_count: int) -> list[pa.Array]:
@@ -79,22 +110,12 @@ class KeyPart:
     @classmethod
     def of(cls, keys: pa.Array) -> Self:
         is_integer = pa.types.is_integer(keys.type)
-        sink = pa.BufferOutputStream()
-        pq.write_table(
-            pa.Table.from_arrays([keys], ["key"]),
-            sink,
-            compression="zstd",
-            use_dictionary=False,
-            write_statistics=False,
-            store_schema=False,
-            column_encoding="DELTA_BINARY_PACKED" if is_integer else "DELTA_LENGTH_BYTE_ARRAY",
-        )
         ends = pc.min_max(keys if is_integer else keys.view(pa.binary())).as_py().values()
         low, high = ((end + 2**63).to_bytes(8) if is_integer else end for end in ends)
-        return cls(len(keys), low, high, sink.getvalue().to_pybytes())
+        return cls(len(keys), low, high, as_parquet(keys))
 
     def keys(self) -> pa.Array:
-        return pq.ParquetFile(pa.BufferReader(self.parquet)).read(use_threads=False)[0].combine_chunks()
+        return from_parquet(self.parquet)
 
     def overlaps(self, other: "KeyPart | StoredPart") -> bool:
         return self.low <= other.high and other.low <= self.high

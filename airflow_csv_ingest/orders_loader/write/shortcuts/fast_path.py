@@ -16,17 +16,17 @@ from airflow_csv_ingest.orders_loader.write.apply import apply_changes
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.diff import ChangeSet, find_changes
 from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
-from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
 from airflow_csv_ingest.orders_loader.write.key_sets import KeySet, keys_of, stored_parts
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
 from airflow_csv_ingest.orders_loader.write.rejects import Rejects
-from airflow_csv_ingest.orders_loader.write.scan import FileScan, RowSource, ScanSummary
-from airflow_csv_ingest.orders_loader.write.shortcuts import direct, key_filter, precheck
+from airflow_csv_ingest.orders_loader.write.scan import FileScan, ScanSummary
+from airflow_csv_ingest.orders_loader.write.shortcuts import direct, key_filter, known_rows, precheck
 from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff, KeyRange
 from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilter
+from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import KnownRows
 from airflow_csv_ingest.orders_loader.write.shortcuts.precheck import KnownFaults
 from airflow_csv_ingest.orders_loader.write.written import FileKeys, WriteResult, count_rows
-from airflow_csv_ingest.postgres import Connection, run
+from airflow_csv_ingest.postgres import run
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk, CopyWriter
 from airflow_csv_ingest.postgres.errors import is_row_error
 from airflow_csv_ingest.reading import Rows
@@ -82,7 +82,7 @@ def _try_to_write(context: WriteContext, held_lines: LineSet, known: KnownFaults
     plan = context.plan
     rejects = Rejects(context.ledger, context.source.load_id, plan.max_bad_rows)
     scan = FileScan(plan, context.source, rejects)
-    router = _Router(conn, plan, context.source, context.mark)
+    router = _Router(context, KnownRows.open(context) if known_rows.applies(context) else None)
     run(conn, "savepoint csv_ingest_fast_path")
     try:
         router.send(scan, held_lines, known)
@@ -123,15 +123,19 @@ class _RoutedRows:
 class _Router:
     """Sends the rows that are surely new straight into the table, and the rest into the stage.
 
-    A second thread runs `_route`, and changes nothing here.
+    A second thread runs `_route`, and changes nothing here but the known rows.
     """
 
-    def __init__(self, conn: Connection, plan: Plan, source: RowSource, mark: HighWaterMark) -> None:
+    def __init__(self, context: WriteContext, known_rows: KnownRows | None) -> None:
+        conn = context.conn
+        plan = context.plan
+        mark = context.mark
         self.direct = 0
         self._staged = 0
         self._conn = conn
         self._plan = plan
-        self._source = source
+        self._source = context.source
+        self._known_rows = known_rows
         self._mark = mark
         self._goes_direct = direct.applies(plan)
         self._key_filter: KeyFilter | None = None
@@ -145,6 +149,8 @@ class _Router:
                 writer.write(routed.chunk)
                 self.direct += routed.direct
                 self._staged += routed.staged
+                if self._known_rows and not self._known_rows.skips_rows and self.direct > self._staged:
+                    self._known_rows = None  # a file of mostly new rows is not worth hashing
                 if not (self._chunked_diff and routed.staged):
                     continue
                 if routed.staged_keys:
@@ -154,20 +160,26 @@ class _Router:
                     bytes_since_pause = 0
                     writer.flush()
                     self._read_key_filter()
-                    self._chunked_diff.diff_chunk(self._staged)
+                    if not self._known_rows:  # its census needs the whole diff in one statement
+                        self._chunked_diff.diff_chunk(self._staged)
             writer.flush()
 
     def find_changes(self, summary: ScanSummary) -> ChangeSet:
         """Compare the staged rows with the table."""
         plan = self._plan
         mark = self._mark
+        key_range = "true"
+        if mark.column and self.direct:  # the rows that went straight in are not to be deleted
+            key_range = f"(t.{mark.column.sql} > {mark.value_sql(mark.highest)}) is not true"
+        if self._known_rows:
+            changes = self._known_rows.find_changes(summary, self._staged, key_range)
+            changes = changes.sparing_deletes(plan, summary.unreadable_keys)
+            self._known_rows.remember(changes, self.direct)
+            return changes
         if mark.no_rows_can_match or not (self._staged or plan.deletes):
             return ChangeSet.of_inserts(self._staged)
         if self._chunked_diff:
             return self._chunked_diff.finish(self._staged)
-        key_range = "true"
-        if mark.column and self.direct:  # the rows that went straight in are not to be deleted
-            key_range = f"(t.{mark.column.sql} > {mark.value_sql(mark.highest)}) is not true"
         changes = find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range)
         return changes.sparing_deletes(plan, summary.unreadable_keys)
 
@@ -179,6 +191,8 @@ class _Router:
     def _route(self, scan: FileScan, held_lines: LineSet, known: KnownFaults | None) -> Iterator[_RoutedRows]:
         with scan.batches(held_lines, known.faults if known else None) as batches:
             for rows, chunks_of_bad_rows in batches:
+                if len(rows) and (known_rows := self._known_rows):
+                    rows = known_rows.leave_out_known(rows)
                 if len(rows):
                     yield from self._route_good_rows(rows)
                 yield from map(_RoutedRows, chunks_of_bad_rows)

@@ -1,0 +1,62 @@
+"""The rows of a feed's last large load, by their hashes, so that the next load can skip them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+
+from psycopg.rows import class_row
+
+from airflow_csv_ingest.ledger.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A row of the table `known_rows`, and the size of its parts' hashes."""
+
+    signature: str
+    row_count: int
+    checksum: Decimal
+    hash_bytes: int
+
+
+@dataclass(frozen=True)
+class StoredHashes:
+    """A row of the table `known_row_parts`, without its keys."""
+
+    id: int
+    hashes: bytes
+    is_current: bytes
+
+
+@dataclass(frozen=True)
+class KnownRowStore:
+    """What the ledger has for one feed within one set of bounds."""
+
+    ledger: Ledger
+    bounds: Mapping[str, str]
+
+    def summary(self) -> Summary | None:
+        return next(iter(self.ledger.fetch("known_rows", class_row(Summary), bounds=self.bounds)), None)
+
+    def parts(self) -> Iterator[StoredHashes]:
+        return self.ledger.stream("known_row_parts", class_row(StoredHashes), bounds=self.bounds)
+
+    def hashes(self, part_id: int) -> bytes:
+        [(hashes,)] = self.ledger.run("hashes_of_known_rows", id=part_id)
+        return bytes(hashes)
+
+    def keys(self, part_id: int) -> bytes:
+        """Fetch the Parquet of a part."""
+        [(parquet,)] = self.ledger.run("keys_of_known_rows", id=part_id)
+        return bytes(parquet)
+
+    def save(self, signature: str, row_count: int, checksum: int, kept: Mapping[int, bytes]) -> None:
+        """Record the table's census. Only the `kept` parts stay, each with its new flags."""
+        census = {"signature": signature, "row_count": row_count, "checksum": Decimal(checksum)}
+        self.ledger.run("save_known_rows", bounds=self.bounds, kept=list(kept), flags=list(kept.values()), **census)
+
+    def add(self, hashes: bytes, keys: bytes, is_current: bytes) -> None:
+        self.ledger.run("add_known_rows", bounds=self.bounds, hashes=hashes, keys=keys, is_current=is_current)
+
+    def forget(self) -> None:
+        self.ledger.run("forget_known_rows", bounds=self.bounds)

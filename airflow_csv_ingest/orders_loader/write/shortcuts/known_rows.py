@@ -1,0 +1,152 @@
+"""Skipping the rows that the last load has left in the table, so that a full export costs only what has changed.
+
+The file is still read and checked whole. A row is neither sent nor compared if the ledger has the hash of its values,
+and the census shows that nobody has written to the table since.
+"""
+
+import hashlib
+from typing import Self
+
+from airflow_csv_ingest.ledger.known_rows import KnownRowStore
+from airflow_csv_ingest.orders_loader.plan import stage_names, staged_values
+from airflow_csv_ingest.orders_loader.write.context import WriteContext
+from airflow_csv_ingest.orders_loader.write.diff import ChangeSet, find_changes
+from airflow_csv_ingest.orders_loader.write.key_history import in_stored_order
+from airflow_csv_ingest.orders_loader.write.key_sets import copy_keys, keys_of
+from airflow_csv_ingest.orders_loader.write.scan import ScanSummary
+from airflow_csv_ingest.orders_loader.write.shortcuts import census
+from airflow_csv_ingest.orders_loader.write.shortcuts.census import Census
+from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewRows, StoredRows, hashes_of
+from airflow_csv_ingest.orders_loader.write.stage import STAGE, create_sql
+from airflow_csv_ingest.postgres import run
+from airflow_csv_ingest.postgres.transaction import temporary
+from airflow_csv_ingest.reading import Rows
+
+SMALLEST_FILE = 4 << 20  # bytes
+MOST_TABLE_BYTES_PER_FILE_BYTE = 8
+"""The census reads the whole table, which an upsert of a much smaller file would not."""
+MOST_ROWS = 20_000_000
+"""Each known row takes 22 bytes of memory."""
+
+_CANDIDATES = temporary("candidates")
+_TABLE_BYTES = """
+    select sum(pg_relation_size(oid))
+    from (select $1::regclass union select relid from pg_partition_tree($1)) family (oid)"""
+
+
+def applies(context: WriteContext) -> bool:
+    """Tell whether the file is large, and whether each row that is written ends up in the table just as it is."""
+    plan = context.plan
+    table = plan.table
+    if not context.repeats_last_load or context.source.size < SMALLEST_FILE or context.mark.no_rows_can_match:
+        return False
+    if table.has_triggers_or_rules or table.has_row_security or table.has_children or table.self_references:
+        return False
+    if not plan.matches_by_key or not (plan.key_is_unique or plan.key_is_unique_within_bounds):
+        return False
+    if plan.deletes:
+        return True
+    [(table_bytes,)] = run(context.conn, _TABLE_BYTES, table.sql)
+    return bool(table_bytes <= MOST_TABLE_BYTES_PER_FILE_BYTE * context.source.size)
+
+
+class KnownRows:
+    """Follows one try at writing a file. It skips the known rows, and makes the others known."""
+
+    def __init__(self, context: WriteContext, store: KnownRowStore, stored: StoredRows | None, proof: Census) -> None:
+        self._context = context
+        self._plan = context.plan
+        self._store = store
+        self._stored = stored
+        self._proof = proof
+        self._new = NewRows()
+        self._skipped = 0
+        self._has_census_at_the_diff = False
+
+    @classmethod
+    def open(cls, context: WriteContext) -> Self:
+        """Read the known rows, if the table still has them all. If not, this load compares each row."""
+        store = KnownRowStore(context.ledger, context.plan.bounds)
+        if summary := store.summary():
+            proof = Census(summary.row_count, int(summary.checksum))
+            if summary.signature == _signature(context) and Census.take(context.conn, context.plan) == proof:
+                return cls(context, store, StoredRows(store, summary.hash_bytes), proof)
+            store.forget()
+        return cls(context, store, None, Census(0, 0))
+
+    @property
+    def skips_rows(self) -> bool:
+        return self._stored is not None
+
+    def leave_out_known(self, rows: Rows) -> Rows:
+        """Return the rows that must be compared."""
+        hashes = hashes_of([rows.values[column.name] for column in self._plan.compared])
+        if self._stored:
+            is_new = ~self._stored.find(hashes)
+            self._skipped += len(rows) - int(is_new.sum())
+            rows = rows.where(is_new)
+            hashes = hashes[is_new]
+        if len(rows):
+            self._new.add(hashes, keys_of(rows, self._plan.key_names))
+        return rows
+
+    def find_changes(self, scan: ScanSummary, staged_rows: int, key_range: str) -> ChangeSet:
+        """Compare the stage with those rows of the table for which no skipped row stands."""
+        conn = self._context.conn
+        meets_only_known_rows = False
+        if self._stored and self._plan.deletes:
+            key_range += f" and {self._among_candidates(self._stored)}"
+            meets_only_known_rows = not self._plan.deleted_column
+        take_census = "" if meets_only_known_rows else census.prepare_at_the_diff(conn, self._plan)
+        self._has_census_at_the_diff = not meets_only_known_rows
+        return find_changes(conn, self._plan, staged_rows, scan.has_protected_keys, key_range, also=take_census)
+
+    def remember(self, changes: ChangeSet, direct_rows: int) -> None:
+        """Record the file's rows, and the census that the table will have. Call it just before applying the changes.
+
+        That census is worked out and not taken, so whatever another writer does from now on makes the next one differ.
+        """
+        conn = self._context.conn
+        rows = self._skipped + self._new.count
+        written = changes.to_insert + changes.to_update
+        is_worthwhile = 0 < rows <= MOST_ROWS and 2 * (written + direct_rows) <= rows
+        if changes.spared_deletes or not is_worthwhile:
+            self._store.forget()
+            return
+
+        own_row = Census.of_an_own_row(conn)
+        if_left_alone = self._proof + own_row * direct_rows
+        at_the_diff = census.read_at_the_diff(conn) if self._has_census_at_the_diff else if_left_alone
+        expected = at_the_diff - Census.of_old_rows(conn, self._plan, changes) + own_row * written
+        another_has_written = self._stored is not None and at_the_diff != if_left_alone
+        keeps_unknown_rows = self._plan.deletes and expected.row_count != rows  # as it does for a bad row's key
+        if another_has_written or keeps_unknown_rows:
+            self._store.forget()
+            return
+
+        kept = self._stored.compact_into(self._new) if self._stored else {}
+        self._store.save(_signature(self._context), expected.row_count, expected.checksum, kept)
+        self._new.add_to(self._store)
+
+    def _among_candidates(self, stored: StoredRows) -> str:
+        """Return SQL that is true of the rows `t` which may be deleted or updated.
+
+        Each live row is a known one. So these are the known rows that were not seen, and those that are marked as
+        deleted and come back.
+        """
+        conn = self._context.conn
+        key = in_stored_order(self._plan.key)
+        copy_keys(conn, _CANDIDATES, key, stored.unseen_keys())
+        if self._plan.deleted_column:
+            run(conn, create_sql(STAGE, self._plan.columns))
+            run(conn, f"insert into {_CANDIDATES} select {stage_names(key)} from {STAGE}; analyze {_CANDIDATES}")
+        own_key = ", ".join(f"t.{column.sql}" for column in key)
+        return f"({own_key}) in (select {staged_values(key)} from {_CANDIDATES} s)"
+
+
+def _signature(context: WriteContext) -> str:
+    """Name all that a hash and a census depend on. A restored table has another oid."""
+    plan = context.plan
+    columns = [(it.number, it.name, it.declared_type, it.base_type, it.type.labels) for it in plan.compared]
+    facts = [context.ledger.table.oid, columns, sorted(plan.key_names), plan.deletes, plan.within_bounds_sql]
+    return hashlib.sha256(repr([*facts, plan.is_live_sql]).encode()).hexdigest()
