@@ -1,6 +1,7 @@
 """The other things that a user waits for: the command, the DAG file, the watcher, and a long history."""
 
 import json
+import operator
 import os
 import statistics
 import subprocess
@@ -135,7 +136,7 @@ def pgp(bench):
         encrypted.write_bytes(keyring.encrypt(plain.read_bytes()))
         keys = f"pgp: {{key_file: {keyring.export('curve')}, passphrase: {pgp_keys.PASSPHRASE}}}, ready:"
         bench.feed = Feed.from_text(bench.feed_file.read_text().replace("ready:", keys), bench.feed_file)
-        for turn in range(10):
+        for turn in range(20):
             for name, file in [("plain", plain), ("encrypted", encrypted)][:: (-1) ** turn]:
                 bench.conn.execute("drop table orders; drop schema csv_ingest cascade")
                 create_orders(bench.conn, bench.orders)
@@ -145,7 +146,10 @@ def pgp(bench):
             times["gpg"].append(timed(keyring.gpg, "--output", bench.folder / "out", "--decrypt", encrypted))
             (bench.folder / "out").unlink()
     plain, encrypted, gpg = map(statistics.median, times.values())
-    figures = f"{encrypted:.2f} s, against {plain:.2f} s for the plain file and {gpg:.2f} s for `gpg --decrypt`"
+    added = statistics.median(map(operator.sub, times["encrypted"], times["plain"]))  # the machine's speed drifts
+    figures = (
+        f"{encrypted:.2f} s, against {plain:.2f} s plain. It adds {added:.2f} s; `gpg --decrypt` takes {gpg:.2f} s"
+    )
     yield f"{bench.rows:,} rows under PGP", figures
 
 

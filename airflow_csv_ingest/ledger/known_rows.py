@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 from psycopg.rows import class_row
 
@@ -14,6 +15,7 @@ class Summary:
     """A row of the table `known_rows`, and the size of its parts' hashes."""
 
     signature: str
+    traits: dict[str, Any]
     row_count: int
     checksum: Decimal
     hash_bytes: int
@@ -50,9 +52,11 @@ class KnownRowStore:
         [(parquet,)] = self.ledger.run("keys_of_known_rows", id=part_id)
         return bytes(parquet)
 
-    def save(self, signature: str, row_count: int, checksum: int, kept: Mapping[int, bytes]) -> None:
+    def save(
+        self, signature: str, traits: Mapping[str, Any], row_count: int, checksum: int, kept: Mapping[int, bytes]
+    ) -> None:
         """Record the table's census. Only the `kept` parts stay, each with its new flags."""
-        census = {"signature": signature, "row_count": row_count, "checksum": Decimal(checksum)}
+        census = {"signature": signature, "traits": traits, "row_count": row_count, "checksum": Decimal(checksum)}
         self.ledger.run("save_known_rows", bounds=self.bounds, kept=list(kept), flags=list(kept.values()), **census)
 
     def add(self, hashes: bytes, keys: bytes, is_current: bytes) -> None:

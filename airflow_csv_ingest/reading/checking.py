@@ -1,24 +1,25 @@
 """From records to typed rows and faults."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.errors import ValidationError
-from airflow_csv_ingest.reading import arrays
+from airflow_csv_ingest.reading import arrays, known_lines
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.columns import DELETE_FLAG, ColumnSpec
 from airflow_csv_ingest.reading.derived import WHERE, BatchResults, DerivedValues, Result
 from airflow_csv_ingest.reading.doubts import Doubt, ditto_marks
 from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
+from airflow_csv_ingest.reading.known_lines import LINE_HASH, KnownLines, Traits, hashes_of
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.row_errors import CellFaults, fault_table, with_raw_text
 from airflow_csv_ingest.reading.row_shapes import first_reordered, why_ragged
-from airflow_csv_ingest.reading.totals import Cells, FilteredRows, TotalDetector
+from airflow_csv_ingest.reading.totals import MAX_CLOSING_ROWS, Cells, FilteredRows, TotalDetector
 from airflow_csv_ingest.reading.types.conversion import Converted, Fault
 from airflow_csv_ingest.reading.types.converters import as_text
 
@@ -36,8 +37,17 @@ class Rows:
     def where(self, keep: Mask) -> "Rows":
         if keep.all():
             return self
-        rows = to_arrow(np.flatnonzero(keep))
-        return Rows(self.lines[keep], {name: values.take(rows) for name, values in self.values.items()})
+        return self._take(np.flatnonzero(keep))
+
+    def merged(self, other: "Rows") -> "Rows":
+        """Add rows with the same columns, in the order of their lines."""
+        lines = np.concatenate([self.lines, other.lines])
+        values = {name: pa.concat_arrays([column, other.values[name]]) for name, column in self.values.items()}
+        return Rows(lines, values)._take(np.argsort(lines, kind="stable"))
+
+    def _take(self, places: Ints) -> "Rows":
+        rows = to_arrow(places)
+        return Rows(self.lines[places], {name: values.take(rows) for name, values in self.values.items()})
 
 
 @dataclass(frozen=True)
@@ -45,9 +55,11 @@ class Batch:
     """What became of some records."""
 
     count: int
-    """Good, bad and filtered rows together."""
+    """Good, bad, known and filtered rows together."""
     filtered: int
     good: Rows
+    good_keys: Rows
+    """The keys of the good rows, and of the known lines that were passed over."""
     faults: pa.Table | None
     bad_keys: Rows
     """The bad rows whose key could be read."""
@@ -62,6 +74,7 @@ class Findings:
     notes: Sequence[str] = ()
     alarms: Sequence[str] = ()
     doubts: Sequence[Doubt] = ()
+    traits: Traits = field(default_factory=Traits)
 
 
 class Checker:
@@ -74,12 +87,14 @@ class Checker:
         key: Sequence[str],
         derived: DerivedValues | None,
         is_full_pass: bool,
+        known: KnownLines | None = None,
     ) -> None:
         format = file.format
         self._file = file
         self._columns = columns
         self._key = key
         self._derived = derived
+        self._known = known
         self._is_full_pass = is_full_pass
         self.footer = Footer(format.footer, format.skip) if isinstance(format.footer, str) else None
         looks_for_totals = is_full_pass and format.footer is not False
@@ -97,6 +112,7 @@ class Checker:
             self._ditto_marks = ditto_marks(records, self._file.header, self._file.format.ragged)
         all_rows, ragged, repeated_headers = self._file.by_shape(records)
         rows, filtered, derived = self._apply_where(all_rows)
+        rows, passed_over, values = self._pass_over_known(rows)
         faults = CellFaults(rows.lines)
         if known_faults is not None:
             faults.add_known(known_faults)
@@ -104,7 +120,6 @@ class Checker:
         deleting = np.zeros(len(rows), bool)
         if derived and DELETE_FLAG in derived.results:
             deleting = arrays.is_in(derived.results[DELETE_FLAG].texts, "true")
-        values = {}
         cells = {}
         key_unreadable = np.zeros(len(rows), bool)
         for column in self._columns:
@@ -135,10 +150,14 @@ class Checker:
         if faults.tables:
             tables.append(with_raw_text(pa.concat_tables(faults.tables), rows))
         keys = Rows(rows.lines, {name: values[name] for name in self._key})
+        good_keys = keys.where(~faults.bad)
+        if len(passed_over):
+            good_keys = good_keys.merged(self._take_in_known(passed_over))
         return Batch(
             count=len(records),
             filtered=len(filtered),
             good=Rows(rows.lines, values).where(~faults.bad),
+            good_keys=good_keys,
             faults=pa.concat_tables(tables) if tables else None,
             bad_keys=keys.where(faults.bad & ~key_unreadable),
             unknown_keys=len(ragged) + int(key_unreadable.sum()),
@@ -155,7 +174,40 @@ class Checker:
             notes.append(f"target.where is null for {count:,} of the filtered rows, as it is when it compares a NULL")
         doubts = [self._ditto_marks, self._totals.doubt() if self._totals else None]
         alarms = self.footer.verify(self._row_count, converters, self._unreadable_columns) if self.footer else []
-        return Findings(notes, alarms, [doubt for doubt in doubts if doubt])
+        is_disputed = any(converter.inferred and converter.inferred.is_disputed for converter in converters.values())
+        traits = Traits(
+            conventions=ascii([converter.convention() for converter in converters.values()]),
+            signed_columns=self._totals.signed_columns if self._totals else (),
+            needs_all_rows=is_disputed or bool(self._totals and self._totals.needs_all_rows),
+        )
+        return Findings(notes, alarms, [doubt for doubt in doubts if doubt], traits)
+
+    def _pass_over_known(self, rows: Records) -> tuple[Records, Records, dict[str, pa.Array]]:
+        """Return the rows to convert, the others, and the hashes of the first as a column, if they are wanted."""
+        if self._known is None or not self._known.is_wanted():
+            return rows, rows[:0], {}
+        hashes = hashes_of(rows.raw())
+        is_known = np.zeros(len(rows), bool)
+        inner = slice(known_lines.SAMPLE_ROWS, -MAX_CLOSING_ROWS)
+        if self._known.find and is_known[inner].size:
+            is_known[inner] = self._known.find(hashes[inner])
+        return rows.where(~is_known), rows[is_known], {LINE_HASH: hashes.filter(to_arrow(~is_known))}
+
+    def _take_in_known(self, rows: Records) -> Rows:
+        """Count known rows in the sums that need them, and return their keys."""
+        assert self._known
+        self._add_to_control_totals(rows)
+        if self._totals:
+            amounts = {name: self._converted(name, rows).amounts for name in self._known.signed_columns}
+            self._totals.add_unlabelled(len(rows), {name: it for name, it in amounts.items() if it is not None})
+        keys = {name: arrays.repeated(it, len(rows)) for name, it in self._file.constants.items() if name in self._key}
+        keys |= {name: self._converted(name, rows).values for name in self._key if name not in keys}
+        return Rows(rows.lines, keys)
+
+    def _converted(self, name: str, rows: Records) -> Converted:
+        reader = self._file.readers[name]
+        texts = self._file.texts(name, rows)
+        return reader.convert(texts, reader.nulls(texts), rows)
 
     def _apply_where(self, rows: Records) -> tuple[Records, Records, BatchResults | None]:
         """Return the rows that `where` keeps, those that it filters, and the results for the kept ones."""
@@ -172,13 +224,11 @@ class Checker:
         }
         return rows[kept], rows[batch.filtered], BatchResults(results, batch.filtered[kept], batch.has_bad_input[kept])
 
-    def _add_to_control_totals(self, filtered: Records) -> None:
+    def _add_to_control_totals(self, left_out: Records) -> None:
         """The footer speaks of the whole file."""
         for name in self._file.header.positions:
             if self.footer and self.footer.sums(name):
-                reader = self._file.readers[name]
-                texts = self._file.texts(name, filtered)
-                converted = reader.convert(texts, reader.nulls(texts), filtered)
+                converted = self._converted(name, left_out)
                 self.footer.add(name, converted)
                 if converted.first_reason():
                     self._unreadable_columns.add(name)

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +16,7 @@ from airflow_csv_ingest.reading.checking import Batch, Findings
 from airflow_csv_ingest.reading.columns import ColumnSpec, comparable
 from airflow_csv_ingest.reading.content import Checksums, Content
 from airflow_csv_ingest.reading.derived import Evaluate, Expression
+from airflow_csv_ingest.reading.known_lines import KnownLines, Traits
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 from airflow_csv_ingest.reading.reader import Pass, Reader
 from airflow_csv_ingest.reading.records import Records
@@ -72,6 +74,13 @@ class DeliveryReader:
         """For each part that a pass has reached, the number after which its lines are numbered."""
         return {part.name: lines for part, lines in zip(self._parts, self._lines_before, strict=False) if part.name}
 
+    @property
+    def layout(self) -> str | None:
+        """Spell out how a line becomes a row. None if a row is not just its line, or the parts differ."""
+        layouts = {repr([it.header.dialect, it.header.names, it.header.positions]) for it in self._readers}
+        is_plain = len(layouts) == 1 and all(reader.stores_whole_lines for reader in self._readers)
+        return layouts.pop() if is_plain else None
+
     def place_of(self, line: int) -> tuple[str | None, int]:
         """Return the part that a line is in, and its number there."""
         index = bisect_left(self._lines_before, line) - 1
@@ -91,11 +100,15 @@ class DeliveryReader:
                 reader.derive(expressions, evaluate, file, spill)
 
     def batches(
-        self, key: Sequence[str] = (), only: Collection[str] | None = None, known_faults: pa.Table | None = None
+        self,
+        key: Sequence[str] = (),
+        only: Collection[str] | None = None,
+        known_faults: pa.Table | None = None,
+        known_lines: KnownLines | None = None,
     ) -> Generator[Batch, None, None]:
         """Yield typed rows and bad rows. `only` and `known_faults` are as in `Reader.begin_pass` and `Pass.check`."""
         file = self._readers[0].file_columns(key, self._expressions, self._readers)
-        passes = deque(reader.begin_pass(file, key, only) for reader in self._readers)
+        passes = deque(reader.begin_pass(file, key, only, known_lines) for reader in self._readers)
         findings = []
         with read_ahead(self._records_of(passes)) as ready:
             for its_pass, offset, records in ready:
@@ -163,7 +176,7 @@ class DeliveryReader:
         notes = [
             note if len(parts) == len(of_parts) else f"{parts[0]}: {note}" for note, parts in parts_by_note.items()
         ]
-        return Findings(notes, alarms, doubts)
+        return Findings(notes, alarms, doubts, reduce(Traits.joined, (findings.traits for findings in of_parts)))
 
 
 def _column_names(reader: Reader) -> set[str]:
@@ -176,6 +189,7 @@ def _shifted(batch: Batch, offset: int) -> Batch:
     return replace(
         batch,
         good=replace(batch.good, lines=batch.good.lines + offset),
+        good_keys=replace(batch.good_keys, lines=batch.good_keys.lines + offset),
         bad_keys=replace(batch.bad_keys, lines=batch.bad_keys.lines + offset),
         faults=_shifted_faults(batch.faults, offset),
     )

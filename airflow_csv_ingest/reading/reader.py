@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
@@ -20,6 +20,7 @@ from airflow_csv_ingest.reading.derived import DerivedValues, Evaluate, Expressi
 from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import Header, find_header
+from airflow_csv_ingest.reading.known_lines import KnownLines
 from airflow_csv_ingest.reading.lines import count_lines, last_line_number
 from airflow_csv_ingest.reading.raw_text import Redaction
 from airflow_csv_ingest.reading.read_ahead import read_ahead
@@ -98,11 +99,13 @@ class Reader:
                 yield from its_pass.check(records, known_faults=None)
         self.findings = its_pass.finish()
 
-    def begin_pass(self, file: FileColumns, key: Sequence[str], only: Collection[str] | None) -> "Pass":
+    def begin_pass(
+        self, file: FileColumns, key: Sequence[str], only: Collection[str] | None, known: KnownLines | None = None
+    ) -> "Pass":
         """With `only`, the pass reads just those columns, and leaves out the checks of the whole file."""
         columns = [column for column in self.columns if only is None or column.name in only]
         file.turn_to(self)
-        checker = Checker(file, columns, key, self._derived, only is None)
+        checker = Checker(file, columns, key, self._derived, only is None, known)
         return Pass(self, file, checker, Skipper(self._format.skip, self.header), is_full=only is None)
 
     def records(
@@ -129,6 +132,11 @@ class Reader:
         records = skipper.remove_from(splitter.finish(last_rows))
         if len(records):
             yield records
+
+    @property
+    def stores_whole_lines(self) -> bool:
+        """Whether a row is its line and no more: each field is loaded, and no expression is worked out."""
+        return self._derived is None and not self._redaction.hides_fields
 
     def last_line(self, size: int | None = None) -> int:
         """Return the physical number of the last line, of the file or of its first `size` bytes. This takes a pass."""
@@ -188,7 +196,7 @@ class Pass:
             return Findings()
         findings = self.checker.finish()
         notes = [*findings.notes, *self.reader.header.notes, *self.skipper.notes()]
-        return Findings(notes, findings.alarms, [*findings.doubts, *self.skipper.doubts])
+        return replace(findings, notes=notes, doubts=[*findings.doubts, *self.skipper.doubts])
 
 
 def top_of(content: Content, format: Format) -> bytes:

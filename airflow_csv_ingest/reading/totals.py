@@ -109,6 +109,8 @@ class TotalDetector:
         self._all = _Sums(np.zeros(width), np.zeros(width))
         self._rows = 0
         self._tolerance = np.zeros(width)
+        self._has_negatives = np.zeros(width, bool)
+        self._is_partly_summed = np.zeros(width, bool)
         self._last_amounts: dict[int, float] = {}
         self._last_row_line = 0
         self._last_records: list[tuple[int, list[str]]] = []
@@ -127,6 +129,31 @@ class TotalDetector:
             self._filtered.totals[self._positions[name]] += values.sum()
             self._filtered.terms[self._positions[name]] += np.count_nonzero(values)
 
+    def add_unlabelled(self, count: int, amounts: Mapping[str, NDArray[Any]]) -> None:
+        """Take in rows that are known to have no label, and no negative number outside the columns of `amounts`."""
+        self._rows += count
+        is_summed = np.zeros_like(self._is_partly_summed)
+        for name, values in amounts.items():
+            position = self._positions[name]
+            is_summed[position] = True
+            self._all.totals[position] += values.sum(dtype=np.float64)
+            self._all.terms[position] += np.count_nonzero(values)
+            self._tolerance[position] += np.abs(values).sum(dtype=np.float64) * _FLOAT_TOLERANCE
+        self._is_partly_summed |= ~is_summed
+
+    @property
+    def signed_columns(self) -> list[str]:
+        return [name for name, position in self._positions.items() if self._has_negatives[position]]
+
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether a row may be a total, for all that the rows in full have shown."""
+        may_be_a_sum = [
+            self._is_partly_summed[position] and amount != 0 and self._all.totals[position] - amount < 2 * abs(amount)
+            for position, amount in self._last_amounts.items()
+        ]
+        return bool(self._label_counts) or (self._judges_the_end and any(may_be_a_sum))
+
     def _add_rows(self, rows: Records, columns: Mapping[str, Cells], filtered: FilteredRows) -> None:
         cells = {self._positions[name]: column for name, column in columns.items()}
         searched = [column.texts for column in cells.values() if column.may_be_a_label]
@@ -140,6 +167,7 @@ class TotalDetector:
             }
             for position, values in amounts.items():
                 self._tolerance[position] += np.abs(values).sum() * _FLOAT_TOLERANCE
+                self._has_negatives[position] |= values.min() < 0
             if has_label.any():
                 chosen = self._first_of_each_label(np.flatnonzero(has_label), labels)
                 self._keep_labelled(chosen, rows.lines, cells, amounts, has_label, filtered)

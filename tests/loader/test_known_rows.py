@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from airflow_csv_ingest import ValidationError
 from airflow_csv_ingest.orders_loader.write.shortcuts import known_rows, row_hashes
 from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import KnownRows
-from airflow_csv_ingest.reading import reader
+from airflow_csv_ingest.reading import known_lines, reader
 from tests.loader.test_shortcuts import KEY_TYPES, without_shortcuts
 from tests.site import ID_AND_V, counts, numbered
 
@@ -34,6 +34,7 @@ TWENTY_ROWS = "id,v\n" + numbered(1, 20)
 @pytest.fixture(autouse=True)
 def small_files_count_as_long(monkeypatch):
     monkeypatch.setattr(reader, "BATCH_ROWS", 8)
+    monkeypatch.setattr(known_lines, "SAMPLE_ROWS", 2)
     monkeypatch.setattr(row_hashes, "PART_ROWS", 8)
     monkeypatch.setattr(known_rows, "SMALLEST_FILE", 0)
     monkeypatch.setattr(known_rows, "MOST_TABLE_BYTES_PER_FILE_BYTE", 10**6)
@@ -57,7 +58,7 @@ def days(draw):
     steps = []
     day = 1
     for _ in range(draw(st.integers(4, 7))):
-        values = st.sampled_from(["1", "1", "2", "", None, None] * 3 + ["oops", "-1"])
+        values = st.sampled_from(["1", "1", "2", "", None, None] * 3 + ["oops", "-1", "20", "$1"])
         rows |= draw(st.dictionaries(st.integers(0, 24), values, max_size=4))
         lines = [(key, value) for key, value in rows.items() if value is not None]
         lines += draw(st.sampled_from([[]] * 9 + [[(3, "5")]]))
@@ -161,3 +162,49 @@ def test_a_skipped_row_holds_its_key_and_clashes_with_a_duplicate(site):
         site.load(TWENTY_ROWS, day=day)
     assert "repeats" in site.refusal(TWENTY_ROWS + "5,other\n", day=5)
     assert counts(site.load("id,v\n5,late\n", day=3)) == {"superseded": 1}
+
+
+def amounts(*values):
+    return "id,name,n\n" + "".join(f"{key},x,{value}\n" for key, value in enumerate(values))
+
+
+@pytest.mark.parametrize(
+    ("usual", "today"),
+    [
+        (amounts(*[1] * 24), amounts(*[1] * 24, 24)),
+        (amounts(*[9, 9, -8, -8, -8, 9, 9, 9] * 3), amounts(*[9, 9, -8, -8, -8, 9, 9, 9] * 3, 63)),
+        (amounts(*[1] * 24), amounts(*[1] * 24).replace("\n16,", "\n99,Total,16\n16,")),
+        (amounts(1, 1, 1, "$1", *[1] * 20), amounts(1, 1, 1, "$1", *[1] * 19, "€2")),
+        (amounts(1, 1, 1, 1.5, *[1] * 20), amounts(1, 1, 1, 1.5, *[1] * 19, '"2,5"')),
+    ],
+    ids=["a last sum", "one of signed numbers", "a subtotal", "a second currency", "another decimal mark"],
+)
+def test_known_lines_still_bear_on_the_others(site, usual, today):
+    site.define("id int primary key, name text, n numeric")
+    for day in (1, 2, 3):
+        site.load(usual, day=day)
+    with without_shortcuts():
+        expected = site.refusal(today, day=4)
+    assert site.refusal(today, day=4) == expected
+
+
+def test_known_lines_count_in_a_control_total(site, compared):
+    site.define("id int primary key, name text, n numeric", format={"footer": r"^END (?P<rows>\d+) (?P<sum_n>\d+)"})
+    for day in (1, 2, 3):
+        site.load(amounts(*[2] * 24) + "END 24 48\n", day=day)
+    assert compared == [24, 0]
+    assert "sums to 48" in site.refusal(amounts(*[2] * 24) + "END 24 50\n", day=4)
+
+
+def test_a_field_that_is_not_loaded_may_change_each_day(site, compared):
+    site.define(ID_AND_V)
+    for day in (1, 2, 3):
+        site.load("id,v,exported\n" + numbered(1, 20, f"{{}},a,{day}\n"), day=day)
+    assert compared == [20, 0]
+
+
+def test_the_same_lines_under_another_header_are_other_rows(site):
+    site.define("id int primary key, a text, b text")
+    for day in (1, 2):
+        site.load("id,a,b\n" + numbered(1, 20, "{},x,y\n"), day=day)
+    assert site.load("id,b,a\n" + numbered(1, 20, "{},x,y\n"), day=3).updated == 20

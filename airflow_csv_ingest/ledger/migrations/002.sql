@@ -87,6 +87,7 @@ create table {ledger}.known_rows (
     feed_id integer not null,
     bounds jsonb not null,
     signature text not null,
+    traits jsonb not null,
     row_count bigint not null,
     checksum numeric not null,
     primary key (feed_id, bounds)

@@ -1,7 +1,7 @@
 -- Queries on the tables `known_rows` and `known_row_parts`.
 
 -- name: known_rows
-select signature, row_count, checksum, (
+select signature, traits, row_count, checksum, (
     select coalesce(sum(length(hashes)), 0)::bigint from {ledger}.known_row_parts p
     where (p.feed_id, p.bounds) = (k.feed_id, k.bounds)) as hash_bytes
 from {ledger}.known_rows k
@@ -31,9 +31,10 @@ with deleted as (
     from unnest(%(kept)s::bigint[], %(flags)b::bytea[]) kept (id, is_current)
     where p.id = kept.id and p.is_current <> kept.is_current
 )
-insert into {ledger}.known_rows values (%(feed_id)s, %(bounds)s, %(signature)s, %(row_count)s, %(checksum)s)
+insert into {ledger}.known_rows
+values (%(feed_id)s, %(bounds)s, %(signature)s, %(traits)s, %(row_count)s, %(checksum)s)
 on conflict (feed_id, bounds) do update
-set signature = excluded.signature, row_count = excluded.row_count, checksum = excluded.checksum
+set signature = excluded.signature, traits = excluded.traits, row_count = excluded.row_count, checksum = excluded.checksum
 
 -- name: forget_known_rows
 with parts as (

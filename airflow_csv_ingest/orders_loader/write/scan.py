@@ -1,6 +1,6 @@
 """One pass over the file: its good rows go on to be written, and the rest is noted."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -14,6 +14,7 @@ from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
 from airflow_csv_ingest.orders_loader.write.rejects import Rejects
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk
 from airflow_csv_ingest.reading import Batch, DeliveryReader, Rows
+from airflow_csv_ingest.reading.known_lines import KnownLines
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 Batches = Generator[tuple[Rows, list[CopyChunk]], None, None]
@@ -64,15 +65,21 @@ class FileScan:
         self._keys = KeySet()
         self._bad_keys = KeySet()
 
-    def batches(self, held_lines: LineSet | None = None, known_faults: pa.Table | None = None) -> "closing[Batches]":
+    def batches(
+        self,
+        held_lines: LineSet | None = None,
+        known_faults: pa.Table | None = None,
+        known_lines: KnownLines | None = None,
+    ) -> "closing[Batches]":
         """Open the file. Each batch gives the rows to write, and the chunks that its bad rows need.
 
         Rows on `held_lines` are left out. Rows with `known_faults`, which an earlier pass has found, are bad rows.
         """
-        return closing(self._batches(held_lines or None, known_faults))
+        batches = self._source.reader.batches(self._plan.key_names, known_faults=known_faults, known_lines=known_lines)
+        return closing(self._batches(batches, held_lines or None))
 
-    def _batches(self, held_lines: LineSet | None, known_faults: pa.Table | None) -> Batches:
-        with read_ahead(self._source.reader.batches(self._plan.key_names, known_faults=known_faults)) as batches:
+    def _batches(self, of_the_reader: Iterator[Batch], held_lines: LineSet | None) -> Batches:
+        with read_ahead(of_the_reader) as batches:
             for batch in batches:
                 self._rows += batch.count
                 self._filtered_rows += batch.filtered
@@ -96,13 +103,13 @@ class FileScan:
         key = self._plan.key_names
         if not key:
             return
-        keys = keys_of(batch.good, key)
+        keys = keys_of(batch.good_keys, key)
         self._repeats.add(keys)
         if self._plan.keeps_key_history:
             if self._plan.version:
                 self._keys.add(keys_of(batch.good, [*key, self._plan.version.name]), batch.good.lines)
                 return
-            self._keys.add(keys, batch.good.lines)
+            self._keys.add(keys, batch.good_keys.lines)
             self._bad_keys.add(keys_of(batch.bad_keys, key), batch.bad_keys.lines)
 
     def _rows_to_write(self, rows: Rows, held_lines: LineSet | None) -> Rows:

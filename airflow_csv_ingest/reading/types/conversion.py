@@ -84,5 +84,9 @@ class Converter:
         """Return what the user should know about how the column was read, once the file has ended."""
         return None
 
+    def convention(self) -> str:
+        """Spell out all that the values have shown of how the column reads."""
+        return self.inferred.describe() if self.inferred else ""
+
     def would_round(self, rows: Mask) -> Fault:
         return would_round(self.type, rows)

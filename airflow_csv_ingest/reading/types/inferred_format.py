@@ -101,6 +101,15 @@ class InferredFormat:
             if other.choice not in (None, self._assumed):
                 raise self.refusal(self._ambiguous, f"column {other.proved_by} shows the less usual one")
 
+    def describe(self) -> str:
+        """Name the reading, and those that any value proves."""
+        return repr([self.choice, self._assumed, sorted(self._proofs)])
+
+    @property
+    def is_disputed(self) -> bool:
+        """Whether values prove both readings. The first ones in the file then decide."""
+        return len(self._proofs) > 1
+
     def first_example(self, among: Mask, texts: pa.Array, lines: Ints) -> Example:
         first = int(among.argmax())
         return Example(int(lines[first]), texts[first].as_py(), self._whole_file.part)
@@ -117,6 +126,6 @@ class InferredFormat:
         return "a value" if self._column.is_secret else repr(text)
 
     def _require_consistent_proofs(self) -> None:
-        if self._ambiguous and len(self._proofs) > 1:
+        if self._ambiguous and self.is_disputed:
             both = " and ".join(f"{self._shown(it.text)} on {it.place}" for it in sorted(self._proofs.values()))
             raise self.refusal(self._ambiguous, f"{both} disagree about which is meant")

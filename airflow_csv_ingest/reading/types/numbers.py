@@ -61,6 +61,9 @@ class NumberConverter(Converter):
             f'Set format.decimal: "{mark}", since another file may not show it'
         )
 
+    def convention(self) -> str:
+        return repr([super().convention(), self._currency])
+
     def read(self, texts: pa.Array, lines: Ints) -> tuple[DecimalArray, list[Fault]]:
         """Return the exact numbers, and the faults of the texts that are none."""
         batch = NumberShapes(texts, self.format)

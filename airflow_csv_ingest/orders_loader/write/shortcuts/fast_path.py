@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import psycopg
 
+from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
 from airflow_csv_ingest.orders_loader.write import new_table, stage
 from airflow_csv_ingest.orders_loader.write.apply import apply_changes
@@ -82,10 +83,13 @@ def _try_to_write(context: WriteContext, held_lines: LineSet, known: KnownFaults
     plan = context.plan
     rejects = Rejects(context.ledger, context.source.load_id, plan.max_bad_rows)
     scan = FileScan(plan, context.source, rejects)
-    router = _Router(context, KnownRows.open(context) if known_rows.applies(context) else None)
+    router = _Router(context, KnownRows(context) if known_rows.applies(context) else None)
     run(conn, "savepoint csv_ingest_fast_path")
     try:
-        router.send(scan, held_lines, known)
+        if not router.send_unless_in_doubt(scan, held_lines, known):
+            run(conn, "rollback to csv_ingest_fast_path")
+            known_rows.forget(context)
+            return _try_to_write(context, held_lines, known)
         summary = scan.summary()
         if not summary.may_repeat_a_key:
             changes = context.statements.prepare(conn, router.find_changes(summary))
@@ -141,8 +145,19 @@ class _Router:
         self._key_filter: KeyFilter | None = None
         self._chunked_diff = None if plan.deletes or mark.no_rows_can_match else ChunkedDiff(conn, plan, mark)
 
-    def send(self, scan: FileScan, held_lines: LineSet, known: KnownFaults | None) -> None:
-        """Send the whole file."""
+    def send_unless_in_doubt(self, scan: FileScan, held_lines: LineSet, known: KnownFaults | None) -> bool:
+        """Send the whole file. Returns False if it was wrong to skip known rows, or may have been."""
+        known_rows = self._known_rows
+        if known_rows is None or not known_rows.skips_rows:
+            self._send(scan, held_lines, known)
+            return True
+        try:
+            self._send(scan, held_lines, known)
+        except ValidationError:  # only all its rows can refuse a file
+            return False
+        return known_rows.was_right_to_skip()
+
+    def _send(self, scan: FileScan, held_lines: LineSet, known: KnownFaults | None) -> None:
         bytes_since_pause = 0
         with CopyWriter(self._conn) as writer, read_ahead(self._route(scan, held_lines, known)) as ready:
             for routed in ready:
@@ -150,7 +165,8 @@ class _Router:
                 self.direct += routed.direct
                 self._staged += routed.staged
                 if self._known_rows and not self._known_rows.skips_rows and self.direct > self._staged:
-                    self._known_rows = None  # a file of mostly new rows is not worth hashing
+                    self._known_rows.is_in_use = False
+                    self._known_rows = None
                 if not (self._chunked_diff and routed.staged):
                     continue
                 if routed.staged_keys:
@@ -189,7 +205,8 @@ class _Router:
             self._key_filter = KeyFilter.read_if_worthwhile(self._conn, self._plan, bytes_left)
 
     def _route(self, scan: FileScan, held_lines: LineSet, known: KnownFaults | None) -> Iterator[_RoutedRows]:
-        with scan.batches(held_lines, known.faults if known else None) as batches:
+        known_lines = self._known_rows.known_lines(may_pass_over=known is None) if self._known_rows else None
+        with scan.batches(held_lines, known.faults if known else None, known_lines) as batches:
             for rows, chunks_of_bad_rows in batches:
                 if len(rows) and (known_rows := self._known_rows):
                     rows = known_rows.leave_out_known(rows)

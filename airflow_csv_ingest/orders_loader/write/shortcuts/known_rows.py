@@ -1,11 +1,18 @@
 """Skipping the rows that the last load has left in the table, so that a full export costs only what has changed.
 
-The file is still read and checked whole. A row is neither sent nor compared if the ledger has the hash of its values,
-and the census shows that nobody has written to the table since.
+A row is neither sent nor compared if the ledger has its hash, and the census shows that nobody has written to the table
+since. Where a row is just its line, the hash is of that line, and the reader need not even convert it. Otherwise it is
+of the row's values.
 """
 
 import hashlib
-from typing import Self
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from importlib.metadata import version
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
 
 from airflow_csv_ingest.ledger.known_rows import KnownRowStore
 from airflow_csv_ingest.orders_loader.plan import stage_names, staged_values
@@ -16,11 +23,12 @@ from airflow_csv_ingest.orders_loader.write.key_sets import copy_keys, keys_of
 from airflow_csv_ingest.orders_loader.write.scan import ScanSummary
 from airflow_csv_ingest.orders_loader.write.shortcuts import census
 from airflow_csv_ingest.orders_loader.write.shortcuts.census import Census
-from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewRows, StoredRows, hashes_of
+from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewRows, StoredRows, halves
 from airflow_csv_ingest.orders_loader.write.stage import STAGE, create_sql
-from airflow_csv_ingest.postgres import run
+from airflow_csv_ingest.postgres import copy_binary, run
 from airflow_csv_ingest.postgres.transaction import temporary
 from airflow_csv_ingest.reading import Rows
+from airflow_csv_ingest.reading.known_lines import LINE_HASH, KnownLines, Traits, hashes_of
 
 SMALLEST_FILE = 4 << 20  # bytes
 MOST_TABLE_BYTES_PER_FILE_BYTE = 8
@@ -50,45 +58,67 @@ def applies(context: WriteContext) -> bool:
     return bool(table_bytes <= MOST_TABLE_BYTES_PER_FILE_BYTE * context.source.size)
 
 
+def forget(context: WriteContext) -> None:
+    """Have the next try compare each row."""
+    KnownRowStore(context.ledger, context.plan.bounds).forget()
+
+
 class KnownRows:
     """Follows one try at writing a file. It skips the known rows, and makes the others known."""
 
-    def __init__(self, context: WriteContext, store: KnownRowStore, stored: StoredRows | None, proof: Census) -> None:
+    def __init__(self, context: WriteContext) -> None:
+        """Read the known rows, if the table still has them all. If not, this load compares each row."""
+        self.is_in_use = True
+        """The router ends this for a file of mostly new rows, which is not worth hashing."""
         self._context = context
         self._plan = context.plan
-        self._store = store
-        self._stored = stored
-        self._proof = proof
+        self._reader = context.source.reader
+        self._store = KnownRowStore(context.ledger, context.plan.bounds)
+        self._signature = _signature(context)
         self._new = NewRows()
-        self._skipped = 0
         self._has_census_at_the_diff = False
+        self._passes_over_lines = False
 
-    @classmethod
-    def open(cls, context: WriteContext) -> Self:
-        """Read the known rows, if the table still has them all. If not, this load compares each row."""
-        store = KnownRowStore(context.ledger, context.plan.bounds)
-        if summary := store.summary():
-            proof = Census(summary.row_count, int(summary.checksum))
-            if summary.signature == _signature(context) and Census.take(context.conn, context.plan) == proof:
-                return cls(context, store, StoredRows(store, summary.hash_bytes), proof)
-            store.forget()
-        return cls(context, store, None, Census(0, 0))
+        self._stored: StoredRows | None = None
+        self._proof = Census(0, 0)
+        self._traits = Traits()
+        summary = self._store.summary()
+        if summary is None or summary.signature != self._signature:
+            return
+        if Census.take(context.conn, context.plan) == (proof := Census(summary.row_count, int(summary.checksum))):
+            self._stored = StoredRows(self._store, summary.hash_bytes)
+            self._proof = proof
+            self._traits = Traits(**summary.traits)
 
     @property
     def skips_rows(self) -> bool:
         return self._stored is not None
 
+    def known_lines(self, may_pass_over: bool) -> KnownLines | None:
+        """Tell the reader what to do about the file's lines."""
+        if self._reader.layout is None:
+            return None
+        if self._stored and may_pass_over and not self._traits.needs_all_rows:
+            self._passes_over_lines = True
+            return KnownLines(self._stored.find, self._traits.signed_columns)
+        return KnownLines(is_wanted=lambda: self.is_in_use)
+
     def leave_out_known(self, rows: Rows) -> Rows:
-        """Return the rows that must be compared."""
-        hashes = hashes_of([rows.values[column.name] for column in self._plan.compared])
-        if self._stored:
-            is_new = ~self._stored.find(hashes)
-            self._skipped += len(rows) - int(is_new.sum())
-            rows = rows.where(is_new)
-            hashes = hashes[is_new]
+        """Return those of the converted rows that must be compared."""
+        hashes = rows.values[LINE_HASH] if LINE_HASH in rows.values else self._hashes_of_values(rows)
+        is_new = ~self._stored.find(hashes) if self._stored else np.ones(len(rows), bool)
+        rows = rows.where(is_new)
         if len(rows):
-            self._new.add(hashes, keys_of(rows, self._plan.key_names))
+            self._new.add(halves(hashes)[is_new], keys_of(rows, self._plan.key_names))
         return rows
+
+    def was_right_to_skip(self) -> bool:
+        """Tell, once the file is read, whether its known lines mean what they did."""
+        if self._stored is None or self._reader.layout is None:
+            return True
+        traits = self._reader.findings.traits
+        is_in_doubt = self._passes_over_lines and traits.needs_all_rows
+        return traits.conventions == self._traits.conventions and not is_in_doubt
 
     def find_changes(self, scan: ScanSummary, staged_rows: int, key_range: str) -> ChangeSet:
         """Compare the stage with those rows of the table for which no skipped row stands."""
@@ -107,7 +137,7 @@ class KnownRows:
         That census is worked out and not taken, so whatever another writer does from now on makes the next one differ.
         """
         conn = self._context.conn
-        rows = self._skipped + self._new.count
+        rows = self._new.count + (self._stored.seen if self._stored else 0)
         written = changes.to_insert + changes.to_update
         is_worthwhile = 0 < rows <= MOST_ROWS and 2 * (written + direct_rows) <= rows
         if changes.spared_deletes or not is_worthwhile:
@@ -125,8 +155,14 @@ class KnownRows:
             return
 
         kept = self._stored.compact_into(self._new) if self._stored else {}
-        self._store.save(_signature(self._context), expected.row_count, expected.checksum, kept)
+        traits = self._reader.findings.traits
+        if self._passes_over_lines:
+            traits = self._traits.joined(traits)
+        self._store.save(self._signature, asdict(traits), expected.row_count, expected.checksum, kept)
         self._new.add_to(self._store)
+
+    def _hashes_of_values(self, rows: Rows) -> pa.Array:
+        return hashes_of(copy_binary.encode_each([rows.values[column.name] for column in self._plan.compared]))
 
     def _among_candidates(self, stored: StoredRows) -> str:
         """Return SQL that is true of the rows `t` which may be deleted or updated.
@@ -148,5 +184,19 @@ def _signature(context: WriteContext) -> str:
     """Name all that a hash and a census depend on. A restored table has another oid."""
     plan = context.plan
     columns = [(it.number, it.name, it.declared_type, it.base_type, it.type.labels) for it in plan.compared]
-    facts = [context.ledger.table.oid, columns, sorted(plan.key_names), plan.deletes, plan.within_bounds_sql]
-    return hashlib.sha256(repr([*facts, plan.is_live_sql]).encode()).hexdigest()
+    rows_in_reach = [plan.deletes, plan.within_bounds_sql, plan.is_live_sql]
+    facts: list[object] = [context.ledger.table.oid, columns, sorted(plan.key_names), rows_in_reach]
+    if layout := context.source.reader.layout:
+        feed = context.ledger.feed
+        compared = [column.name for column in plan.compared]
+        specs = [spec for spec in context.source.reader.columns if spec.name in compared]
+        facts += [layout, specs, feed.format, _offsets(feed.format.timezone), version("airflow-csv-ingest")]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def _offsets(zone: str | None) -> list[timedelta | None]:
+    """Sample a time zone's rules around this year, since an update of them changes what a local time means."""
+    if zone is None:
+        return []
+    start = datetime(datetime.now().year - 1, 1, 1, 12, tzinfo=ZoneInfo(zone))
+    return [(start + timedelta(days=count)).utcoffset() for count in range(4 * 366)]

@@ -1,30 +1,22 @@
 """The hashes and keys of many rows: looking today's rows up among the stored ones, and storing the difference."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from xxhash import xxh3_128_digest
 
 from airflow_csv_ingest.ledger.known_rows import KnownRowStore
 from airflow_csv_ingest.orders_loader.write.key_sets import as_parquet, from_parquet
-from airflow_csv_ingest.postgres import copy_binary
-from airflow_csv_ingest.reading.arrays import Mask, to_arrow
+from airflow_csv_ingest.reading.arrays import Mask, to_arrow, to_numpy
+from airflow_csv_ingest.reading.known_lines import HASH_BYTES
 from airflow_csv_ingest.reading.spill import Spill
 
-HASH_BYTES = 16
 PART_ROWS = 1 << 18
 
 Hashes = NDArray[np.uint64]
 """Has the two halves of a hash for each row."""
-
-
-def hashes_of(columns: Sequence[pa.Array]) -> Hashes:
-    """Hash each row's values. So it does not matter how the file spells them, only what they mean."""
-    fields = [field for column in columns for field in (column.flatten() if column.type.num_fields else [column])]
-    return _from_bytes(b"".join(map(xxh3_128_digest, copy_binary.encode_each(fields).to_pylist())))
 
 
 @dataclass(frozen=True)
@@ -58,8 +50,13 @@ class StoredRows:
         self._places = np.argsort(self._first_halves).astype(np.uint32)
         self._first_halves.sort()
 
-    def find(self, hashes: Hashes) -> Mask:
-        """Flag the rows that are known, and note them as seen."""
+    @property
+    def seen(self) -> int:
+        return int(np.count_nonzero(self._is_seen))
+
+    def find(self, of_rows: pa.Array) -> Mask:
+        """Flag the hashes that are known, and note their rows as seen."""
+        hashes = halves(of_rows)
         order = np.argsort(hashes[:, 0])  # a search in rising order stays in the processor's cache
         wanted = hashes[order]
         ranks = np.searchsorted(self._first_halves, wanted[:, 0]).clip(max=len(self._places) - 1)
@@ -125,6 +122,10 @@ class NewRows:
             self._pending = []
             parquet = as_parquet(pa.concat_arrays(keys))
             self._parts.append((self._spill.keep(np.concatenate(hashes).tobytes()), self._spill.keep(parquet)))
+
+
+def halves(hashes: pa.Array) -> Hashes:
+    return to_numpy(hashes, f"V{HASH_BYTES}").view(np.uint64).reshape(-1, 2)
 
 
 def _from_bytes(data: bytes) -> Hashes:
