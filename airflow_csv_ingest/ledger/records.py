@@ -147,6 +147,7 @@ class LoadRecord:
     rows_in_table: int
     inserted: int
     superseded: int
+    rejected: int
     window_from: date | None
     window_to: date | None
     ends_with_line_end: bool

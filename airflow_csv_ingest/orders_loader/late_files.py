@@ -49,6 +49,12 @@ def find_newer_rows(placement: Placement, plan: Plan, corrects: LoadRecord | Non
         for load in placement.history.later:  # its rows have kept values that this file would have changed first
             if lacking := plan.columns_beyond(load.columns):
                 _refuse(placement, load, f"lacks {', '.join(lacking)}")
+
+    next_day = placement.mode.next_day(placement.attempt.delivery, placement.history)
+    for load in placement.history.later:
+        if load.day == next_day and load.rejected and load.is_current:  # such a key kept the version of the day before
+            _refuse(placement, load, "had bad rows")
+
     groups: dict[tuple[Columns, Columns | None], list[int]] = defaultdict(list)
     unfilled: list[str] = []
     for load in _unsettled_later_loads(placement):

@@ -85,3 +85,15 @@ def test_a_late_day_with_a_column_that_a_later_one_lacks_is_refused(site):
     site.load("id,v\n1,a\n", 1)
     site.load("id\n1\n", 3)
     assert "lacks v" in site.refusal("id,v\n1,b\n", 2)
+
+
+def test_a_late_day_is_refused_before_one_with_bad_rows(site):
+    site.define(
+        columns={"id": "int", "n": "int"}, target={"mode": "history", "key": ["id"]}, checks={"max_bad_rows": 1}
+    )
+    site.load("id,n\n1,1\n2,1\n", day=1)
+    site.load("id,n\n1,oops\n2,1\n", day=3)
+    assert "had bad rows" in site.refusal("id,n\n1,2\n2,1\n", day=2)
+
+    site.load("id,n\n1,3\n2,1\n", day=3)
+    assert site.load("id,n\n1,2\n2,1\n", day=2).updated == 1
