@@ -124,12 +124,13 @@ class Reader:
             top = _at_least(header.data_offset, blocks)
             below_header = chain([top[header.data_offset :]], blocks)
             yield from filter(len, map(skipper.remove_from, splitter.feed(below_header, self._is_first)))
-        self.lines_seen = splitter.line + count_lines(splitter.rest)
         last_rows = _DOS_END_MARK.sub(b"", splitter.rest)
         if isinstance(self._format.footer, str):
             footer = footer or Footer(self._format.footer, self._format.skip)
             last_rows = footer.remove_from(last_rows, splitter.line, header)
+        closing_lines = count_lines(splitter.rest[len(last_rows) :])
         records = skipper.remove_from(splitter.finish(last_rows))
+        self.lines_seen = splitter.line + closing_lines
         if len(records):
             yield records
 
