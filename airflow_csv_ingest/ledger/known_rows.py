@@ -55,9 +55,9 @@ class KnownRowStore:
     def save(
         self, signature: str, traits: Mapping[str, Any], row_count: int, checksum: int, kept: Mapping[int, bytes]
     ) -> None:
-        """Record the table's census. Only the `kept` parts stay, each with its new flags."""
-        census = {"signature": signature, "traits": traits, "row_count": row_count, "checksum": Decimal(checksum)}
-        self.ledger.run("save_known_rows", bounds=self.bounds, kept=list(kept), flags=list(kept.values()), **census)
+        """Record the table's checksum. Only the `kept` parts stay, each with its new flags."""
+        values = {"signature": signature, "traits": traits, "row_count": row_count, "checksum": Decimal(checksum)}
+        self.ledger.run("save_known_rows", bounds=self.bounds, kept=list(kept), flags=list(kept.values()), **values)
 
     def add(self, hashes: bytes, keys: bytes, is_current: bytes) -> None:
         self.ledger.run("add_known_rows", bounds=self.bounds, hashes=hashes, keys=keys, is_current=is_current)

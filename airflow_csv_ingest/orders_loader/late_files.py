@@ -52,8 +52,11 @@ def find_newer_rows(placement: Placement, plan: Plan, corrects: LoadRecord | Non
 
     next_day = placement.mode.next_day(placement.attempt.delivery, placement.history)
     for load in placement.history.later:
-        if load.day == next_day and load.rejected and load.is_current:  # such a key kept the version of the day before
-            _refuse(placement, load, "had bad rows")
+        if load.day == next_day and load.rejected and load.is_current:
+            raise ConflictError(
+                f"it comes just before {load}, which had bad rows, whose keys have kept their earlier version. "
+                "Load a correction of that day first. To write it all the same, use force"
+            )
 
     groups: dict[tuple[Columns, Columns | None], list[int]] = defaultdict(list)
     unfilled: list[str] = []

@@ -72,7 +72,7 @@ def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | N
         mark=placement.mark,
         holders=newer.holders,
         is_forced=attempt.options.force,
-        repeats_last_load=placement.mode.repeats_rows and is_the_latest and not placement.in_callers_transaction,
+        may_skip_unchanged_rows=placement.mode.repeats_rows and is_the_latest and not placement.in_callers_transaction,
     )
     return placement.mode.write(request)
 

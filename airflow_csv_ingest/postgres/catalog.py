@@ -104,6 +104,11 @@ class Table:
     def primary_key(self) -> list[str]:
         return [name for index in self.indexes if index.primary for name in index.columns if name]
 
+    @property
+    def writes_rows_as_given(self) -> bool:
+        """Whether a statement writes just the rows that it names: no trigger, rule, policy or own key steps in."""
+        return not (self.has_triggers_or_rules or self.has_row_security or self.self_references)
+
     def with_foreign_keys_left_to_the_commit(self) -> "Table":
         """Describe it for a load in a caller's transaction, which may yet load the other table of a deferred key."""
         deferrable = {name: it for name, it in self.deferrable.items() if name not in self.deferrable_foreign_keys}

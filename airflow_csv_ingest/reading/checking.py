@@ -15,7 +15,7 @@ from airflow_csv_ingest.reading.derived import WHERE, BatchResults, DerivedValue
 from airflow_csv_ingest.reading.doubts import Doubt, ditto_marks
 from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
-from airflow_csv_ingest.reading.known_lines import LINE_HASH, KnownLines, Traits, hashes_of
+from airflow_csv_ingest.reading.known_lines import LINE_HASH, LineHashing, Traits, hashes_of
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.row_errors import CellFaults, fault_table, with_raw_text
 from airflow_csv_ingest.reading.row_shapes import first_reordered, why_ragged
@@ -87,7 +87,7 @@ class Checker:
         key: Sequence[str],
         derived: DerivedValues | None,
         is_full_pass: bool,
-        known: KnownLines | None = None,
+        known: LineHashing | None = None,
     ) -> None:
         format = file.format
         self._file = file

@@ -34,7 +34,7 @@ class Traits:
     conventions: str = ""
     """What each column's values prove of how it reads."""
     signed_columns: Sequence[str] = ()
-    """Those with a negative number. Some of their rows cannot tell that the last row is no sum."""
+    """Those with a negative number. To tell whether the last row is their sum, all their values are needed."""
     needs_all_rows: bool = False
     """Only all rows can tell whether one is a total, or how a column reads."""
 
@@ -44,7 +44,7 @@ class Traits:
 
 
 @dataclass(frozen=True)
-class KnownLines:
+class LineHashing:
     """Asks a pass for the hash of each good row's line."""
 
     find: Callable[[pa.Array], Mask] | None = None

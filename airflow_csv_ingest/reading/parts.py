@@ -16,7 +16,7 @@ from airflow_csv_ingest.reading.checking import Batch, Findings
 from airflow_csv_ingest.reading.columns import ColumnSpec, comparable
 from airflow_csv_ingest.reading.content import Checksums, Content
 from airflow_csv_ingest.reading.derived import Evaluate, Expression
-from airflow_csv_ingest.reading.known_lines import KnownLines, Traits
+from airflow_csv_ingest.reading.known_lines import LineHashing, Traits
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 from airflow_csv_ingest.reading.reader import Pass, Reader
 from airflow_csv_ingest.reading.records import Records
@@ -104,11 +104,11 @@ class DeliveryReader:
         key: Sequence[str] = (),
         only: Collection[str] | None = None,
         known_faults: pa.Table | None = None,
-        known_lines: KnownLines | None = None,
+        line_hashing: LineHashing | None = None,
     ) -> Generator[Batch, None, None]:
         """Yield typed rows and bad rows. `only` and `known_faults` are as in `Reader.begin_pass` and `Pass.check`."""
         file = self._readers[0].file_columns(key, self._expressions, self._readers)
-        passes = deque(reader.begin_pass(file, key, only, known_lines) for reader in self._readers)
+        passes = deque(reader.begin_pass(file, key, only, line_hashing) for reader in self._readers)
         findings = []
         with read_ahead(self._records_of(passes)) as ready:
             for its_pass, offset, records in ready:

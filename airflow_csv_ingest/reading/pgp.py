@@ -1,6 +1,7 @@
 """Decrypting a file and verifying its signature, with GnuPG."""
 
 import codecs
+import fcntl
 import hashlib
 import io
 import os
@@ -10,7 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -107,8 +108,10 @@ def _run(gpg: Any, encrypted: BinaryIO, plain: IO[bytes], keys: PgpKeys, largest
     digest = hashlib.sha256()
     with tempfile.TemporaryFile() as log, ThreadPoolExecutor(1) as thread:
         pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, pipesize=_PIPE_BYTES) as process:
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log) as process:
             assert process.stdin and process.stdout
+            _enlarge(process.stdin)
+            _enlarge(process.stdout)
             sending = thread.submit(_send, keys.passphrase, encrypted, process.stdin)
             while block := os.read(process.stdout.fileno(), _PIPE_BYTES):
                 plain.write(block)
@@ -118,6 +121,11 @@ def _run(gpg: Any, encrypted: BinaryIO, plain: IO[bytes], keys: PgpKeys, largest
         statuses = re.findall(r"(?m)^\[GNUPG:\] (\w+) ?(.*)", log.read().decode("latin-1"))
     plain.flush()
     return _Run(failed, statuses, plain.tell(), digest.hexdigest())
+
+
+def _enlarge(pipe: IO[bytes]) -> None:
+    with suppress(AttributeError, OSError):  # only Linux can, and within a quota
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def _send(passphrase: str | None, encrypted: BinaryIO, pipe: IO[bytes]) -> bool:

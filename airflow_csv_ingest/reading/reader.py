@@ -20,7 +20,7 @@ from airflow_csv_ingest.reading.derived import DerivedValues, Evaluate, Expressi
 from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import Header, find_header
-from airflow_csv_ingest.reading.known_lines import KnownLines
+from airflow_csv_ingest.reading.known_lines import LineHashing
 from airflow_csv_ingest.reading.lines import count_lines, last_line_number
 from airflow_csv_ingest.reading.raw_text import Redaction
 from airflow_csv_ingest.reading.read_ahead import read_ahead
@@ -100,7 +100,7 @@ class Reader:
         self.findings = its_pass.finish()
 
     def begin_pass(
-        self, file: FileColumns, key: Sequence[str], only: Collection[str] | None, known: KnownLines | None = None
+        self, file: FileColumns, key: Sequence[str], only: Collection[str] | None, known: LineHashing | None = None
     ) -> "Pass":
         """With `only`, the pass reads just those columns, and leaves out the checks of the whole file."""
         columns = [column for column in self.columns if only is None or column.name in only]

@@ -147,7 +147,10 @@ class TotalDetector:
 
     @property
     def needs_all_rows(self) -> bool:
-        """Whether a row may be a total, for all that the rows in full have shown."""
+        """Whether a row may be a total, so that the rows which were passed over must be seen too.
+
+        Without negatives, a part of a sum is no more than the whole. If it is twice the last row, that is no total.
+        """
         may_be_a_sum = [
             self._is_partly_summed[position] and amount != 0 and self._all.totals[position] - amount < 2 * abs(amount)
             for position, amount in self._last_amounts.items()

@@ -82,7 +82,7 @@ create table {ledger}.deleted_keys (
     primary key (key, feed_id)
 );
 
--- A feed's last large load within these bounds. While the table has this census, it has that load's rows unchanged.
+-- A feed's last large load within these bounds. While the table has this checksum, it has that load's rows unchanged.
 create table {ledger}.known_rows (
     feed_id integer not null,
     bounds jsonb not null,

@@ -34,7 +34,7 @@ class WriteRequest:
     mark: HighWaterMark
     holders: Sequence[HolderGroup]
     is_forced: bool
-    repeats_last_load: bool
+    may_skip_unchanged_rows: bool
     """As in `WriteContext`."""
 
     def days_in(self, column: TableColumn) -> DayColumn:
@@ -50,7 +50,7 @@ class WriteRequest:
         """Write the rows after line `lines_in_table`, applying their changes with these statements."""
         source = replace(self.source, lines_in_table=lines_in_table)
         context = WriteContext(
-            self.ledger, source, statements, self.mark, self.holders, self.is_forced, self.repeats_last_load
+            self.ledger, source, statements, self.mark, self.holders, self.is_forced, self.may_skip_unchanged_rows
         )
         return write_rows(context)
 

@@ -35,7 +35,7 @@ _CUT = """
     select {values}, {day}, old_end from ended where has_a_copy"""
 
 # Ends the current versions that have changed, and puts in their successors.
-_SUCCEED = """
+_CLOSE_AND_INSERT = """
     with ended as (
         update {table} t set {valid_to} = {day} from {updates} s where {picked}
         returning row(t.*)::{table} as version, s.*
@@ -85,8 +85,8 @@ class History(Replacing):
         previous = request.history.same_day or request.history.previous
         if not plan.table.is_new and not (previous and previous.mode == self.name):
             _require_one_version_a_key(conn, plan)
-        only_ends_versions = end is None and _can_succeed_versions(conn, plan, start)
-        statements = (_LatestVersions if only_ends_versions else _Versions)(plan, start, end)
+        is_the_usual_day = end is None and _can_close_and_insert(conn, plan, start)
+        statements = (_LatestVersions if is_the_usual_day else _Versions)(plan, start, end)
         written = request.write_rows(statements)
         if plan.table.is_new:
             ddl.add_index_of_current_rows(conn, plan.table, plan.identifying_names, valid_to.name)
@@ -107,10 +107,10 @@ class History(Replacing):
         return later.mode == self.name and later.scope == scope and later.day > delivery.day
 
 
-def _can_succeed_versions(conn: Connection, plan: Plan, start: str) -> bool:
+def _can_close_and_insert(conn: Connection, plan: Plan, start: str) -> bool:
     """Tell whether all current versions began before the day, in a table where one statement can end and insert."""
     table = plan.table
-    if table.is_new or table.has_triggers_or_rules or table.has_row_security or table.self_references:
+    if table.is_new or not table.writes_rows_as_given:
         return False
     return not has_rows(conn, f"{table.sql} t where {plan.within_bounds_sql} and t.{plan.validity[0].sql} = {start}")
 
@@ -245,10 +245,11 @@ class _LatestVersions(_Versions):
         return f"update {self.plan.table.sql} t {ending} from {changes.deletes} s where {SAME_ADDRESS}"
 
     def update(self, changes: ChangeSet, only: str = "true", by_address: bool = False) -> str:
+        """Always find the old rows by address. A history is locked against other writers, so none can move."""
         plan = self.plan
         valid_from, valid_to = plan.validity
         new_values = {column.name: column.staged() for column in plan.stored}
-        return _SUCCEED.format(
+        return _CLOSE_AND_INSERT.format(
             table=plan.table.sql,
             updates=changes.updates,
             picked=f"{only} and {SAME_ADDRESS}",

@@ -21,7 +21,7 @@ class WriteContext:
     holders: Sequence[HolderGroup]
     """The later loads whose rows must stay as they are."""
     is_forced: bool
-    repeats_last_load: bool
+    may_skip_unchanged_rows: bool
     """The file may well have the rows of the load before it, and the load commits by itself."""
 
     @property

@@ -14,7 +14,7 @@ from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
 from airflow_csv_ingest.orders_loader.write.rejects import Rejects
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk
 from airflow_csv_ingest.reading import Batch, DeliveryReader, Rows
-from airflow_csv_ingest.reading.known_lines import KnownLines
+from airflow_csv_ingest.reading.known_lines import LineHashing
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 Batches = Generator[tuple[Rows, list[CopyChunk]], None, None]
@@ -69,13 +69,15 @@ class FileScan:
         self,
         held_lines: LineSet | None = None,
         known_faults: pa.Table | None = None,
-        known_lines: KnownLines | None = None,
+        line_hashing: LineHashing | None = None,
     ) -> "closing[Batches]":
         """Open the file. Each batch gives the rows to write, and the chunks that its bad rows need.
 
         Rows on `held_lines` are left out. Rows with `known_faults`, which an earlier pass has found, are bad rows.
         """
-        batches = self._source.reader.batches(self._plan.key_names, known_faults=known_faults, known_lines=known_lines)
+        batches = self._source.reader.batches(
+            self._plan.key_names, known_faults=known_faults, line_hashing=line_hashing
+        )
         return closing(self._batches(batches, held_lines or None))
 
     def _batches(self, of_the_reader: Iterator[Batch], held_lines: LineSet | None) -> Batches:

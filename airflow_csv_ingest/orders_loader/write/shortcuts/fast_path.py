@@ -58,10 +58,10 @@ def _shows_bad_values(column: PlanColumn) -> bool:
 def fast_path(context: WriteContext) -> WriteResult | None:
     """Write the file, if need be once more without the rows that break a constraint. Returns None if neither works."""
     held_lines = _find_held_lines(context)
-    if written := _try_to_write(context, held_lines, known=None):
+    if written := _try_to_write(context, held_lines, known_faults=None):
         return written
-    if known := precheck.check_file(context.conn, context.plan, context.source.reader, held_lines):
-        return _try_to_write(context, held_lines, known)
+    if known_faults := precheck.check_file(context.conn, context.plan, context.source.reader, held_lines):
+        return _try_to_write(context, held_lines, known_faults)
     return None
 
 
@@ -78,7 +78,7 @@ def _find_held_lines(context: WriteContext) -> LineSet:
     return keys.lines_among(stored_parts(context.ledger, load_ids, near=keys.parts))
 
 
-def _try_to_write(context: WriteContext, held_lines: LineSet, known: KnownFaults | None) -> WriteResult | None:
+def _try_to_write(context: WriteContext, held_lines: LineSet, known_faults: KnownFaults | None) -> WriteResult | None:
     conn = context.conn
     plan = context.plan
     rejects = Rejects(context.ledger, context.source.load_id, plan.max_bad_rows)
@@ -86,13 +86,15 @@ def _try_to_write(context: WriteContext, held_lines: LineSet, known: KnownFaults
     router = _Router(context, KnownRows(context) if known_rows.applies(context) else None)
     run(conn, "savepoint csv_ingest_fast_path")
     try:
-        if not router.send_unless_in_doubt(scan, held_lines, known):
+        if not router.send_and_verify_skips(scan, held_lines, known_faults):
             run(conn, "rollback to csv_ingest_fast_path")
             known_rows.forget(context)
-            return _try_to_write(context, held_lines, known)
+            return _try_to_write(context, held_lines, known_faults)
         summary = scan.summary()
         if not summary.may_repeat_a_key:
-            changes = context.statements.prepare(conn, router.find_changes(summary))
+            changes = router.find_changes(summary).sparing_deletes(plan, summary.unreadable_keys)
+            router.remember_rows(changes)
+            changes = context.statements.prepare(conn, changes)
             applied = apply_changes(conn, context.statements, changes)
             new_table.add_primary_key(conn, plan)
             rejected = rejects.report.rows
@@ -105,7 +107,7 @@ def _try_to_write(context: WriteContext, held_lines: LineSet, known: KnownFaults
                 losses=applied.losses,
                 dropped_by_triggers=applied.dropped_by_triggers,
                 spared_deletes=applied.changes.spared_deletes,
-                breaks_a_foreign_key=known is not None and known.breaks_a_foreign_key,
+                breaks_a_foreign_key=known_faults is not None and known_faults.breaks_a_foreign_key,
             )
     except psycopg.Error as error:
         if not is_row_error(error):
@@ -145,27 +147,25 @@ class _Router:
         self._key_filter: KeyFilter | None = None
         self._chunked_diff = None if plan.deletes or mark.no_rows_can_match else ChunkedDiff(conn, plan, mark)
 
-    def send_unless_in_doubt(self, scan: FileScan, held_lines: LineSet, known: KnownFaults | None) -> bool:
+    def send_and_verify_skips(self, scan: FileScan, held_lines: LineSet, known_faults: KnownFaults | None) -> bool:
         """Send the whole file. Returns False if it was wrong to skip known rows, or may have been."""
-        known_rows = self._known_rows
-        if known_rows is None or not known_rows.skips_rows:
-            self._send(scan, held_lines, known)
+        if self._known_rows is None or not self._known_rows.skips_rows:
+            self._send(scan, held_lines, known_faults)
             return True
         try:
-            self._send(scan, held_lines, known)
+            self._send(scan, held_lines, known_faults)
         except ValidationError:  # only all its rows can refuse a file
             return False
-        return known_rows.was_right_to_skip()
+        return self._known_rows.was_right_to_skip()
 
-    def _send(self, scan: FileScan, held_lines: LineSet, known: KnownFaults | None) -> None:
+    def _send(self, scan: FileScan, held_lines: LineSet, known_faults: KnownFaults | None) -> None:
         bytes_since_pause = 0
-        with CopyWriter(self._conn) as writer, read_ahead(self._route(scan, held_lines, known)) as ready:
+        with CopyWriter(self._conn) as writer, read_ahead(self._route(scan, held_lines, known_faults)) as ready:
             for routed in ready:
                 writer.write(routed.chunk)
                 self.direct += routed.direct
                 self._staged += routed.staged
-                if self._known_rows and not self._known_rows.skips_rows and self.direct > self._staged:
-                    self._known_rows.is_in_use = False
+                if self._known_rows and self._known_rows.gives_up(self.direct, self._staged):
                     self._known_rows = None
                 if not (self._chunked_diff and routed.staged):
                     continue
@@ -176,7 +176,7 @@ class _Router:
                     bytes_since_pause = 0
                     writer.flush()
                     self._read_key_filter()
-                    if not self._known_rows:  # its census needs the whole diff in one statement
+                    if not self._known_rows:  # its checksum needs the whole diff in one statement
                         self._chunked_diff.diff_chunk(self._staged)
             writer.flush()
 
@@ -188,28 +188,29 @@ class _Router:
         if mark.column and self.direct:  # the rows that went straight in are not to be deleted
             key_range = f"(t.{mark.column.sql} > {mark.value_sql(mark.highest)}) is not true"
         if self._known_rows:
-            changes = self._known_rows.find_changes(summary, self._staged, key_range)
-            changes = changes.sparing_deletes(plan, summary.unreadable_keys)
-            self._known_rows.remember(changes, self.direct)
-            return changes
+            return self._known_rows.find_changes(summary, self._staged, key_range)
         if mark.no_rows_can_match or not (self._staged or plan.deletes):
             return ChangeSet.of_inserts(self._staged)
         if self._chunked_diff:
             return self._chunked_diff.finish(self._staged)
-        changes = find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range)
-        return changes.sparing_deletes(plan, summary.unreadable_keys)
+        return find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range)
+
+    def remember_rows(self, changes: ChangeSet) -> None:
+        """Store the hashes by which the next load can skip rows."""
+        if self._known_rows:
+            self._known_rows.remember(changes, self.direct)
 
     def _read_key_filter(self) -> None:
         if self._key_filter is None and self._goes_direct and key_filter.applies(self._plan):
             bytes_left = self._source.size - self._source.reader.bytes_read
             self._key_filter = KeyFilter.read_if_worthwhile(self._conn, self._plan, bytes_left)
 
-    def _route(self, scan: FileScan, held_lines: LineSet, known: KnownFaults | None) -> Iterator[_RoutedRows]:
-        known_lines = self._known_rows.known_lines(may_pass_over=known is None) if self._known_rows else None
-        with scan.batches(held_lines, known.faults if known else None, known_lines) as batches:
+    def _route(self, scan: FileScan, held_lines: LineSet, known_faults: KnownFaults | None) -> Iterator[_RoutedRows]:
+        line_hashing = self._known_rows.line_hashing(may_pass_over=known_faults is None) if self._known_rows else None
+        with scan.batches(held_lines, known_faults.faults if known_faults else None, line_hashing) as batches:
             for rows, chunks_of_bad_rows in batches:
-                if len(rows) and (known_rows := self._known_rows):
-                    rows = known_rows.leave_out_known(rows)
+                if len(rows) and (still_hashing := self._known_rows):
+                    rows = still_hashing.leave_out_known(rows)
                 if len(rows):
                     yield from self._route_good_rows(rows)
                 yield from map(_RoutedRows, chunks_of_bad_rows)

@@ -1,6 +1,6 @@
 """Skipping the rows that the last load has left in the table, so that a full export costs only what has changed.
 
-A row is neither sent nor compared if the ledger has its hash, and the census shows that nobody has written to the table
+A row is neither sent nor compared if the ledger has its hash, and the checksum shows that nobody has written to the table
 since. Where a row is just its line, the hash is of that line, and the reader need not even convert it. Otherwise it is
 of the row's values.
 """
@@ -21,18 +21,18 @@ from airflow_csv_ingest.orders_loader.write.diff import ChangeSet, find_changes
 from airflow_csv_ingest.orders_loader.write.key_history import in_stored_order
 from airflow_csv_ingest.orders_loader.write.key_sets import copy_keys, keys_of
 from airflow_csv_ingest.orders_loader.write.scan import ScanSummary
-from airflow_csv_ingest.orders_loader.write.shortcuts import census
-from airflow_csv_ingest.orders_loader.write.shortcuts.census import Census
+from airflow_csv_ingest.orders_loader.write.shortcuts import xmin_checksum
 from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewRows, StoredRows, halves
+from airflow_csv_ingest.orders_loader.write.shortcuts.xmin_checksum import XminChecksum
 from airflow_csv_ingest.orders_loader.write.stage import STAGE, create_sql
 from airflow_csv_ingest.postgres import copy_binary, run
 from airflow_csv_ingest.postgres.transaction import temporary
 from airflow_csv_ingest.reading import Rows
-from airflow_csv_ingest.reading.known_lines import LINE_HASH, KnownLines, Traits, hashes_of
+from airflow_csv_ingest.reading.known_lines import LINE_HASH, LineHashing, Traits, hashes_of
 
 SMALLEST_FILE = 4 << 20  # bytes
 MOST_TABLE_BYTES_PER_FILE_BYTE = 8
-"""The census reads the whole table, which an upsert of a much smaller file would not."""
+"""The checksum reads the whole table, which an upsert of a much smaller file would not."""
 MOST_ROWS = 20_000_000
 """Each known row takes 22 bytes of memory."""
 
@@ -46,9 +46,9 @@ def applies(context: WriteContext) -> bool:
     """Tell whether the file is large, and whether each row that is written ends up in the table just as it is."""
     plan = context.plan
     table = plan.table
-    if not context.repeats_last_load or context.source.size < SMALLEST_FILE or context.mark.no_rows_can_match:
+    if not context.may_skip_unchanged_rows or context.source.size < SMALLEST_FILE or context.mark.no_rows_can_match:
         return False
-    if table.has_triggers_or_rules or table.has_row_security or table.has_children or table.self_references:
+    if not table.writes_rows_as_given or table.has_children:  # a child may store its rows without `xmin`
         return False
     if not plan.matches_by_key or not (plan.key_is_unique or plan.key_is_unique_within_bounds):
         return False
@@ -68,47 +68,53 @@ class KnownRows:
 
     def __init__(self, context: WriteContext) -> None:
         """Read the known rows, if the table still has them all. If not, this load compares each row."""
-        self.is_in_use = True
-        """The router ends this for a file of mostly new rows, which is not worth hashing."""
+        self._is_given_up = False
         self._context = context
         self._plan = context.plan
         self._reader = context.source.reader
         self._store = KnownRowStore(context.ledger, context.plan.bounds)
         self._signature = _signature(context)
         self._new = NewRows()
-        self._has_census_at_the_diff = False
+        self._has_checksum_at_the_diff = False
         self._passes_over_lines = False
 
         self._stored: StoredRows | None = None
-        self._proof = Census(0, 0)
+        self._checksum_at_start = XminChecksum(0, 0)
         self._traits = Traits()
         summary = self._store.summary()
         if summary is None or summary.signature != self._signature:
             return
-        if Census.take(context.conn, context.plan) == (proof := Census(summary.row_count, int(summary.checksum))):
+        if XminChecksum.take(context.conn, context.plan) == (
+            proof := XminChecksum(summary.row_count, int(summary.checksum))
+        ):
             self._stored = StoredRows(self._store, summary.hash_bytes)
-            self._proof = proof
+            self._checksum_at_start = proof
             self._traits = Traits(**summary.traits)
 
     @property
     def skips_rows(self) -> bool:
         return self._stored is not None
 
-    def known_lines(self, may_pass_over: bool) -> KnownLines | None:
+    def gives_up(self, direct_rows: int, staged_rows: int) -> bool:
+        """Stop hashing a file of too many rows, or of mostly new ones, unless some have been skipped already."""
+        self._is_given_up = not self.skips_rows and (direct_rows > staged_rows or self._new.count > MOST_ROWS)
+        return self._is_given_up
+
+    def line_hashing(self, may_pass_over: bool) -> LineHashing | None:
         """Tell the reader what to do about the file's lines."""
         if self._reader.layout is None:
             return None
         if self._stored and may_pass_over and not self._traits.needs_all_rows:
             self._passes_over_lines = True
-            return KnownLines(self._stored.find, self._traits.signed_columns)
-        return KnownLines(is_wanted=lambda: self.is_in_use)
+            return LineHashing(self._stored.find, self._traits.signed_columns)
+        return LineHashing(is_wanted=lambda: not self._is_given_up)
 
     def leave_out_known(self, rows: Rows) -> Rows:
         """Return those of the converted rows that must be compared."""
         hashes = rows.values[LINE_HASH] if LINE_HASH in rows.values else self._hashes_of_values(rows)
         is_new = ~self._stored.find(hashes) if self._stored else np.ones(len(rows), bool)
         rows = rows.where(is_new)
-        if len(rows):
+        if len(rows) and self._new.count <= MOST_ROWS:
             self._new.add(halves(hashes)[is_new], keys_of(rows, self._plan.key_names))
         return rows
 
@@ -127,30 +133,22 @@ class KnownRows:
         if self._stored and self._plan.deletes:
             key_range += f" and {self._among_candidates(self._stored)}"
             meets_only_known_rows = not self._plan.deleted_column
-        take_census = "" if meets_only_known_rows else census.prepare_at_the_diff(conn, self._plan)
-        self._has_census_at_the_diff = not meets_only_known_rows
-        return find_changes(conn, self._plan, staged_rows, scan.has_protected_keys, key_range, also=take_census)
+        take_checksum = "" if meets_only_known_rows else xmin_checksum.prepare_at_the_diff(conn, self._plan)
+        self._has_checksum_at_the_diff = not meets_only_known_rows
+        return find_changes(conn, self._plan, staged_rows, scan.has_protected_keys, key_range, also=take_checksum)
 
     def remember(self, changes: ChangeSet, direct_rows: int) -> None:
-        """Record the file's rows, and the census that the table will have. Call it just before applying the changes.
+        """Record the file's rows, and the checksum that the table will have. Call it just before applying the changes.
 
-        That census is worked out and not taken, so whatever another writer does from now on makes the next one differ.
+        That checksum is worked out and not taken, so whatever another writer does from now on makes the next one differ.
         """
-        conn = self._context.conn
         rows = self._new.count + (self._stored.seen if self._stored else 0)
-        written = changes.to_insert + changes.to_update
-        is_worthwhile = 0 < rows <= MOST_ROWS and 2 * (written + direct_rows) <= rows
-        if changes.spared_deletes or not is_worthwhile:
-            self._store.forget()
-            return
-
-        own_row = Census.of_an_own_row(conn)
-        if_left_alone = self._proof + own_row * direct_rows
-        at_the_diff = census.read_at_the_diff(conn) if self._has_census_at_the_diff else if_left_alone
-        expected = at_the_diff - Census.of_old_rows(conn, self._plan, changes) + own_row * written
-        another_has_written = self._stored is not None and at_the_diff != if_left_alone
-        keeps_unknown_rows = self._plan.deletes and expected.row_count != rows  # as it does for a bad row's key
-        if another_has_written or keeps_unknown_rows:
+        is_worthwhile = 0 < rows <= MOST_ROWS and 2 * (changes.to_insert + changes.to_update + direct_rows) <= rows
+        expected = (
+            self._expected_checksum(changes, direct_rows) if is_worthwhile and not changes.spared_deletes else None
+        )
+        keeps_unknown_rows = self._plan.deletes and expected and expected.row_count != rows  # as for a bad row's key
+        if expected is None or keeps_unknown_rows:
             self._store.forget()
             return
 
@@ -160,6 +158,20 @@ class KnownRows:
             traits = self._traits.joined(traits)
         self._store.save(self._signature, asdict(traits), expected.row_count, expected.checksum, kept)
         self._new.add_to(self._store)
+
+    def _expected_checksum(self, changes: ChangeSet, direct_rows: int) -> XminChecksum | None:
+        """Take that of the rows now, less the old rows of the changes, plus the rows that they write.
+
+        Returns None if another writer has been at work since the known rows were checked.
+        """
+        conn = self._context.conn
+        own_row = XminChecksum.of_an_own_row(conn)
+        by_our_writes = self._checksum_at_start + own_row * direct_rows
+        now = xmin_checksum.read_at_the_diff(conn) if self._has_checksum_at_the_diff else by_our_writes
+        if self._stored and now != by_our_writes:
+            return None
+        old_rows = XminChecksum.of_old_rows(conn, self._plan, changes)
+        return now - old_rows + own_row * (changes.to_insert + changes.to_update)
 
     def _hashes_of_values(self, rows: Rows) -> pa.Array:
         return hashes_of(copy_binary.encode_each([rows.values[column.name] for column in self._plan.compared]))
@@ -181,7 +193,7 @@ class KnownRows:
 
 
 def _signature(context: WriteContext) -> str:
-    """Name all that a hash and a census depend on. A restored table has another oid."""
+    """Name all that a hash and a checksum depend on. A restored table has another oid."""
     plan = context.plan
     columns = [(it.number, it.name, it.declared_type, it.base_type, it.type.labels) for it in plan.compared]
     rows_in_reach = [plan.deletes, plan.within_bounds_sql, plan.is_live_sql]

@@ -55,7 +55,7 @@ class StoredRows:
         return int(np.count_nonzero(self._is_seen))
 
     def find(self, of_rows: pa.Array) -> Mask:
-        """Flag the hashes that are known, and note their rows as seen."""
+        """Flag the hashes that are known, and note their rows as seen. Two threads may, as no note is taken back."""
         hashes = halves(of_rows)
         order = np.argsort(hashes[:, 0])  # a search in rising order stays in the processor's cache
         wanted = hashes[order]

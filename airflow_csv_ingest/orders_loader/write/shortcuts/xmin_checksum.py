@@ -12,16 +12,16 @@ from airflow_csv_ingest.orders_loader.write.diff import SAME_ADDRESS, ChangeSet
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.postgres.transaction import temporary
 
-_AT_THE_DIFF = temporary("census")
+_AT_THE_DIFF = temporary("checksum")
 _OWN_ROW = temporary("own_row")
 
-_CENSUS = """
+_CHECKSUM = """
     select coalesce(sum(count), 0), coalesce(sum(count * hashtextextended(xmin::text, 0)::numeric), 0)
     from (select t.xmin, count(*) from {rows} group by 1) marks"""
 
 
 @dataclass(frozen=True)
-class Census:
+class XminChecksum:
     """How many rows there are, and the sum of a hash of each one's mark."""
 
     row_count: int
@@ -49,28 +49,28 @@ class Census:
 
     @classmethod
     def _of(cls, conn: Connection, rows: str) -> Self:
-        [(row_count, checksum)] = run(conn, _CENSUS.format(rows=rows))
+        [(row_count, checksum)] = run(conn, _CHECKSUM.format(rows=rows))
         return cls(int(row_count), int(checksum))
 
-    def __add__(self, other: "Census") -> "Census":
-        return Census(self.row_count + other.row_count, self.checksum + other.checksum)
+    def __add__(self, other: "XminChecksum") -> "XminChecksum":
+        return XminChecksum(self.row_count + other.row_count, self.checksum + other.checksum)
 
-    def __sub__(self, other: "Census") -> "Census":
+    def __sub__(self, other: "XminChecksum") -> "XminChecksum":
         return self + other * -1
 
-    def __mul__(self, times: int) -> "Census":
-        return Census(self.row_count * times, self.checksum * times)
+    def __mul__(self, times: int) -> "XminChecksum":
+        return XminChecksum(self.row_count * times, self.checksum * times)
 
 
 def prepare_at_the_diff(conn: Connection, plan: Plan) -> str:
-    """Return a statement that takes the census. It runs within the diff's, so that no writer can come between them."""
+    """Return a statement that takes the checksum. It runs within the diff's, so that no writer can come between them."""
     run(conn, f"create temp table {_AT_THE_DIFF} (row_count bigint, checksum numeric) on commit drop")
-    return f"insert into {_AT_THE_DIFF} {_CENSUS.format(rows=_rows_in_reach(plan))}"
+    return f"insert into {_AT_THE_DIFF} {_CHECKSUM.format(rows=_rows_in_reach(plan))}"
 
 
-def read_at_the_diff(conn: Connection) -> Census:
+def read_at_the_diff(conn: Connection) -> XminChecksum:
     [(row_count, checksum)] = run(conn, f"table {_AT_THE_DIFF}")
-    return Census(row_count, int(checksum))
+    return XminChecksum(row_count, int(checksum))
 
 
 def _rows_in_reach(plan: Plan) -> str:
