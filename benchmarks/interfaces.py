@@ -161,14 +161,15 @@ def parts(bench):
         part = bench.root / f"set/orders-2020-01-01-{number}.csv"
         bench.orders.write(part, number * (bench.rows // 100), bench.rows // 100)
     contenders = [(bench.feed_with(source=source), part, []), (bench.feed, bench.write(0, 0, bench.rows), [])]
-    for turn in range(8):
+    for turn in range(20):
         for feed, file, times in contenders[:: (-1) ** turn]:
             bench.conn.execute("drop table orders; drop schema csv_ingest cascade")
             create_orders(bench.conn, bench.orders)
             bench.conn.execute("checkpoint")
             times.append(timed(load_file, feed, file, bench.conn))
-    in_parts, whole = (statistics.median(times) for _, _, times in contenders)
-    yield f"{bench.rows:,} rows in 100 parts", f"{in_parts:.2f} s, against {whole:.2f} s for one file"
+    in_parts, whole = (times for _, _, times in contenders)
+    ratio = statistics.median(map(operator.truediv, in_parts, whole))  # the machine's speed drifts
+    yield f"{bench.rows:,} rows in 100 parts", f"{ratio:.2f} times the {statistics.median(whole):.2f} s of one file"
 
 
 def history_feed(bench):

@@ -1,5 +1,6 @@
 """Decrypting a file and verifying its signature, with GnuPG."""
 
+import bz2
 import codecs
 import fcntl
 import hashlib
@@ -9,6 +10,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -28,6 +30,13 @@ _START_OF_A_MESSAGE = re.compile(
     rb"(?s)(\xef\xbb\xbf)?\s*-----BEGIN PGP |\x84.\x03|\x85..\x03|\xc1..?[\x03\x06]|[\x8c\xc3][\x04-\x7f][\x04-\x06]"
     rb"|\xa3[\x01-\x03]|[\x90\xc4]\x0d\x03"
 )
+# By the tag of a compressed packet and its algorithm.
+_DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
+    b"\xa3\x01": lambda: zlib.decompressobj(-zlib.MAX_WBITS),
+    b"\xa3\x02": zlib.decompressobj,
+    b"\xa3\x03": bz2.BZ2Decompressor,
+}
+_END_MARK = b"-----END PGP "
 _END_OF_THE_ARMOUR = re.compile(rb"-----END PGP [A-Z ]+-----\s*\x1a?\Z")
 # Nothing of the user's own set-up counts, and no key is fetched from anywhere.
 _OPTIONS = ["--no-options", "--disable-dirmngr", "--no-auto-key-retrieve", "--trust-model", "always"]
@@ -82,6 +91,8 @@ class Decryption:
             if run.failed:
                 raise _failure(run.statuses, keys)
             _require_a_trusted_message(gpg, run.statuses, signers)
+            with self._open_sent() as encrypted:
+                _require_nothing_after_the_compression(encrypted)
             if is_pgp(os.pread(plain.fileno(), HEAD_BYTES, 0)):
                 raise ValidationError("holds a second PGP message. Ask the sender to sign and encrypt in one step")
             on_failure.pop_all()
@@ -190,9 +201,33 @@ def _require_only_a_message(file: BinaryIO) -> None:
     head = file.read(HEAD_BYTES)
     file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
     is_binary = head[:1] >= b"\x80" and not head.startswith(codecs.BOM_UTF8)
-    if not is_binary and not (is_pgp(head) and _END_OF_THE_ARMOUR.search(file.read())):
-        raise ValidationError(f"is cut short, or has text outside its PGP message. {_ASK_AGAIN}")
+    if not is_binary and not (is_pgp(head) and _END_OF_THE_ARMOUR.search(file.read()) and _count_armours(file) == 1):
+        raise ValidationError(f"is cut short, or has more than its one PGP message. {_ASK_AGAIN}")
     file.seek(0)
+
+
+def _count_armours(file: BinaryIO) -> int:
+    file.seek(0)
+    count = 0
+    tail = b""
+    while block := file.read(_PIPE_BYTES):
+        text = tail + block
+        count += text.count(_END_MARK)
+        tail = text[1 - len(_END_MARK) :]
+    return count
+
+
+def _require_nothing_after_the_compression(file: BinaryIO) -> None:
+    """A message that is not encrypted may be one compressed packet with no length. GnuPG ignores what follows that."""
+    file.seek(0)
+    new_decompressor = _DECOMPRESSORS.get(file.read(2))
+    if new_decompressor is None:
+        return
+    decompressor = new_decompressor()
+    while not decompressor.eof and (block := file.read(_TAIL_BYTES)):
+        decompressor.decompress(block)
+    if decompressor.unused_data or file.read(1):
+        raise ValidationError(f"has more after its PGP message. {_ASK_AGAIN}")
 
 
 def _import_keys(gpg: Any, keys: PgpKeys) -> set[str]:

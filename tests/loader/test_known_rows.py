@@ -208,3 +208,23 @@ def test_the_same_lines_under_another_header_are_other_rows(site):
     for day in (1, 2):
         site.load("id,a,b\n" + numbered(1, 20, "{},x,y\n"), day=day)
     assert site.load("id,b,a\n" + numbered(1, 20, "{},x,y\n"), day=3).updated == 20
+
+
+def test_a_partition_that_is_swapped_for_its_twin_is_seen(site):
+    site.sql("""create table t (id int primary key, v text) partition by range (id);
+                create table first partition of t default; create table twin (like t)""")
+    site.sql("insert into t select n, 'a' from generate_series(1, 20) n; insert into twin select id, 'old' from t")
+    for day in (1, 2):
+        site.load(TWENTY_ROWS, day=day)
+    site.sql("alter table t detach partition first; alter table t attach partition twin default")
+    assert site.load(TWENTY_ROWS, day=3).updated == 20
+
+
+def test_a_renamed_label_in_an_array_is_seen(site):
+    site.sql("create type mood as enum ('a', 'b')")
+    site.define("id int primary key, moods mood[]")
+    text = "id,moods,ignored\n" + numbered(1, 20, "{},{{a}},x\n")
+    for day in (1, 2):
+        site.load(text, day=day)
+    site.sql("alter type mood rename value 'a' to 'z'; alter type mood rename value 'b' to 'a'")
+    assert site.load(text, day=3).updated == 20

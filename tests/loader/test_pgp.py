@@ -184,3 +184,20 @@ def test_init_drafts_the_keys(site, keyring):
     site.feed_file.write_text(csv_ingest("init", file, "--key-file", keyring.export("curve"), env=env).stdout)
     result = csv_ingest("load", site.feed_file, file, "--dsn", site.dsn, "--json", env=env)
     assert json.loads(result.stdout)["inserted"] == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--armor", "--recipient", "curve", "--encrypt"],
+        ["--armor", "--sign"],
+        *(["--compress-algo", algorithm, "--sign"] for algorithm in ("zip", "zlib", "bzip2")),
+    ],
+    ids=" ".join,
+)
+def test_a_second_message_is_never_dropped(define, keyring, options):
+    site = define()
+    first, second = (keyring.gpg(*options, data=text) for text in (b"id,v\n1,a\n", b"id,v\n2,b\n"))
+    joined = (first.rstrip() if "--armor" in options else first) + second
+    assert "PGP message" in site.refusal(joined, name="t-2026-10-01.csv.pgp")
+    assert site.load(first, name="t-2026-10-01.csv.pgp").inserted == 1

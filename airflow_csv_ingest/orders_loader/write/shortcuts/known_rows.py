@@ -1,8 +1,8 @@
 """Skipping the rows that the last load has left in the table, so that a full export costs only what has changed.
 
-A row is neither sent nor compared if the ledger has its hash, and the checksum shows that nobody has written to the table
-since. Where a row is just its line, the hash is of that line, and the reader need not even convert it. Otherwise it is
-of the row's values.
+A row is neither sent nor compared if the ledger has its hash, and a checksum shows that nobody has written to the
+table since. Where a row is just its line, the hash is of that line, and the reader need not even convert it. Otherwise
+it is of the row's values.
 """
 
 import hashlib
@@ -37,9 +37,7 @@ MOST_ROWS = 20_000_000
 """Each known row takes 22 bytes of memory."""
 
 _CANDIDATES = temporary("candidates")
-_TABLE_BYTES = """
-    select sum(pg_relation_size(oid))
-    from (select $1::regclass union select relid from pg_partition_tree($1)) family (oid)"""
+_WITH_PARTITIONS = "(select $1::regclass union select relid from pg_partition_tree($1)) family (oid)"
 
 
 def applies(context: WriteContext) -> bool:
@@ -54,7 +52,7 @@ def applies(context: WriteContext) -> bool:
         return False
     if plan.deletes:
         return True
-    [(table_bytes,)] = run(context.conn, _TABLE_BYTES, table.sql)
+    [(table_bytes,)] = run(context.conn, f"select sum(pg_relation_size(oid)) from {_WITH_PARTITIONS}", table.sql)
     return bool(table_bytes <= MOST_TABLE_BYTES_PER_FILE_BYTE * context.source.size)
 
 
@@ -140,7 +138,7 @@ class KnownRows:
     def remember(self, changes: ChangeSet, direct_rows: int) -> None:
         """Record the file's rows, and the checksum that the table will have. Call it just before applying the changes.
 
-        That checksum is worked out and not taken, so whatever another writer does from now on makes the next one differ.
+        That is worked out and not taken, so whatever another writer does from now on makes the next one differ.
         """
         rows = self._new.count + (self._stored.seen if self._stored else 0)
         is_worthwhile = 0 < rows <= MOST_ROWS and 2 * (changes.to_insert + changes.to_update + direct_rows) <= rows
@@ -195,9 +193,10 @@ class KnownRows:
 def _signature(context: WriteContext) -> str:
     """Name all that a hash and a checksum depend on. A restored table has another oid."""
     plan = context.plan
-    columns = [(it.number, it.name, it.declared_type, it.base_type, it.type.labels) for it in plan.compared]
+    columns = [(it.number, it.name, it.declared_type, it.base_type, it.type) for it in plan.compared]
+    [(tables,)] = run(context.conn, f"select array_agg(oid::oid order by oid) from {_WITH_PARTITIONS}", plan.table.sql)
     rows_in_reach = [plan.deletes, plan.within_bounds_sql, plan.is_live_sql]
-    facts: list[object] = [context.ledger.table.oid, columns, sorted(plan.key_names), rows_in_reach]
+    facts: list[object] = [tables, columns, sorted(plan.key_names), rows_in_reach]
     if layout := context.source.reader.layout:
         feed = context.ledger.feed
         compared = [column.name for column in plan.compared]

@@ -63,7 +63,7 @@ class XminChecksum:
 
 
 def prepare_at_the_diff(conn: Connection, plan: Plan) -> str:
-    """Return a statement that takes the checksum. It runs within the diff's, so that no writer can come between them."""
+    """Return a statement that takes the checksum. It runs within the diff's, so no writer can come between."""
     run(conn, f"create temp table {_AT_THE_DIFF} (row_count bigint, checksum numeric) on commit drop")
     return f"insert into {_AT_THE_DIFF} {_CHECKSUM.format(rows=_rows_in_reach(plan))}"
 
