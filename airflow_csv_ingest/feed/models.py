@@ -190,6 +190,8 @@ class Target(Section):
     """`history`: the column with the day after a version's last. It is null while the version is current."""
     load_id_column: Identifier | None = None
     """A column to fill with the load's id. An `append` table that the loader creates gets `_load_id`."""
+    undo_for: Duration = timedelta(days=30)
+    """How long the ledger keeps the rows that a load has changed, for `undo` and `why`. `0d` keeps none."""
     ledger_schema: Identifier = "csv_ingest"
     """The schema of the ledger."""
     lock_timeout: Duration = Field(default=timedelta(seconds=60), gt=timedelta(0), le=timedelta(days=7))
@@ -507,7 +509,7 @@ class Feed(Section):
             "source": _changed_keys(self.source, include=_SOURCE_KEYS_OF_A_VERDICT),
             "pgp": self.source.pgp and ["given", _changed_keys(self.source.pgp, exclude={"passphrase"})],
             "format": _changed_keys(self.format),
-            "target": _changed_keys(self.target, exclude={"lock_timeout"}),
+            "target": _changed_keys(self.target, exclude={"lock_timeout", "undo_for"}),
             "columns": [[name, _changed_keys(column)] for name, column in self.columns.items()],
             "checks": _changed_keys(self.checks, exclude={"min_volume"}),
         }

@@ -7,7 +7,7 @@ from typing import Literal
 
 from airflow_csv_ingest.feed.period import Days
 
-Status = Literal["loaded", "already_loaded", "superseded", "refused", "failed"]
+Status = Literal["loaded", "already_loaded", "superseded", "refused", "failed", "undone"]
 
 
 @dataclass(frozen=True)

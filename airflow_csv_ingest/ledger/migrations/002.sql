@@ -57,7 +57,14 @@ alter table {ledger}.loads
     add forced boolean not null default false,
     add adopted boolean not null default false,
     -- The error as the file's sender may see it.
-    add error_for_sender text;
+    add error_for_sender text,
+    -- What it takes to read its changes, while those are kept.
+    add journal jsonb,
+    add undone_at timestamptz,
+    add purged_at timestamptz,
+    drop constraint loads_status_check,
+    add check (status in ('loaded', 'already_loaded', 'superseded', 'refused', 'failed', 'undone'));
+create index on {ledger}.loads (feed_id, finished_at) where journal is not null;
 
 update {ledger}.loads set
     by_arrival = rank ~ '^~[0-9]+$',
@@ -79,7 +86,7 @@ create table {ledger}.deleted_keys (
     key jsonb not null,
     version text not null,
     load_id bigint not null,
-    primary key (key, feed_id)
+    primary key (key, feed_id, load_id)
 );
 
 -- A feed's last large load within these bounds. While the table has this checksum, it has that load's rows unchanged.
@@ -105,6 +112,61 @@ create table {ledger}.known_row_parts (
 alter table {ledger}.known_row_parts alter hashes set storage external, alter keys set storage external;
 create index on {ledger}.known_row_parts (feed_id);
 
+-- What a load has changed, a few thousand rows at a time. Each array has an item for each change. A row is in the
+-- text form of a record, with the columns that `loads.journal` lists.
+create table {ledger}.changes (
+    load_id bigint not null,
+    -- Null for a delete.
+    lines bigint[] not null,
+    key_hashes integer[] not null,
+    keys text[] not null,
+    old_rows text[] not null,
+    new_rows text[] not null,
+    datestyle text not null default current_setting('datestyle'),
+    intervalstyle text not null default current_setting('intervalstyle'),
+    id bigint generated always as identity primary key
+);
+create index on {ledger}.changes (load_id);
+alter table {ledger}.changes alter key_hashes set storage external;
+do $lz4$
+begin
+    alter table {ledger}.changes
+        alter lines set compression lz4, alter keys set compression lz4,
+        alter old_rows set compression lz4, alter new_rows set compression lz4;
+exception when feature_not_supported then
+    null;
+end $lz4$;
+
+-- The rows that a load has copied straight into the table: their keys and lines as Parquet, and 4 bytes to search by.
+create table {ledger}.inserted_keys (
+    id bigint generated always as identity primary key,
+    load_id bigint not null,
+    key_hashes bytea not null,
+    keys bytea not null,
+    lines bytea not null
+);
+create index on {ledger}.inserted_keys (load_id);
+alter table {ledger}.inserted_keys alter key_hashes set storage external, alter keys set storage external;
+
+-- Which of a load's keys an earlier one had before it: those in `parquet`, or with `all_but` all others.
+create table {ledger}.taken_keys (
+    id bigint generated always as identity primary key,
+    load_id bigint not null,
+    taken_from bigint not null,
+    all_but boolean not null,
+    parquet bytea
+);
+create index on {ledger}.taken_keys (load_id);
+
+-- A row of the target table was written by a load or an undo if it has the `xmin` of one of these. They are never
+-- updated. A restore changes every `xmin`, so one counts only while this table's oid is still ledger_oid.
+create table {ledger}.own_writes (
+    id bigint generated always as identity primary key,
+    load_id bigint not null,
+    ledger_oid oid not null
+);
+create index on {ledger}.own_writes (load_id);
+
 create table {ledger}.host_keys (
     host text primary key,
     key text not null,
@@ -116,7 +178,8 @@ do $grants$
 declare
     granted record;
     new_table text;
-    new_tables text[] := array['deleted_keys', 'host_keys', 'known_rows', 'known_row_parts'];
+    new_tables text[] := array['deleted_keys', 'host_keys', 'known_rows', 'known_row_parts',
+        'changes', 'inserted_keys', 'taken_keys', 'own_writes'];
     ledger regnamespace := (select relnamespace from pg_class where oid = {load_ids}::regclass);
 begin
     for granted in

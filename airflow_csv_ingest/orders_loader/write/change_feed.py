@@ -44,7 +44,7 @@ _SET_ASIDE = f"""
 _REMEMBER = f"""
     insert into {{deleted_keys}} (feed_id, key, version, load_id)
     select $1, {{key}}, to_jsonb({{version}}) #>> array[]::text[], $2 from {DELETING} s
-    on conflict (key, feed_id) do update set version = excluded.version, load_id = excluded.load_id"""
+    on conflict do nothing"""
 
 _ADD_DELETES = f"""
     with found as (
