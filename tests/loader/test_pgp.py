@@ -107,7 +107,7 @@ def test_two_armoured_messages_in_one_file_do_not_load_as_one_of_them(define, ke
 
 @pytest.mark.parametrize("layout", [b"%s2,kiwi\n", b"2,kiwi\n%s"])
 def test_text_outside_the_armour_is_refused(define, keyring, layout):
-    assert "outside" in define().refusal(layout % keyring.encrypt(CSV, "--armor"), name=NAME)
+    assert "more than its one" in define().refusal(layout % keyring.encrypt(CSV, "--armor"), name=NAME)
 
 
 def test_a_message_inside_a_message_says_so(define, keyring):
