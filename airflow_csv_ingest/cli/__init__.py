@@ -9,7 +9,20 @@ from importlib import import_module
 
 from airflow_csv_ingest.errors import IngestError
 
-COMMANDS = ["load", "watch", "init", "validate", "status", "rejects", "undo", "why", "purge", "adopt", "schema", "ledger-sql"]
+COMMANDS = [
+    "load",
+    "watch",
+    "init",
+    "validate",
+    "status",
+    "rejects",
+    "undo",
+    "why",
+    "purge",
+    "adopt",
+    "schema",
+    "ledger-sql",
+]
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,7 +1,9 @@
 """What became of a file under the table's lock. `recording` turns it into a row of the ledger and a result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+
+import pyarrow as pa
 
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed.period import Days
@@ -18,6 +20,10 @@ class Outcome:
     refusal: ValidationError | None = None
     """If it comes from the guards, the counts say what would have been written."""
 
+    first_rejects: Sequence[pa.Table] = ()
+    """The bad rows that the ledger keeps if the file is refused."""
+    lines_before: Mapping[str, int] = field(default_factory=dict)
+    """For a set, as `DeliveryReader` has them."""
     columns: Sequence[str] = ()
     ignored_columns: Sequence[str] = ()
     window: Days | None = None

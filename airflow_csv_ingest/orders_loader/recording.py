@@ -1,7 +1,6 @@
 """Entering the end of an attempt in the ledger, and making its result."""
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -22,7 +21,9 @@ from airflow_csv_ingest.orders_loader.attempt import Attempt
 from airflow_csv_ingest.orders_loader.outcome import Outcome
 from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.result import LoadResult
+from airflow_csv_ingest.orders_loader.write.rejects import chunk_of_rejects
 from airflow_csv_ingest.postgres import Connection, has_rows
+from airflow_csv_ingest.postgres.copy_writer import copy_chunks
 from airflow_csv_ingest.postgres.transaction import transaction
 
 FAILURE_LOCK_TIMEOUT = timedelta(seconds=2)
@@ -59,13 +60,20 @@ def record_failure(
     counts = outcome.counts if outcome else Counts()
     if not attempt.options.dry_run:
         counts = replace(counts, inserted=0, updated=0, unchanged=0, deleted=0)
-    notes: Sequence[str] = outcome.notes if outcome else ()
-    failure = Outcome(status_of(error), counts, notes)
+    failure = Outcome(status_of(error), counts, outcome.notes if outcome else ())
+    for_the_ledger = replace(failure, counts=Counts())
+    if outcome and error is outcome.refusal:
+        for_the_ledger = replace(
+            failure,
+            counts=Counts(rejected=counts.rejected),
+            first_rejects=outcome.first_rejects,
+            lines_before=outcome.lines_before,
+        )
 
     load_id = None
     if not attempt.options.dry_run and not isinstance(error, FileGoneError):
         with suppress(psycopg.Error, IngestError):  # if the database cannot take it, the first error stands
-            load_id = _enter_failure(conn, attempt, replace(failure, counts=Counts()), error)
+            load_id = _enter_failure(conn, attempt, for_the_ledger, error)
     error.result = _result(attempt, failure, load_id, str(error))
     return error
 
@@ -104,9 +112,19 @@ def _enter_failure(conn: Connection, attempt: Attempt, failure: Outcome, error: 
             load_id = same_as_before
         else:
             ledger.record(load)
+            if isinstance(error, ValidationError):
+                _keep_bad_rows(ledger, load, failure)
         if isinstance(error, ValidationError) and not isinstance(error, NotDueError):
             _save_verdict(ledger, attempt, load_id, error)
     return load_id
+
+
+def _keep_bad_rows(ledger: Ledger, refusal: NewLoad, failure: Outcome) -> None:
+    """Store the bad rows of a refusal, in place of those of the delivery's earlier ones."""
+    ledger.run("drop_rejects_of_refusals", name=refusal.file.name, day=refusal.file.sort_key.day)
+    copy_chunks(ledger.conn, (chunk_of_rejects(ledger, refusal.id, rows) for rows in failure.first_rejects))
+    if failure.lines_before:
+        ledger.name_parts_of_rejects(refusal.id, failure.lines_before)
 
 
 def _save_verdict(ledger: Ledger, attempt: Attempt, load_id: int, refusal: ValidationError | None = None) -> None:

@@ -44,6 +44,8 @@ def write(placement: Placement, corrects: LoadRecord | None, rehearsal: Rehearsa
             *alarms.find_alarms(placement, corrects, written, newer.unfilled_columns),
         ],
         refusal=report.refusal,
+        first_rejects=written.first_rejects,
+        lines_before=file.reader.lines_before,
         columns=file.plan.names,
         ignored_columns=file.ignored_columns,
         window=written.window,

@@ -105,3 +105,16 @@ def test_bad_cells_take_little_memory(site, columns, rows):
     command = [CSV_INGEST, "load", site.feed_file, file, "--dsn", site.dsn]
     assert int(subprocess.check_output([sys.executable, "-c", PEAK_MEGABYTES, *command])) < 500
     assert site.value("select count(*) from csv_ingest.rejects") == rows
+
+
+@pytest.mark.parametrize("bad", ["oops", "-1"], ids=["by the reader", "by the server"])
+def test_the_latest_refusal_keeps_its_bad_rows(site, bad, monkeypatch):
+    monkeypatch.setattr("airflow_csv_ingest.orders_loader.write.rejects.MOST_KEPT_ROWS", 50)
+    kept = """select l.rejected, count(*), min(raw) from csv_ingest.rejects join csv_ingest.loads l on id = load_id
+              where status = 'refused' group by id"""
+    site.define("id int primary key, n int check (n > 0)")
+    site.refusal("id,n\n" + numbered(10, 69, "{}," + bad + "\n"))
+    assert site.sql(kept) == [(60, 50, f"10,{bad}")]
+
+    site.refusal(f"id,n\n1,1\n2,{bad}\n")
+    assert site.sql(kept) == [(1, 1, f"2,{bad}")]

@@ -37,7 +37,7 @@ def test_a_refusal_names_every_kind_of_fault_at_once(site):
 def test_bad_rows_are_set_aside_with_line_column_and_raw_text(site):
     site.sql(SCHEMA)
     assert "allows 6" in site.define(checks={"max_bad_rows": 6}).refusal(MIXED)
-    assert site.value("select count(*) from csv_ingest.rejects") == 0
+    assert site.value("select count(*) from csv_ingest.rejects") == 7
     assert counts(site.define(checks={"max_bad_rows": "80%"}).load(MIXED)) == {"inserted": 2, "rejected": 7}
     assert site.rows("select id from t") == [("1",), ("9",)]
     expected = [(line, column, MIXED.splitlines()[line - 1]) for line, column in FAULTS]

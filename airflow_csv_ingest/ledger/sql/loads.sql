@@ -79,3 +79,7 @@ where theirs.feed_id = any (%(table_feed_ids)s::integer[]) and theirs.feed_id <>
 select distinct fixed_values ->> %(column)s::text from {ledger}.loads
 where feed_id = any (%(table_feed_ids)s::integer[]) and day = %(day)s and status = 'loaded'
   and fixed_values ->> %(column)s::text is not null
+
+-- name: drop_rejects_of_refusals
+delete from {ledger}.rejects where load_id in (
+    select id from {ledger}.loads where feed_id = %(feed_id)s and file = %(name)s and day = %(day)s and status = 'refused')

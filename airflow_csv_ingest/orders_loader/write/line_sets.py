@@ -34,6 +34,15 @@ class LineSet:
     def contains(self, lines: Ints) -> Mask:
         return self._flags.take(lines, mode="clip")
 
+    def split(self, count: int) -> tuple["LineSet", "LineSet"]:
+        """Return the first so many lines, and the others."""
+        lines = np.flatnonzero(self._flags)
+        first = LineSet()
+        first.add(lines[:count])
+        others = LineSet()
+        others.add(lines[count:])
+        return first, others
+
     def batches(self, span: int) -> Iterator[Ints]:
         """Yield the lines in rising order, `span` lines of the file at a time. No batch is empty."""
         for start in range(0, len(self._flags), span):

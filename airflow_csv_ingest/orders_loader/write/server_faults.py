@@ -94,8 +94,10 @@ def fetch(conn: Connection, first_line: int = 1, last_line: int = 2**62) -> pa.T
     )
 
 
-def count_for_report(conn: Connection, lines: LineSet, rejects: Rejects) -> None:
-    """Count the faults of a file that is sure to be refused. That needs no further pass over the file."""
+def count_for_report(conn: Connection, lines: LineSet, rejects: Rejects, reader: DeliveryReader) -> None:
+    """Count the faults of a file that is sure to be refused. Only those that the ledger keeps need their text."""
+    kept, lines = lines.split(rejects.room)
+    store_rejects(conn, kept, rejects, reader)
     _index_by_line(conn, lines)
     for batch in lines.batches(BATCH_ROWS):
         rejects.count(fetch(conn, int(batch[0]), int(batch[-1])))

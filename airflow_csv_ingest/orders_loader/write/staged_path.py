@@ -63,7 +63,7 @@ def staged_path(context: WriteContext) -> WriteResult:
     conflicting_duplicates = _count_conflicts(conn, plan)
     faulty_lines = fetch_lines(conn, FAULTS)
     if conflicting_duplicates or len(faulty_lines) > faults_allowed:
-        server_faults.count_for_report(conn, faulty_lines, rejects)
+        server_faults.count_for_report(conn, faulty_lines, rejects, source.reader)
     else:
         server_faults.store_rejects(conn, faulty_lines, rejects, source.reader)
     return WriteResult(
@@ -76,6 +76,7 @@ def staged_path(context: WriteContext) -> WriteResult:
             deleting=deleting,
         ),
         bad_rows=rejects.report,
+        first_rejects=rejects.kept,
         keys=FileKeys(scan.keys, scan.bad_keys, held_lines, dropped_lines=duplicates | faulty_lines),
         losses=applied.losses,
         dropped_by_triggers=applied.dropped_by_triggers,

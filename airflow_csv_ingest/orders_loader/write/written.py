@@ -1,6 +1,9 @@
 """What a write did."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+import pyarrow as pa
 
 from airflow_csv_ingest.feed.period import Days
 from airflow_csv_ingest.ledger import Counts
@@ -32,6 +35,7 @@ class WriteResult:
 
     counts: Counts
     bad_rows: BadRowReport
+    first_rejects: Sequence[pa.Table]
     keys: FileKeys
     losses: Losses
     """What else went with the deleted rows."""

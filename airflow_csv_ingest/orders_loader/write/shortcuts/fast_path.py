@@ -103,6 +103,7 @@ def _try_to_write(context: WriteContext, held_lines: LineSet, known_faults: Know
                     summary, applied, rejected=rejected, superseded=summary.held_rows, direct=router.direct
                 ),
                 bad_rows=rejects.report,
+                first_rejects=rejects.kept,
                 keys=FileKeys(summary.keys, summary.bad_keys, held_lines),
                 losses=applied.losses,
                 dropped_by_triggers=applied.dropped_by_triggers,
