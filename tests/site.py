@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import closing
+from datetime import date
 from pathlib import Path
 
 import psycopg
@@ -10,8 +11,11 @@ import pytest
 import yaml
 
 from airflow_csv_ingest import Feed, ValidationError, load_file
+from airflow_csv_ingest.arrival.past_files import PastFiles
+from airflow_csv_ingest.arrival.store.opening import open_store
 from airflow_csv_ingest.feed.document import merged
 from airflow_csv_ingest.ledger import COUNTS
+from airflow_csv_ingest.orders_loader.repair.undo import undo
 
 CSV_INGEST = str(Path(sys.executable).with_name("csv-ingest"))
 ID_AND_V = "id int primary key, v text"
@@ -78,6 +82,11 @@ class Site(closing):
         deleting_rows = result.deleted if self.feed.target.delete_when else 0
         assert result.rows == sum(getattr(result, count) for count in COUNTS[1:-1]) + deleting_rows
         return result
+
+    def undo(self, day=None, **flags):
+        """`day` may be one of October 2026."""
+        day = date(2026, 10, day) if isinstance(day, int) else day
+        return undo(self.feed, self.conn, PastFiles(self.feed, self.conn, open_store).open, day=day, **flags)
 
     def refusal(self, content, day=1, name=None, kind=ValidationError, **flags):
         """The message with which the load fails, having left the table as it was."""

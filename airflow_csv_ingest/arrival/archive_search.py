@@ -28,6 +28,17 @@ def find_archived(inbox: Inbox, day: date, include_failed: bool) -> list[SourceF
     return list(newest.values())
 
 
+def all_archived(inbox: Inbox, day: date) -> Iterator[SourceFile]:
+    """Yield each copy in `archive` whose name gives that day, or none."""
+    if inbox.source.archive:
+        yield from _deliveries_in(inbox, inbox.source.archive, day)
+
+
+def _deliveries_in(inbox: Inbox, folder: str, day: date) -> Iterator[SourceFile]:
+    copies = _list_copies(inbox, folder, day)
+    return _whole_sets(inbox, copies) if inbox.source.has_sets else copies
+
+
 def _newest_in(inbox: Inbox, folder: str, day: date) -> list[SourceFile]:
     """Return the last copy of each of a day's files in one of the two folders."""
     files_tried = cache(inbox.memory.files_tried_on)
@@ -40,8 +51,7 @@ def _newest_in(inbox: Inbox, folder: str, day: date) -> list[SourceFile]:
         return bool(hashes) and inbox.sha256(file) in hashes
 
     newest: dict[str, SourceFile] = {}
-    copies = _list_copies(inbox, folder, day)
-    for file in _whole_sets(inbox, copies) if inbox.source.has_sets else copies:
+    for file in _deliveries_in(inbox, folder, day):
         is_newer = file.name not in newest or _archive_order(newest[file.name]) < _archive_order(file)
         if is_newer and is_of_the_day(file):
             newest[file.name] = file

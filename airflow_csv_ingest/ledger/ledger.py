@@ -83,13 +83,14 @@ class Ledger:
 
     # Reading loads
 
-    def history(self, file: FileVersion, footprint: Footprint, modes: ModeTraits) -> History:
-        """Find the loads that bear on a file."""
+    def history(self, file: FileVersion, footprint: Footprint, modes: ModeTraits, **of_another_feed: Any) -> History:
+        """Find the loads that bear on a file. `feed`, `feed_id` and `mode` may be given in place of the feed's own."""
         rows = self.fetch(
             "history",
             dict_row,
             **self._file_values(file, footprint),
             last_day=self.feed.source.pattern.period_of(file.sort_key.day).last_day,
+            **of_another_feed,
             modes_in_order=modes.in_order,
             insert_only_modes=modes.insert_only,
             key_history_modes=modes.with_key_history,
@@ -218,8 +219,13 @@ class Ledger:
         if isinstance(value, list | tuple):
             return [self._adapt(item) for item in value]
         if isinstance(value, Mapping):
-            return json.dumps({key: self._adapt(item) for key, item in value.items()}, ensure_ascii=False)
+            return json.dumps(self._storable_json(value), ensure_ascii=False)
         return value
+
+    def _storable_json(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {self._adapt(key): self._storable_json(item) for key, item in value.items()}
+        return self._adapt(value)
 
     @staticmethod
     def _file_values(file: FileVersion, footprint: Footprint) -> dict[str, Any]:

@@ -155,6 +155,7 @@ class LoadRecord:
     accepted: bool
     is_current: bool
     """It loaded, and no correction has replaced it."""
+    is_purged: bool
     in_the_last_hour: bool
     key_signature: str | None
     """For a later load with a key history, the columns and types of its key."""
@@ -188,6 +189,8 @@ class History:
     """The last time that these bytes under this name were loaded, skipped or refused."""
     last_skipped: LoadRecord | None = None
     """The last time that they were skipped as already loaded."""
+    undone: LoadRecord | None = None
+    """The last load of these bytes for this day, under any name, if that has been undone."""
     same_content: LoadRecord | None = None
     """A delivery, under any name, whose current bytes these are."""
     of_another_period: LoadRecord | None = None

@@ -77,6 +77,8 @@ def _already_in_table(placement: Placement) -> AlreadyLoaded | CopyOfAnotherFile
     last = history.last_of_name
     if last and last.sha256 == attempt.sha256:
         return AlreadyLoaded(last) if is_plain_rerun(attempt, history, placement.ledger) else None
+    if history.undone and not options.reload:
+        return AlreadyLoaded(history.undone)
     if options.adopt:
         return Adopted()
     if last and _is_an_old_copy(placement, last) and not options.force:

@@ -88,6 +88,8 @@ def _key_held_by(placement: Placement, plan: Plan, load: LoadRecord) -> Columns:
     """Return the key under which a later load's rows are stored: the file's own, or that with the file's bounds."""
     if not mode_named(load.mode).keeps_key_history:
         _refuse(placement, load, f"was loaded in the mode {load.mode}")
+    if load.is_purged:
+        _refuse(placement, load, "has had its keys purged")
     with_bounds = {*plan.history_key, *(column for column in plan.columns if column.name in plan.bounds)}
     matching = [key for key in (plan.history_key, with_bounds) if signature_of(key) == load.key_signature]
     if not (plan.key and matching):

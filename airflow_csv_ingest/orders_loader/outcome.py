@@ -1,6 +1,6 @@
 """What became of a file under the table's lock. `recording` turns it into a row of the ledger and a result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow as pa
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.feed.period import Days
 from airflow_csv_ingest.ledger import Counts, LoadRecord
+from airflow_csv_ingest.ledger.journal import InsertedKeys, JournalHeader
 from airflow_csv_ingest.ledger.records import Status
 
 
@@ -28,6 +29,8 @@ class Outcome:
     ignored_columns: Sequence[str] = ()
     window: Days | None = None
     corrects: LoadRecord | None = None
+    journal: JournalHeader | None = None
+    direct_keys: Iterable[InsertedKeys] = ()
     adopted: bool = False
 
     recorded_as: LoadRecord | None = None

@@ -74,6 +74,15 @@ def stage_names(columns: Iterable[PlanColumn]) -> str:
 
 
 @dataclass(frozen=True)
+class JournalTables:
+    """Where a load's changes are kept. The names are SQL."""
+
+    load_id: int
+    changes: str
+    own_writes: str
+
+
+@dataclass(frozen=True)
 class Plan:
     """In the SQL that it gives, `t` is a row of the table and `s` a staged row."""
 
@@ -98,6 +107,8 @@ class Plan:
     """The columns for `valid_from` and `valid_to`, where the table keeps each version of a row."""
     restriction_sql: str | None = None
     """Narrows the bounds further, as to the days of a window."""
+    journal: JournalTables | None = None
+    """None where the changes are not kept."""
 
     def column(self, name: str) -> PlanColumn:
         return next(column for column in self.columns if column.name == name)

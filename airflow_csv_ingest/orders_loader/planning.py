@@ -7,7 +7,7 @@ from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.orders_loader import expressions, new_columns
 from airflow_csv_ingest.orders_loader.column_map import ColumnMap
 from airflow_csv_ingest.orders_loader.placement import Placement
-from airflow_csv_ingest.orders_loader.plan import ColumnSource, Plan, PlanColumn
+from airflow_csv_ingest.orders_loader.plan import ColumnSource, JournalTables, Plan, PlanColumn
 from airflow_csv_ingest.postgres import ddl
 from airflow_csv_ingest.postgres.catalog import TableColumn
 from airflow_csv_ingest.postgres.encoding import database_encoding
@@ -44,6 +44,10 @@ def open_file(placement: Placement) -> OpenedFile:
         columns = replace(columns, table=table)
         reader = open_reader(placement, columns)
     plan = _make_plan(columns, [spec for spec in reader.columns if spec.options.store], pretended)
+    if columns.feed.target.undo_for and not pretended:
+        ledger = placement.ledger
+        tables = JournalTables(placement.load_id, ledger.sql_name("changes"), ledger.sql_name("own_writes"))
+        plan = replace(plan, journal=tables)
     if plan.deleted_column and not (plan.table.is_new or plan.key_is_unique_within_bounds):
         raise FeedError(f"target.deleted_column needs one row for each key, so give {plan.table} a unique index on it")
     expressions.derive(placement.ledger.conn, columns, reader, plan.key_names)

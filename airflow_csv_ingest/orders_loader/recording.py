@@ -15,7 +15,7 @@ from airflow_csv_ingest.errors import (
     TemporaryError,
     ValidationError,
 )
-from airflow_csv_ingest.ledger import Counts, Ledger, file_state
+from airflow_csv_ingest.ledger import Counts, Ledger, file_state, journal
 from airflow_csv_ingest.ledger.records import NewLoad, Status
 from airflow_csv_ingest.orders_loader.attempt import Attempt
 from airflow_csv_ingest.orders_loader.outcome import Outcome
@@ -45,6 +45,11 @@ def record(placement: Placement, outcome: Outcome) -> LoadResult:
         ledger.record(_new_load(attempt, outcome, placement.load_id))
         if is_written:
             ledger.count_write(expects_rows=leaves_rows)
+            journal.drop_expired(ledger)
+        if outcome.journal:
+            journal.save_header(ledger, placement.load_id, outcome.journal)
+            for part in outcome.direct_keys:
+                journal.add_inserted_keys(ledger, placement.load_id, part)
         _save_verdict(ledger, attempt, placement.load_id)
     if attempt.options.accept:
         accepted = [f"accepted: {alarm}" for alarm in outcome.alarms]

@@ -47,6 +47,8 @@ def _superseded(placement: Placement, later: LoadRecord) -> Outcome:
 
 def _rerun(placement: Placement, load: LoadRecord) -> Outcome:
     """A plain rerun adds no row to the ledger, and repeats the alarms that nobody has accepted."""
+    if load.status == "undone":
+        return Outcome("already_loaded", notes=[f"{load} was undone. To load it again, use reload"], recorded_as=load)
     status = "already_loaded" if load.status == "loaded" else load.status
     if placement.attempt.options.accept:
         placement.ledger.accept_alarms([load.id])

@@ -2,6 +2,7 @@
 
 from airflow_csv_ingest.errors import ValidationError
 from airflow_csv_ingest.ledger import LoadRecord
+from airflow_csv_ingest.ledger.journal import JournalHeader, as_texts
 from airflow_csv_ingest.orders_loader import alarms, guards
 from airflow_csv_ingest.orders_loader.baseline import note_rows_from_before
 from airflow_csv_ingest.orders_loader.late_files import NewerRows, find_newer_rows
@@ -50,6 +51,31 @@ def write(placement: Placement, corrects: LoadRecord | None, rehearsal: Rehearsa
         ignored_columns=file.ignored_columns,
         window=written.window,
         corrects=corrects,
+        journal=_journal_header(placement, file, written) if file.plan.journal else None,
+        direct_keys=written.direct_keys,
+    )
+
+
+def _journal_header(placement: Placement, file: OpenedFile, written: WriteResult) -> JournalHeader:
+    plan = file.plan
+    columns = placement.columns
+    roles = {
+        "load_id": columns.load_id_column,
+        "deleted": columns.named("deleted_column"),
+        "version": columns.named("version"),
+        "window": columns.window_column,
+        **dict(zip(("valid_from", "valid_to"), columns.validity_columns, strict=False)),
+    }
+    counts = written.counts
+    return JournalHeader(
+        key=plan.key_names,
+        loaded_columns=[column.name for column in plan.stored],
+        all_columns=list(plan.table.columns),
+        timezone=columns.feed.timezone,
+        roles={role: name for role, name in roles.items() if name},
+        filled_bounds=plan.deletes and not (plan.key or counts.deleted or counts.unchanged),
+        days=None if written.own_days is None else as_texts(written.own_days),
+        lines_before=file.reader.lines_before,
     )
 
 

@@ -35,6 +35,8 @@ class TableColumn:
     is_filled_per_row: bool = False
     """Its default calls a function, as an id or a time of writing does, or it is an identity."""
     always_generated: bool = False
+    is_computed: bool = False
+    """It is generated from other columns, so no statement can set it."""
     added: bool = False
     """The loader has added it for a new column of a file."""
     loose_collation: str | None = None
@@ -172,6 +174,7 @@ def _column(column: dict[str, Any], types: TypeCatalog) -> TableColumn:
         has_default=bool(column["identity"]) or column["has_default"] or base.has_default,
         is_filled_per_row=bool(column["identity"]) or column["constant_default"] is False,
         always_generated=column["generated"] or column["identity"] == "a",
+        is_computed=column["generated"],
         added=column["comment"] == ADDED_COMMENT,
         loose_collation=column["collation"],
     )

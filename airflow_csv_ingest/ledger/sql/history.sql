@@ -28,6 +28,11 @@ with of_name as not materialized (
         select id from of_name where same_bytes and id >= coalesce((table last_of_name), 0) order by id limit 1)),
     ('last_verdict', (select id from of_name where same_bytes and status <> 'failed' order by id desc limit 1)),
     ('last_skipped', (select id from of_name where same_bytes and status = 'already_loaded' order by id desc limit 1)),
+    ('undone', (
+        select case when status = 'undone' then id end from {ledger}.loads
+        where sha256 = %(sha256)s and feed_id = %(feed_id)s and status in ('loaded', 'superseded', 'undone')
+          and (day = %(day)s or not %(dated)s) and constants = %(day_independent)s::jsonb
+        order by id desc limit 1)),
     ('same_content', (
         select id from {ledger}.loads
         where sha256 = %(sha256)s and constants = %(day_independent)s::jsonb
@@ -68,7 +73,8 @@ with of_name as not materialized (
             select sets[1] as our_bounds, sets[2] as our_values, sets[3] as their_bounds, sets[4] as their_values
         ) named
     where l.id >= %(emptied_before)s
-      and (mode <> all (%(key_history_modes)s::text[]) or exists (select from {ledger}.keys where load_id = l.id))
+      and (mode <> all (%(key_history_modes)s::text[]) or purged_at is not null
+           or exists (select from {ledger}.keys where load_id = l.id))
       -- Bounds are null where format 1 did not keep a day column. In that mode, another day means other rows.
       and not (bounds is null and mode = %(mode)s and day <> %(day)s)
       and (%(mode)s <> all (%(insert_only_modes)s::text[]) and our_bounds || their_values = their_values || our_bounds
@@ -81,6 +87,7 @@ select role, l.* from found, lateral (
         ends_with_line_end, alarms, window_from, window_to,
         accepted_at is not null as accepted,
         replaced_by is null and status = 'loaded' as is_current,
+        purged_at is not null as is_purged,
         finished_at > now() - interval '1 hour' as in_the_last_hour,
         case when role = 'later' then (select key from {ledger}.keys where load_id = found.id limit 1) end
             as key_signature

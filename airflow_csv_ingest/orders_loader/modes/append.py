@@ -8,11 +8,11 @@ from airflow_csv_ingest.ledger import History, LoadRecord
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes.base import Mode, WriteRequest
 from airflow_csv_ingest.orders_loader.plan import DEFAULT_LOAD_ID_COLUMN, PlanColumn
-from airflow_csv_ingest.orders_loader.write import limitations
+from airflow_csv_ingest.orders_loader.write import journal, limitations
 from airflow_csv_ingest.orders_loader.write.deletions import DeletionWatch, Losses
 from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
-from airflow_csv_ingest.postgres import has_rows, literal
+from airflow_csv_ingest.postgres import has_rows, literal, run
 from airflow_csv_ingest.postgres.catalog import Table
 
 
@@ -73,6 +73,8 @@ def _delete_rows_of(request: WriteRequest, load: LoadRecord, id_column: PlanColu
     watch = DeletionWatch(conn, request.plan)
     with limitations.explained(table):
         watch.inspect(its_rows)
+        if tables := request.plan.journal:
+            run(conn, journal.store_sql(tables, [journal.deleted_rows(request.plan, its_rows)]))
         deleted = watch.delete(f"delete from {its_rows}")
     if table.has_triggers_or_rules and has_rows(conn, its_rows):
         raise FeedError(f"the triggers or rules of {table} keep the rows of {load}, so they cannot be replaced")

@@ -5,17 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from airflow_csv_ingest.ledger import History, Ledger, LoadRecord
+from airflow_csv_ingest.ledger import Counts, History, Ledger, LoadRecord
 from airflow_csv_ingest.orders_loader.day_column import DayColumn
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
+from airflow_csv_ingest.orders_loader.write.deletions import DeletionWatch
 from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
 from airflow_csv_ingest.orders_loader.write.rows import write_rows
 from airflow_csv_ingest.orders_loader.write.scan import RowSource
 from airflow_csv_ingest.orders_loader.write.statements import MarkingStatements, Statements
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
+from airflow_csv_ingest.postgres import Connection
 from airflow_csv_ingest.postgres.catalog import Table, TableColumn
 
 
@@ -129,6 +131,10 @@ class Mode(ABC):
         if not self.keeps_versions:
             return None
         return min((load.day for load in history.later if load.day > delivery.day), default=None)
+
+    def remove_day(self, conn: Connection, watch: DeletionWatch, plan: Plan, start: str, end: str | None) -> Counts:
+        """In a mode that keeps versions, let the day before hold until `end`. Both are SQL for a day."""
+        raise NotImplementedError
 
     # What a further file means
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from airflow_csv_ingest.errors import ConflictError
 from airflow_csv_ingest.feed import Period
-from airflow_csv_ingest.ledger import LoadRecord
+from airflow_csv_ingest.ledger import Counts, LoadRecord
 from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.modes.base import WriteRequest
 from airflow_csv_ingest.orders_loader.modes.replacing import Replacing
@@ -99,6 +99,22 @@ class History(Replacing):
                 watch.delete(statements.join_neighbours(day))
         cascades = written.losses.cascades + watch.losses().cascades
         return replace(written, losses=replace(written.losses, cascades=cascades))
+
+    def remove_day(self, conn: Connection, watch: DeletionWatch, plan: Plan, start: str, end: str | None) -> Counts:
+        valid_from, valid_to = (column.sql for column in plan.validity)
+        table = f"{plan.table.sql} t"
+        in_scope = plan.has_values_sql(plan.bounds)
+        begins = f"{in_scope} and {valid_from} = {start}"
+        shortened = 0
+        if end:
+            goes_on = f"({valid_to} is null or {valid_to} > {end})"
+            shortened = run(conn, f"update {table} set {valid_from} = {end} where {begins} and {goes_on}").rowcount
+        deleted = watch.delete(f"delete from {table} where {begins}")
+        ends = f"{in_scope} and {valid_to} = {start}"
+        lengthened = run(conn, f"update {table} set {valid_to} = {end or 'null'} where {ends}").rowcount
+        if end:
+            watch.delete(_Versions(plan, start, end).join_neighbours(end))
+        return Counts(updated=shortened + lengthened, deleted=deleted)
 
     def bounds(self, scope: Mapping[str, str], day: Mapping[str, str]) -> Mapping[str, str]:
         return scope

@@ -47,7 +47,7 @@ class Window(Replacing):
             _require_ends_from_good_rows(request, column, window)
         if plan.table.is_new and plan.key_names[:1] != [found.name]:
             ddl.add_index(request.ledger.conn, plan.table, [found.name])
-        return replace(written, window=window)
+        return replace(written, window=window, own_days=own_days)
 
     def bounds(self, scope: Mapping[str, str], day: Mapping[str, str]) -> Mapping[str, str]:
         return scope

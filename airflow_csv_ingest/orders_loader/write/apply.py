@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from airflow_csv_ingest.errors import ConflictError, FeedError, TemporaryError
 from airflow_csv_ingest.orders_loader.plan import Plan
+from airflow_csv_ingest.orders_loader.write import journal
 from airflow_csv_ingest.orders_loader.write.deletions import DeletionWatch, Losses
 from airflow_csv_ingest.orders_loader.write.diff import SAME_ADDRESS, ChangeSet
 from airflow_csv_ingest.orders_loader.write.statements import Statements, points_at
@@ -49,6 +50,11 @@ def apply_changes(
         if not lock_old_rows(conn, plan, changes):
             raise _clash(table)
         trigger_watch = TriggerWatch(conn, plan)
+    first = journal.changes_sql(plan, changes)
+    if first and (writer or changes.to_delete or table.self_references):
+        run(conn, first)
+        first = None
+
     deletion_watch = DeletionWatch(conn, plan)
 
     deleted = 0
@@ -59,7 +65,7 @@ def apply_changes(
         if writer:
             changes, unwritten = writer(changes)
         else:
-            unwritten = _write(conn, statements, changes)
+            unwritten = _write(conn, statements, changes, first)
     if table.self_references and deleted < changes.to_delete:
         _require_no_orphans(conn, plan, changes)
         deleted += deletion_watch.delete(statements.delete(changes))
@@ -92,8 +98,8 @@ def _check_deferrable(conn: Connection, table: Table) -> None:
         run(conn, statements)
 
 
-def _write(conn: Connection, statements: Statements, changes: ChangeSet) -> int:
-    """Update and insert in one round trip, and return how many of those changes touched no row."""
+def _write(conn: Connection, statements: Statements, changes: ChangeSet, first: str | None) -> int:
+    """Run `first`, update and insert in one round trip. Returns how many of those changes touched no row."""
     if statements.plan.table.self_references:
         [(written,)] = run(conn, statements.update_and_insert(changes))
         return int(max(changes.to_update + changes.to_insert - written, 0))
@@ -104,7 +110,8 @@ def _write(conn: Connection, statements: Statements, changes: ChangeSet) -> int:
         expected_rows[statements.insert(changes)] = changes.to_insert
     if not expected_rows:
         return 0
-    touched = [result.rowcount for result in run(conn, "; ".join(expected_rows)).results()]
+    results = run(conn, "; ".join(filter(None, [first, *expected_rows]))).results()
+    touched = [result.rowcount for result in results][-len(expected_rows) :]
     return sum(max(expected - count, 0) for expected, count in zip(expected_rows.values(), touched, strict=True))
 
 

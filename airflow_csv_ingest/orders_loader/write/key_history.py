@@ -10,6 +10,7 @@ from airflow_csv_ingest.ledger import Ledger, key_history
 from airflow_csv_ingest.ledger.key_history import EarlierLoadHints, NewPart, StoredPart
 from airflow_csv_ingest.orders_loader.plan import PlanColumn
 from airflow_csv_ingest.orders_loader.write.key_sets import FETCH_KEYS, KeyPart, KeySet
+from airflow_csv_ingest.orders_loader.write.taken_keys import TakenKeys
 from airflow_csv_ingest.orders_loader.write.written import FileKeys
 
 MOST_TO_SHRINK = 4  # times the load's own keys, so that a small file never pays for a large one
@@ -27,14 +28,15 @@ def signature_of(key: Iterable[PlanColumn]) -> str:
 
 def store_keys(ledger: Ledger, load_id: int, signature: str, keys: FileKeys, hints: EarlierLoadHints) -> int:
     """Store the keys that a load holds, and take them from earlier loads. Returns how many a correction withdrew."""
-    accepted = keys.of_good_rows.without(keys.dropped_lines)
-    unstored = list(accepted.without(keys.held_lines).parts)
-    # The key of a row that was set aside is not held, but not withdrawn either.
+    accepted = keys.of_good_rows.without(keys.dropped_lines).without(keys.held_lines)
+    unstored = list(accepted.parts)
+    taken = TakenKeys(accepted) if ledger.feed.target.undo_for else None
+    # The key of a row that was set aside or superseded is not held, but not withdrawn either.
     set_aside = KeySet()
     if hints.corrects:
         set_aside.update(keys.of_bad_rows)
-        if keys.dropped_lines:
-            set_aside.update(keys.of_good_rows.only(keys.dropped_lines))
+        if unwritten := keys.dropped_lines | keys.held_lines:
+            set_aside.update(keys.of_good_rows.only(unwritten))
 
     withdrawn = 0
     replaced: list[int] = []
@@ -45,11 +47,15 @@ def store_keys(ledger: Ledger, load_id: int, signature: str, keys: FileKeys, hin
         if stored.can_shrink and part in unstored:
             unstored.remove(part)
             taken_over.append(stored.id)
+            if taken:
+                taken.add(stored.load_id, part)
             continue
         is_corrected = stored.load_id == hints.corrects
         rest = accepted.remove_from(part, if_worthwhile=not is_corrected)
         if stored.can_shrink and rest is not part:
             replaced.append(stored.id)
+            if taken:
+                taken.add(stored.load_id, part)
             if rest:
                 shrunk.append(_new_part(stored.load_id, rest))
         if is_corrected and rest and (gone := set_aside.remove_from(rest)):
@@ -61,7 +67,10 @@ def store_keys(ledger: Ledger, load_id: int, signature: str, keys: FileKeys, hin
     for part in unstored[1:]:  # one at a time, since the driver copies all that a statement sends
         key_history.store(ledger, signature, load_id, [_new_part(load_id, part)])
     first = [_new_part(load_id, part) for part in unstored[:1]]
-    key_history.store(ledger, signature, load_id, first + shrunk, delete=replaced, take_over=taken_over)
+    with ledger.conn.pipeline():
+        key_history.store(ledger, signature, load_id, first + shrunk, delete=replaced, take_over=taken_over)
+        if taken:
+            taken.store(ledger, load_id)
     return withdrawn
 
 

@@ -201,6 +201,14 @@ class KeySet:
         self._chunks += other._chunks
         self._partitioned = False
 
+    def lines_in(self, other: KeyPart) -> Iterator[Ints]:
+        """Yield the lines whose key is in one other part."""
+        for chunk in self._partition():
+            if chunk.part == other:
+                yield chunk.lines()
+            elif chunk.part.overlaps(other):
+                yield chunk.lines()[chunk.part.among(other.keys())]
+
     def lines_among(self, others: Iterable[KeyPart]) -> LineSet:
         """Return the lines whose key is in one of the other parts."""
         chunks = self._partition()

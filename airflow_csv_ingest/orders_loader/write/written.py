@@ -1,12 +1,13 @@
 """What a write did."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from airflow_csv_ingest.feed.period import Days
 from airflow_csv_ingest.ledger import Counts
+from airflow_csv_ingest.ledger.journal import InsertedKeys
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.write.apply import ApplyResult
 from airflow_csv_ingest.orders_loader.write.deletions import Losses
@@ -49,6 +50,9 @@ class WriteResult:
     withdrawn_keys: int = 0
     """The keys of the corrected load that this one lacks."""
     window: Days | None = None
+    own_days: Sequence[Days] | None = None
+    """Those of the window that no later file covers."""
+    direct_keys: Iterable[InsertedKeys] = ()
 
     def has_too_many_bad_rows(self, plan: Plan) -> bool:
         return self.conflicting_duplicates > 0 or self.counts.rejected > plan.bad_rows_allowed(self.counts.rows)

@@ -17,6 +17,7 @@ from airflow_csv_ingest.orders_loader.write.apply import apply_changes
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.diff import ChangeSet, find_changes
 from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
+from airflow_csv_ingest.orders_loader.write.journal import DirectKeys
 from airflow_csv_ingest.orders_loader.write.key_sets import KeySet, keys_of, stored_parts
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
 from airflow_csv_ingest.orders_loader.write.rejects import Rejects
@@ -105,6 +106,7 @@ def _try_to_write(context: WriteContext, held_lines: LineSet, known_faults: Know
                 bad_rows=rejects.report,
                 first_rejects=rejects.kept,
                 keys=FileKeys(summary.keys, summary.bad_keys, held_lines),
+                direct_keys=router.direct_keys,
                 losses=applied.losses,
                 dropped_by_triggers=applied.dropped_by_triggers,
                 spared_deletes=applied.changes.spared_deletes,
@@ -130,7 +132,7 @@ class _RoutedRows:
 class _Router:
     """Sends the rows that are surely new straight into the table, and the rest into the stage.
 
-    A second thread runs `_route`, and changes nothing here but the known rows.
+    A second thread runs `_route`, and changes nothing here but the known rows and the direct keys.
     """
 
     def __init__(self, context: WriteContext, known_rows: KnownRows | None) -> None:
@@ -138,6 +140,7 @@ class _Router:
         plan = context.plan
         mark = context.mark
         self.direct = 0
+        self.direct_keys = DirectKeys(plan.key_names)
         self._staged = 0
         self._conn = conn
         self._plan = plan
@@ -222,6 +225,8 @@ class _Router:
             is_new |= self._key_filter.flag_new_rows(rows)
         if is_new.any():
             new_rows = rows.where(is_new)
+            if self._plan.journal and self._plan.key:
+                self.direct_keys.add(new_rows)
             yield _RoutedRows(direct.chunk_for_table(self._plan, new_rows), direct=len(new_rows))
         if not is_new.all():
             others = rows.where(~is_new)

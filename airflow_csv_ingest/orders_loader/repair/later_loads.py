@@ -1,0 +1,92 @@
+"""What the loads that stay have written over an undone one. Its changes there must wait until those are undone too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from airflow_csv_ingest.errors import ConflictError
+from airflow_csv_ingest.feed.period import Days
+from airflow_csv_ingest.ledger import Footprint, Ledger, SortKey, journal
+from airflow_csv_ingest.ledger.journal import JournaledLoad
+from airflow_csv_ingest.ledger.records import FileVersion
+from airflow_csv_ingest.orders_loader.modes import MODE_TRAITS, mode_named
+from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
+from airflow_csv_ingest.orders_loader.write.key_history import in_stored_order, signature_of
+
+
+@dataclass(frozen=True)
+class Cover:
+    """The rows of an undone load that later ones stand for."""
+
+    is_whole: bool = False
+    days: Sequence[Days] = ()
+    holders: Sequence[tuple[int, tuple[PlanColumn, ...]]] = ()
+    """Each load that holds keys, and the columns of those."""
+
+
+def loads_over(ledger: Ledger, load: JournaledLoad) -> list[JournaledLoad]:
+    """List the loads that may share rows with this one and stand over it: later ones, corrections and forced ones."""
+    sort_key = SortKey(load.day, None if load.by_arrival else load.rank, load.arrival)
+    file = FileVersion(load.file, sort_key, True, load.path, 0, "", load.sha256, True, hour=load.hour)
+    footprint = Footprint(load.fixed_values, scope=load.scope, reach=load.reach or {})
+    history = ledger.history(file, footprint, MODE_TRAITS, feed=load.feed, feed_id=load.feed_id, mode=load.mode)
+    of_its_own = {"of_feed": load.feed_id, "name": load.file, "day": load.day, "scope": load.scope}
+    written_over = ledger.run("loads_written_over", load_id=load.id, replaced_by=load.replaced_by, **of_its_own)
+    ids = {*(later.id for later in history.later), *(load_id for (load_id,) in written_over)}
+    return journal.read_loads(ledger, "loads_by_id", ids=list(ids - {load.id}))
+
+
+def stands_for_all(later: JournaledLoad, load: JournaledLoad) -> bool:
+    """Tell whether a later load has replaced all the rows that another one stands for."""
+    own_rows = (load.reach or {}) if mode_named(load.mode).replaces else load.fixed_values
+    if not mode_named(later.mode).replaces or later.reach is None or not later.reach.items() <= own_rows.items():
+        return False
+    return later.window is None or (load.window is None and later.mode == load.mode and load.day in later.window)
+
+
+def find_cover(ledger: Ledger, load: JournaledLoad, plan: Plan) -> Cover:
+    """Refuses if it cannot be told which rows a later load stands for."""
+    if not plan.matches_rows and load.replaced_by:
+        return Cover(is_whole=True)
+    # A load that came first was left alone, or was overwritten by force and is to be put back.
+    later_loads = [later for later in loads_over(ledger, load) if later.id > load.id]
+    if any(stands_for_all(later, load) for later in later_loads):
+        return Cover(is_whole=True)
+
+    days = []
+    holders = []
+    for later in later_loads:
+        if later.mode == load.mode and (later.window or load.window):
+            days.append(later.window or Days(later.day, later.day))
+        elif mode_named(later.mode).keeps_key_history:
+            if key := _key_held_by(ledger, later, load, plan):
+                holders.append((later.id, key))
+        elif not mode_named(later.mode).only_inserts and _may_share_rows(later, load):
+            raise _unknown_rows(load, later, f"was loaded in the mode {later.mode}")
+    return Cover(days=days, holders=holders)
+
+
+def _may_share_rows(later: JournaledLoad, load: JournaledLoad) -> bool:
+    return all(load.fixed_values.get(name, value) == value for name, value in (later.reach or {}).items())
+
+
+def _key_held_by(ledger: Ledger, later: JournaledLoad, load: JournaledLoad, plan: Plan) -> tuple[PlanColumn, ...]:
+    """Return the columns of the keys that a later load holds, or none if it holds no key."""
+    if later.is_purged:
+        raise _unknown_rows(load, later, "has had its keys purged")
+    signatures = [signature for (signature,) in ledger.run("key_signature", load_id=later.id)]
+    if not signatures:
+        return ()
+    with_bounds = {*plan.history_key, *(column for column in plan.columns if column.name in plan.bounds)}
+    matching = [key for key in (plan.history_key, with_bounds) if signature_of(key) in signatures]
+    if not (plan.matches_by_key and matching):
+        raise _unknown_rows(load, later, "was loaded by another key")
+    if lacking := plan.columns_beyond([*later.columns, *plan.bounds]):
+        raise _unknown_rows(load, later, f"lacks {', '.join(lacking)}")
+    return in_stored_order(matching[0])
+
+
+def _unknown_rows(load: JournaledLoad, later: JournaledLoad, cause: str) -> ConflictError:
+    return ConflictError(
+        f"{load} comes before {later}, which {cause}, so the rows of the two cannot be told apart. "
+        "Undo that one first, and load it again afterwards, with reload"
+    )

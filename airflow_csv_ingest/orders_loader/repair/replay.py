@@ -1,0 +1,103 @@
+"""Applying, from their files, the deliveries that an undone load had superseded."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+from airflow_csv_ingest.errors import ConflictError, ValidationError
+from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.ledger import Ledger, journal, publishing
+from airflow_csv_ingest.ledger.journal import JournaledLoad
+from airflow_csv_ingest.orders_loader.delivery import Delivery
+from airflow_csv_ingest.orders_loader.load import load_delivery
+from airflow_csv_ingest.orders_loader.modes import mode_named
+from airflow_csv_ingest.orders_loader.options import LoadOptions
+from airflow_csv_ingest.orders_loader.repair.entries import ENTRIES, Entries
+from airflow_csv_ingest.orders_loader.repair.later_loads import loads_over, stands_for_all
+from airflow_csv_ingest.orders_loader.repair.own_rows import require_no_edits
+from airflow_csv_ingest.orders_loader.repair.past_plan import past_plan
+from airflow_csv_ingest.orders_loader.result import LoadResult
+from airflow_csv_ingest.orders_loader.write.key_history import in_stored_order
+from airflow_csv_ingest.orders_loader.write.key_sets import copy_keys, stored_parts
+from airflow_csv_ingest.postgres.catalog import Table
+
+OpenPastFile = Callable[[JournaledLoad], AbstractContextManager[tuple[Feed, Delivery] | None]]
+"""Gives the feed of a past load and the very bytes that it had, or None if either is gone."""
+
+
+def find_yielding_loads(ledger: Ledger, undone: Sequence[JournaledLoad]) -> list[int]:
+    """List the loads that may have left rows unwritten for the sake of these. Call it before those are marked."""
+    values = {"ids": [load.id for load in undone], "emptied_before": ledger.state.emptied_at_load_id}
+    has_versions = any(load.header and "version" in load.header.roles for load in undone)
+    yielding = []
+    for load in journal.read_loads(ledger, "loads_behind_undone_ones", **values):
+        if mode_named(load.mode).keeps_versions and load.status == "loaded":  # it has written all of its own days
+            continue
+        over_it = {later.id for later in loads_over(ledger, load)}
+        if (has_versions and load.superseded) or any(_has_yielded(load, it) for it in undone if it.id in over_it):
+            yielding.append(load.id)
+    return yielding
+
+
+def _has_yielded(load: JournaledLoad, later: JournaledLoad) -> bool:
+    if load.window and later.window:
+        return load.window.without([later.window]) != [load.window]
+    may_have_spared_rows = mode_named(load.mode).replaces and not stands_for_all(later, load)
+    return bool(load.superseded) or may_have_spared_rows or not set(load.columns) <= set(later.columns)
+
+
+def replay(
+    ledger: Ledger, table: Table, load_ids: Sequence[int], open_file: OpenPastFile, force: bool
+) -> list[LoadResult]:
+    """Load the current versions among these again, newest first, unless a later load still stands for all of one."""
+    loads = journal.read_loads(ledger, "loads_by_id", ids=load_ids)
+    results = []
+    for load in sorted(loads, key=lambda load: (load.day, load.rank), reverse=True):
+        mode = mode_named(load.mode)
+        is_replaced = load.replaced_by and not mode.loads_every_file_of_a_day
+        if load.status == "undone" or is_replaced or not load.is_the_latest_of_its_name:
+            continue
+        over_it = [later for later in loads_over(ledger, load) if later.day == load.day or not mode.keeps_versions]
+        if not any(stands_for_all(later, load) for later in over_it):
+            with _sparing_edits(ledger, table, load, force):
+                results.append(_load_again(ledger, load, open_file, force))
+    return results
+
+
+@contextmanager
+def _sparing_edits(ledger: Ledger, table: Table, load: JournaledLoad, force: bool) -> Iterator[None]:
+    """Refuse if loading a file again changes a row that it still holds. Only someone else can have made that differ."""
+    if force or not (load.header and mode_named(load.mode).keeps_key_history) or "version" in load.header.roles:
+        yield
+        return
+    plan = past_plan(table, load, load.header)
+    held = f"pg_temp.csv_ingest_held_by_{load.id}"
+    key = in_stored_order(plan.key)
+    copy_keys(ledger.conn, held, key, (part.keys() for part in stored_parts(ledger, [load.id])))
+    yield
+
+    [again] = journal.read_loads(ledger, "last_load")
+    if again.header:
+        with Entries(ledger, again.id, again.header, past_plan(table, again, again.header)).read():
+            was_held = " and ".join(f"{column.staged()} = {column.staged('h')}" for column in key)
+            require_no_edits(ledger, load, f"select key from {ENTRIES} s join {held} h on {was_held}")
+
+
+def _load_again(ledger: Ledger, load: JournaledLoad, open_file: OpenPastFile, force: bool) -> LoadResult:
+    with open_file(load) as found:
+        if found is None:
+            raise ConflictError(
+                f"the rows of {load} are then to be loaded, but that file of the feed {load.feed} is gone or has "
+                f"changed. Put it back at {load.path}, or undo that load first"
+            )
+        feed, delivery = found
+        options = LoadOptions(reload=True, accept=force or load.accepted)
+        try:
+            result = load_delivery(feed, delivery.arrived(load.arrival, load.day), ledger.conn, options)
+        except ValidationError as refusal:
+            raise ConflictError(
+                f"the rows of {load} are then to be loaded, but it is refused. Correct or undo that load first.\n"
+                f"{refusal}"
+            ) from None
+    if result.load_id:
+        publishing.defer(ledger, [result.load_id])
+    return result
