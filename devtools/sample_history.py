@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 
 from airflow_csv_ingest import Feed, ValidationError, load_file
+from airflow_csv_ingest.feed import Period
+from airflow_csv_ingest.reporting.dismiss import dismiss
 
 DEFAULTS = """\
 schedule: "0 0 * * *"
@@ -16,12 +18,14 @@ columns: {id: bigint, sku: text, quantity: integer}
 """
 FEEDS = {
     "orders": "",
-    "payments": "checks: {max_bad_rows: 5%}",
+    "payments": "checks: {max_bad_rows: 15%}",
     "returns": "",
     "shipments": "",
     "stock": "",
     "invoices": 'schedule: "0 0 * * 1-5"',
 }
+BAD_ROWS = {("payments", 2): 3, ("payments", 5): 120, ("payments", 11): 7, ("returns", 1): 60, ("returns", 25): 2}
+"""By feed, and by how many days ago. `payments` sets them aside, and `returns` is refused."""
 
 
 def write_history(dags, dsn):
@@ -30,6 +34,7 @@ def write_history(dags, dsn):
     (feeds / "_defaults.yaml").write_text(DEFAULTS)
     today, dice = datetime.now(UTC).date(), random.Random(1)
     with psycopg.connect(dsn, autocommit=True) as conn:
+        _write_monthly_feed(feeds, incoming, today, conn)
         for name, more in FEEDS.items():
             wait = ", wait: 24h" * (name == "shipments")
             text = f'name: {name}\nsource: {{file: "{name}-{{date}}.csv"{wait}}}\ntarget: {{table: {name}}}\n{more}\n'
@@ -37,20 +42,34 @@ def write_history(dags, dsn):
             feed = Feed.from_yaml(feeds / f"{name}.yaml")
             for back in reversed(range(30)):
                 day = today - timedelta(back)
-                for rows in _versions(name, back, day.weekday() > 4, dice):
+                for rows in _versions(name, back, today, dice):
                     file = incoming / f"{name}-{day}.csv"
                     file.write_text("id,sku,quantity\n" + "".join(f"{row}\n" for row in rows))
                     with suppress(ValidationError):
-                        load_file(feed, file, conn)
+                        load_file(feed, file, conn, accept=(name, back) == ("stock", 8))
+            if name == "invoices":
+                last_week = today - timedelta(7 + today.weekday())
+                dismiss(conn, feed, last_week, "admin", "the vendor's office was closed")
         for name, (keys, files) in _other_shapes().items():
             (feeds / f"{name}.yaml").write_text(f"name: {name}\n{keys}\n")
             feed = Feed.from_yaml(feeds / f"{name}.yaml")
-            for back in reversed(range(1, 8)):
+            for back in reversed(range(8)):
                 for path, text in files(today - timedelta(back), back).items():
                     (incoming / path).parent.mkdir(parents=True, exist_ok=True)
                     (incoming / path).write_text(text)
                     if not feed.source.has_sets or path.endswith("-2.csv"):
                         load_file(feed, incoming / path, conn)
+
+
+def _write_monthly_feed(feeds, incoming, today, conn):
+    """The file of two months ago never came."""
+    (feeds / "rebates.yaml").write_text(
+        "name: rebates\nschedule: 0 0 1 * *\nsource: {file: 'rebates-{date:%Y-%m}.csv'}\ntarget: {table: rebates}\n"
+    )
+    for back in (3, 1, 0):
+        file = incoming / f"rebates-{Period.containing(today, 'month').shifted(-back).start:%Y-%m}.csv"
+        file.write_text(f"id,sku,quantity\n{back},SKU-1,5\n")
+        load_file(Feed.from_yaml(feeds / "rebates.yaml"), file, conn)
 
 
 def _other_shapes():
@@ -92,14 +111,23 @@ def _other_shapes():
     }
 
 
-def _versions(name, back, weekend, dice):
+def _versions(name, back, today, dice):
     """What the vendor sent for the day `back` days ago."""
-    if (name, back) in (("shipments", 0), ("shipments", 6)) or (name == "invoices" and weekend):
+    is_weekend = (today - timedelta(back)).weekday() > 4
+    if (name, back) in (("shipments", 0), ("shipments", 6), ("invoices", 7 + today.weekday())):
         return []
-    count = dice.randint(900, 1200) * (3 if weekend else 4) // (16 if (name, back) == ("payments", 4) else 4)
+    if name == "invoices" and is_weekend:
+        return []
+    count = dice.randint(900, 1200) * (3 if is_weekend else 4) // 4
+    if (name, back) in (("payments", 18), ("stock", 8)):
+        count //= 4
+    if (name, back) == ("payments", 5):
+        count = 1000
     rows = [f"{(30 - back) * 10_000 + n},SKU-{dice.randint(100, 999)},{dice.randint(1, 9)}" for n in range(count)]
-    if (name, back) in (("payments", 2), ("returns", 1)):
-        rows[40:43] = ["1,SKU-204,n/a", "2,SKU-871,<script>alert(1)</script>", "3,SKU-330"]
+    bad_rows = BAD_ROWS.get((name, back), 0)
+    rows[40 : 40 + bad_rows] = [f"{n},SKU-{200 + n},n/a" for n in range(bad_rows)]
+    if bad_rows:
+        rows[40:42] = ["0,SKU-871,<script>alert(1)</script>", "1,SKU-330"]
     if (name, back) in (("payments", 9), ("orders", 12), ("stock", 3)):
         return [rows, [rows[0] + "0", *rows[1:]]]
     return [rows]

@@ -9,6 +9,7 @@ from itertools import islice
 from airflow_csv_ingest.arrival.archive_search import find_archived
 from airflow_csv_ingest.arrival.inbox import Inbox
 from airflow_csv_ingest.arrival.scan import Scan
+from airflow_csv_ingest.arrival.store import MissingRootError
 from airflow_csv_ingest.feed.pattern import fill
 
 MOST_TO_NAME = 10
@@ -21,13 +22,22 @@ class SourceView:
     def __init__(self, inbox: Inbox, days: Collection[date]) -> None:
         self._inbox = inbox
         self._scan = inbox.scan(days)
-        new_files = [file for file in self._scan.pending if not file.was_seen_before(inbox.store)]
-        self.unloaded = sorted(new_files, key=lambda file: file.info.changed)
-        """The uploads that have had no verdict, oldest first."""
+        self.look = self._scan.look
+        """The uploads that have had no verdict. None if the root is not there, as on a host without its mount."""
+        if not self._scan.files and not self._scan.others and not _has_root(inbox):
+            self.look = None
         self.passed_over = [file for file in self._scan.files if file.passed_over]
 
     def explain(self, day: date) -> str:
         return explain_day(self._inbox, self._scan, day)
+
+
+def _has_root(inbox: Inbox) -> bool:
+    try:
+        inbox.store.require_root()
+    except MissingRootError:
+        return False
+    return True
 
 
 def explain_day(inbox: Inbox, scan: Scan, day: date) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.ledger import Ledger
+from airflow_csv_ingest.ledger import Ledger, looks
 from airflow_csv_ingest.ledger.file_state import (
     Move,
     PastLoad,
@@ -57,6 +57,9 @@ class Memory:
             ages[path] = now - self._since[path][1]
         return ages
 
+    def note_look(self, look: looks.Look) -> None:
+        """Record which uploads a scan has found without a verdict, for those who cannot see the store."""
+
     def moves(self, path: str | None = None) -> list[Move]:
         """Return the unfinished moves: all of them, or that of one path."""
         return []
@@ -85,7 +88,7 @@ class Memory:
         return None
 
     def is_settled(self, day: date) -> bool:
-        """Tell whether the feed's period around a day has loaded in full, or expects no file."""
+        """Tell whether the feed's period around a day has loaded in full, is dismissed, or expects no file."""
         return True
 
 
@@ -115,6 +118,16 @@ class LedgerMemory(Memory):
             return super().ages(versions)
         with translated():
             return note_sightings(Ledger.find_or_create(self._conn, self._feed), versions) if versions else {}
+
+    def note_look(self, look: looks.Look) -> None:
+        if self._read_only:
+            return
+        with translated():
+            ledger = Ledger.find(self._conn, self._feed)
+            if ledger is None and any(file.waits_for for file in look.files):  # any other is about to be loaded
+                ledger = Ledger.find_or_create(self._conn, self._feed)
+            if ledger:
+                looks.record(ledger, look)
 
     def moves(self, path: str | None = None) -> list[Move]:
         with translated():

@@ -15,11 +15,13 @@ from airflow_csv_ingest.arrival.readiness import unfinished_files
 from airflow_csv_ingest.arrival.sidecars import judged_versions, sidecar_path
 from airflow_csv_ingest.arrival.source_file import SourceFile, Waiting, in_load_order
 from airflow_csv_ingest.arrival.store import FileInfo, Listing, NameFilter, Store
+from airflow_csv_ingest.arrival.unloaded import look_of
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.feed.exclusions import Exclusions
 from airflow_csv_ingest.feed.folder import feeds_before
 from airflow_csv_ingest.feed.pattern import is_valid_text
 from airflow_csv_ingest.ledger.file_state import Verdict
+from airflow_csv_ingest.ledger.looks import Look
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Scan:
     files: list[SourceFile]
     others: list[str]
     """Paths that were seen and did not match."""
+    look: Look | None = None
+    """The uploads without a verdict, as the ledger keeps them."""
 
     @property
     def pending(self) -> list[SourceFile]:
@@ -57,9 +61,11 @@ class Scanner:
         listed, others = self._list(days)
         # Files of all days are checked, so that each run of a backfill starts `stable_for` for the others.
         files = self._assess(listed, check_passed_over=days is not None)
+        look = look_of(self._feed, self._store, files, days)
+        self._memory.note_look(look)
         if days is not None:
             files = [file for file in files if file.match.day is None or file.match.day in days]
-        return Scan(files, others)
+        return Scan(files, others, look)
 
     def inspect(self, paths: Iterable[str]) -> list[SourceFile]:
         """Return the files at these paths that are there, or their sets. A path that is not the feed's is refused."""

@@ -15,6 +15,7 @@ COMMANDS = [
     "init",
     "validate",
     "status",
+    "dismiss",
     "rejects",
     "undo",
     "why",

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from airflow_csv_ingest.postgres import Connection
     from airflow_csv_ingest.reporting.overview import Overview
 
-SUMMARY = "Show feeds by days, and why a day has not loaded. Exits 1 when something needs a person."
+SUMMARY = "Show feeds by days, and list their problems of any age. Exits 1 when something needs a person."
 EXAMPLE = "csv-ingest status feeds --days 7"
 
 
@@ -21,7 +21,7 @@ def describe(parser: argparse.ArgumentParser) -> None:
     options.add_feeds(parser)
     options.add_dsn(parser)
     parser.add_argument("--days", type=_day_count, default=14, help="how many days to show (default: 14)")
-    parser.add_argument("--until", type=options.day, help="the last of them (default: today)")
+    parser.add_argument("--until", type=options.day, help="the last of them, and of the problems (default: today)")
     parser.add_argument("--json", action="store_true", help="print one JSON object a feed")
 
 
@@ -41,17 +41,17 @@ def run(args: argparse.Namespace) -> int:
     if not feeds:
         return next(iter(errors.values())).exit_code
     days = last_days(args.days, args.until or max(feed.today() for feed in feeds))
-    reports = _reports(feeds, days, args.dsn)
+    reports = _reports(feeds, days, args.until, args.dsn)
     if args.json:
         for report in reports:
             print(json.dumps(report.as_json()))
     else:
         _print_table(reports, days)
-        _print_reasons(reports)
+        _print_reasons(reports, days[0])
     return 1 if errors or any(report.needs_a_person for report in reports) else 0
 
 
-def _reports(feeds: "list[Feed]", days: list[date], dsn: str | None) -> "list[Overview]":
+def _reports(feeds: "list[Feed]", days: list[date], until: date | None, dsn: str | None) -> "list[Overview]":
     """Report on each feed. Each database is connected to once, even if that fails."""
     from airflow_csv_ingest.reporting.overview import Overview
 
@@ -69,11 +69,11 @@ def _reports(feeds: "list[Feed]", days: list[date], dsn: str | None) -> "list[Ov
             if isinstance(conn, IngestError):
                 reports.append(Overview(feed, problem=str(conn)))
             else:
-                reports.append(_report(feed, conn, days))
+                reports.append(_report(feed, conn, days, until))
     return reports
 
 
-def _report(feed: "Feed", conn: "Connection", days: list[date]) -> "Overview":
+def _report(feed: "Feed", conn: "Connection", days: list[date], until: date | None) -> "Overview":
     """Report on one feed, with what its store shows if this host can reach that."""
     from airflow_csv_ingest.arrival import Inbox, LedgerMemory
     from airflow_csv_ingest.arrival.explanation import SourceView
@@ -87,29 +87,35 @@ def _report(feed: "Feed", conn: "Connection", days: list[date]) -> "Overview":
         except IngestError as error:
             source = error
         try:
-            return overview(conn, feed, days, source=source)
+            return overview(conn, feed, days, source=source, until=until)
         except IngestError as error:
             return Overview(feed, problem=str(error))
 
 
 def _print_table(reports: "list[Overview]", days: list[date]) -> None:
-    from airflow_csv_ingest.reporting.days import SYMBOLS
+    from airflow_csv_ingest.reporting.days import MARKS
 
     width = max(len(report.feed.name) for report in reports)
     print(f"{days[0]} to {days[-1]}")
     print(" " * width, *(f"{day:%d}" for day in days))
     for report in reports:
-        cells = [SYMBOLS.get(day.state, "·").rjust(2) for day in report.days]
-        print(report.feed.name.ljust(width), *cells)
-    legend = [f"{symbol} {state}" for state, symbol in SYMBOLS.items()]
+        cells = [MARKS[day.mark].symbol.rjust(2) for day in report.days]
+        print(" ".join([report.feed.name.ljust(width), *cells]))
+    used = {day.mark for report in reports for day in report.days}
     print()
-    print(*legend, "· none due", sep="  ")
+    print(*(f"{mark.symbol} {mark.label}" for name, mark in MARKS.items() if name in used), sep="  ")
 
 
-def _print_reasons(reports: "list[Overview]") -> None:
+def _print_reasons(reports: "list[Overview]", first_shown: date) -> None:
+    """List each feed's problems, and after them what needs nobody."""
+    from airflow_csv_ingest.reporting.stretches import stretches
+
     for report in reports:
         reasons = [report.problem] if report.problem else []
-        reasons += [f"{day.day} {day.state}: {day.why}" for day in report.days if day.why]
+        reasons += [f"{it.label} {it.last.state}: {it.why}" for it in stretches(report.problems, first_shown)]
+        reasons += [f"{day.day} {day.state}: {day.why}" for day in report.days if day.why and not day.needs_a_person]
+        if report.remark:
+            reasons.append(report.remark)
         if reasons:
             print(f"\n{report.feed.name}")
         for reason in reasons:

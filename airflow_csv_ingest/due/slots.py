@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import psycopg
 
-from airflow_csv_ingest.due.calendar import DAYS_TO_LEARN_FROM, due_times
+from airflow_csv_ingest.due.calendar import due_times
 from airflow_csv_ingest.feed import Feed, NameMatch, Period
 from airflow_csv_ingest.feed.source import SenderQuery
-from airflow_csv_ingest.ledger import Ledger, reports
+from airflow_csv_ingest.ledger import Ledger, dismissals, reports
 from airflow_csv_ingest.postgres import Connection, run, translated
 
 MOST_NAMED = 20
@@ -36,6 +36,9 @@ def absent_slots(
     with translated():
         senders = list(product(*(_senders(conn, feed, field) for field in source.senders)))
         ledger = Ledger.find(conn, feed)
+        if ledger and not source.senders:  # spares reading the names of a year of hours
+            complete = reports.days_with_every_hour(ledger, expected_days)
+            expected_days = [day for day in expected_days if day not in complete]
         loaded = reports.names_that_came(ledger, expected_days) if ledger else []
     filled = defaultdict(set)
     for day, match in [*((day, source.pattern.match(name)) for day, name in loaded), *((it.day, it) for it in arrived)]:
@@ -57,7 +60,7 @@ def in_hours(slots: Iterable[Slot], hours: Collection[int] | None) -> list[Slot]
     return [slot for slot in slots if hours is None or slot.hour in hours]
 
 
-def describe(feed: Feed, slots: Sequence[Slot]) -> str:
+def describe(feed: Feed, slots: Sequence[Slot], most: int = MOST_NAMED) -> str:
     """Name slots for a message, as in `store quay; store pier` or `hours 13, 14`."""
     names = []
     for sender, its_slots in groupby(slots, key=lambda slot: slot.sender):
@@ -66,20 +69,22 @@ def describe(feed: Feed, slots: Sequence[Slot]) -> str:
         if hours:
             words.append(f"{'hour' if len(hours) == 1 else 'hours'} {', '.join(hours)}")
         names.append(", ".join(words))
-    more = [f"and {len(names) - MOST_NAMED:,} more"] if len(names) > MOST_NAMED else []
-    return "; ".join(names[:MOST_NAMED] + more)
+    more = [f"and {len(names) - most:,} more"] if len(names) > most else []
+    return "; ".join(names[:most] + more)
 
 
 def is_settled(conn: Connection, feed: Feed, day: date) -> bool:
-    """Tell whether the period around a day has loaded in full, or expects no file."""
+    """Tell whether the period around a day has loaded in full, is dismissed, or expects no file."""
     start = feed.source.pattern.period_of(day).start
     if feed.source.optional or (feed.start_date and day < feed.start_date):
         return True
     with translated():
         ledger = Ledger.find(conn, feed)
-        history = reports.feed_history(ledger, DAYS_TO_LEARN_FROM) if ledger else reports.FeedHistory()
+        if ledger and any(dismissal.covers(start) for dismissal in dismissals.read(ledger)):
+            return True
+        history = reports.feed_history(ledger) if ledger else reports.FeedHistory()
         has_loaded = ledger is not None and bool(reports.names_that_came(ledger, [start]))
-    if start <= (history.adopted_through or date.min) or not due_times(feed, [start], history.latest_loaded_days):
+    if start <= (history.adopted_through or date.min) or not due_times(feed, [start], history.loaded_days):
         return True
     return has_loaded and not absent_slots(conn, feed, [start])
 

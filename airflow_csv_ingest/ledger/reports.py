@@ -1,42 +1,64 @@
 """What `status`, `rejects` and the board read from the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from typing import NamedTuple
 
-from psycopg.rows import class_row
+from psycopg.rows import args_row, class_row
 
 from airflow_csv_ingest.ledger.ledger import Ledger
 from airflow_csv_ingest.ledger.records import Counts, Status
 from airflow_csv_ingest.postgres import has_rows
 
 
-@dataclass(frozen=True)
-class PastAttempt:
+class PastAttempt(NamedTuple):
     """An attempt to load a file, as far as it bears on the state of its day."""
 
+    id: int
     day: date
     file: str
+    first_part: str
+    """The file itself, unless that is a set."""
+    rank: str
     by_arrival: bool
     status: Status
     error: str | None
     rows: int
     rejected: int
     is_correction: bool
-    open_alarms: list[str]
-    why_skipped: str | None
-    """Why it counted as already loaded, if that raised an alarm."""
+    alarms: list[str] | None
+    """None too if a correction has replaced it."""
+    is_accepted: bool
     is_current: bool
     """It has loaded, and no correction has replaced it."""
-    is_latest: bool
-    """It is the last attempt at this file."""
     table_emptied_since: bool
+    original_is_back: bool
+    """It did not load, and the loaded version of its name has been put in its place since."""
+    ended_at: datetime
+    """When it finished, or was undone."""
+
+    @property
+    def why_skipped(self) -> str | None:
+        """Why it counted as already loaded, if that raised an alarm."""
+        return self.alarms[0] if self.alarms and self.status == "already_loaded" else None
 
 
-def attempts_between(ledger: Ledger, first_day: date, last_day: date) -> list[PastAttempt]:
-    """Read each file's latest attempt and its current load. A failure to read bytes that are loaded is left out."""
-    values = {"first_day": first_day, "last_day": last_day, "emptied_before": ledger.state.emptied_at_load_id}
-    return ledger.fetch("attempts_between", class_row(PastAttempt), **values)
+def attempts_on(
+    ledger: Ledger, days: Collection[date], with_troubled_days: bool = False, with_days_of_bad_rows: bool = False
+) -> list[PastAttempt]:
+    """Read each file's latest attempt and its current load. A failure to read bytes that are loaded is left out.
+
+    Troubled days are those of any age that have had an error or an undo, or have an alarm.
+    """
+    return ledger.fetch(
+        "attempts",
+        args_row(PastAttempt),
+        days=list(days),
+        with_troubled_days=with_troubled_days,
+        with_days_of_bad_rows=with_days_of_bad_rows,
+        emptied_before=ledger.state.emptied_at_load_id,
+    )
 
 
 def names_that_came(ledger: Ledger, days: Sequence[date]) -> list[tuple[date, str]]:
@@ -44,18 +66,25 @@ def names_that_came(ledger: Ledger, days: Sequence[date]) -> list[tuple[date, st
     return [(day, ledger.path(name)) for day, name in ledger.run("names_that_came", days=days)]
 
 
+def days_with_every_hour(ledger: Ledger, days: Sequence[date]) -> set[date]:
+    """Return those of the days on which a file has loaded for each of 24 hours."""
+    [(found,)] = ledger.run("days_with_every_hour", days=days)
+    return set(found)
+
+
 @dataclass(frozen=True)
 class FeedHistory:
     first_day: date | None = None
-    """The earliest day of any attempt."""
-    latest_loaded_days: tuple[date, ...] = ()
+    """The earliest day of any load, even one that was undone."""
+    loaded_days: Sequence[date] = ()
+    """In order."""
     adopted_through: date | None = None
 
 
-def feed_history(ledger: Ledger, day_count: int) -> FeedHistory:
-    """Read when the feed began, and the latest `day_count` days on which a file has loaded."""
-    [(first_day, latest_loaded_days)] = ledger.run("first_and_latest_days", count=day_count)
-    return FeedHistory(first_day, tuple(latest_loaded_days), ledger.state.adopted_through)
+def feed_history(ledger: Ledger) -> FeedHistory:
+    """Read when the feed began, and on which days a file has loaded."""
+    [(first_day, loaded_days)] = ledger.run("loaded_days")
+    return FeedHistory(first_day, loaded_days or (), ledger.state.adopted_through)
 
 
 @dataclass(frozen=True)
@@ -85,16 +114,24 @@ class LoadSummary(Counts):
     error: str | None
     alarms: list[str]
     notes: list[str]
+    replaced_by: int | None
+    is_accepted: bool
+    rejects_kept: int
+    """How many of its bad rows the ledger has."""
 
 
-def recent_loads(ledger: Ledger, count: int) -> list[LoadSummary]:
-    """Read the latest attempts, newest first."""
-    return ledger.fetch("recent_loads", class_row(LoadSummary), count=count)
-
-
-def loads_with_rejects(ledger: Ledger, day: date | None) -> list[int]:
-    """Read the ids of the current loads that have rejected rows, of one day or of all, newest day first."""
-    return [load_id for (load_id,) in ledger.run("loads_with_rejects", day=day)]
+def list_loads(
+    ledger: Ledger,
+    count: int,
+    *,
+    day: date | None = None,
+    status: str | None = None,
+    ids: Sequence[int] | None = None,
+    before: int | None = None,
+) -> list[LoadSummary]:
+    """Read the latest attempts that meet all of the given conditions, newest first. `before` is a load's id."""
+    conditions = {"day": day, "status": status, "ids": ids, "before": before}
+    return ledger.fetch("list_loads", class_row(LoadSummary), count=count, **conditions)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from typing import Any
 
 TAG = "csv-ingest"
 BROKEN_TAG = "broken"
+FEED_HEADING = "# csv-ingest feed\n"
+"""Starts the `doc_yaml` of each task that loads a feed."""
 
 
 def get_provider_info() -> dict[str, Any]:

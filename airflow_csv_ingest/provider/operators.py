@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Asset, BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
-from airflow.sdk.observability import stats
+from airflow.sdk.observability.stats import Stats
 
 from airflow_csv_ingest.errors import ConflictError, IngestError, TemporaryError
 from airflow_csv_ingest.feed import Feed, as_feed
 from airflow_csv_ingest.ledger import COUNTS
 from airflow_csv_ingest.orders_loader import LoadResult
+from airflow_csv_ingest.provider import FEED_HEADING, TAG
 from airflow_csv_ingest.provider.runs import RunRequest, missing_day_key, no_retry_if_permanent, request_of
 from airflow_csv_ingest.provider.sensor import FindFileSensor
 
@@ -42,6 +43,10 @@ class LoadFilesOperator(BaseOperator):
         super().__init__(**kwargs)
         self.feed = as_feed(feed)
         self.files = files
+        # The board finds DAGs by their tag. It reads the feed from `doc_yaml`, which Airflow serialises as it is.
+        self.doc_yaml = FEED_HEADING + self.feed.shown_yaml()
+        if self.has_dag():
+            self.dag.tags.add(TAG)
         self._lineage: Lineage | None = None
         self._loading = False
 
@@ -59,6 +64,7 @@ class LoadFilesOperator(BaseOperator):
         from airflow_csv_ingest.ledger import Ledger, publishing
         from airflow_csv_ingest.provider.connections import open_inbox
         from airflow_csv_ingest.provider.lineage import Lineage
+        from airflow_csv_ingest.provider.task_report import report_task
 
         with no_retry_if_permanent(), open_inbox(self.feed) as (inbox, conn):
             request = request_of(self.feed, context)
@@ -72,6 +78,8 @@ class LoadFilesOperator(BaseOperator):
                 self._send_metrics(outcome.result)
                 if outcome.error and not _is_repeated_refusal(outcome, request):
                     errors.append(outcome.error)
+            days = [result.day for result in results if result.day]
+            report_task(conn, self.feed, context, days or [request.day])
             ledger = None if conn.closed else Ledger.find(conn, self.feed)
             if ledger:
                 self._lineage = Lineage.of(inbox, ledger, outcomes)
@@ -92,11 +100,11 @@ class LoadFilesOperator(BaseOperator):
 
     def _send_metrics(self, result: LoadResult) -> None:
         tags = {"feed": self.feed.name}
-        stats.incr(f"csv_ingest.files.{result.status}", tags=tags)
-        stats.timing("csv_ingest.duration", timedelta(seconds=result.seconds), tags=tags)
+        Stats.incr(f"csv_ingest.files.{result.status}", tags=tags)
+        Stats.timing("csv_ingest.duration", timedelta(seconds=result.seconds), tags=tags)
         if not result.error:
             for name in COUNTS:
-                stats.incr(f"csv_ingest.{name}", getattr(result, name), tags=tags)
+                Stats.incr(f"csv_ingest.{name}", getattr(result, name), tags=tags)
 
 
 def _is_repeated_refusal(outcome: "FileOutcome", request: RunRequest) -> bool:
@@ -135,6 +143,7 @@ class CheckLoadsOperator(BaseOperator):
         from airflow_csv_ingest.ledger import Ledger, publishing
         from airflow_csv_ingest.postgres import translated
         from airflow_csv_ingest.provider.connections import connect
+        from airflow_csv_ingest.provider.task_report import report_task
 
         load_ids = [load["load_id"] for load in self.loads]
         with no_retry_if_permanent(), translated(), closing(connect(self.feed.target.conn_id)) as conn:
@@ -152,6 +161,7 @@ class CheckLoadsOperator(BaseOperator):
             if request.files is None and (slots := in_hours(absent.get(request.day, []), request.hours)):
                 problems.append(f"{request.day} is not complete. Absent: {describe(self.feed, slots)}")
             if problems:
+                report_task(conn, self.feed, context, [request.day] if request.files is None else [])
                 publishing.defer(ledger, load_ids)
                 raise AirflowFailException("\n".join(problems))
             held_days = list(absent) if request.hours is None else []  # a run for some hours publishes as they come
@@ -163,11 +173,14 @@ class CheckLoadsOperator(BaseOperator):
             raise AirflowSkipException(f"{first} is published once it has {describe(self.feed, absent[first])}")
         if not loads:
             raise AirflowSkipException("Nothing new was loaded, so there is nothing to publish")
+        undone = [load for load in loads if load["status"] == "undone"]
+        in_table = [load for load in loads if load["status"] != "undone"]
         context["outlet_events"][self.asset].extra = {
             "feed": self.feed.name,
-            "load_ids": [load["load_id"] for load in loads],
+            "load_ids": [load["load_id"] for load in in_table],
+            "undone_load_ids": [load["load_id"] for load in undone],
             "days": sorted({load["day"] for load in loads}),
-            **{name: sum(load[name] for load in loads) for name in COUNTS},
+            **{name: sum(load[name] for load in in_table) for name in COUNTS},
         }
 
     def _missing_days(self, context: Any) -> list[str]:

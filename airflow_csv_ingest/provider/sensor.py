@@ -1,6 +1,7 @@
 """`find_file`."""
 
 import os
+from contextlib import closing, suppress
 from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 from airflow.sdk import BaseSensorOperator, PokeReturnValue, conf
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from airflow_csv_ingest.errors import IngestError
 from airflow_csv_ingest.feed import Feed, as_feed
 from airflow_csv_ingest.provider.runs import RunRequest, missing_day_key, no_retry_if_permanent, request_of
 from airflow_csv_ingest.provider.triggers import DayTrigger, serialize_feed
-from airflow_csv_ingest.provider.waiting import Wait
+from airflow_csv_ingest.provider.waiting import PollResult, Wait
 
 
 class FindFileSensor(BaseSensorOperator):
@@ -39,6 +41,7 @@ class FindFileSensor(BaseSensorOperator):
             result = wait.poll(self.feed)
         is_optional = self.feed.source.optional or self.feed.source.is_holiday(request.day)
         self.log.info("%s", result.explanation)
+        self._report(context, request, result)
         if result.files:
             if not (result.seen_a_file or is_optional or self.soft_fail):
                 context["ti"].xcom_push(missing_day_key(self.feed), str(request.day))
@@ -54,6 +57,14 @@ class FindFileSensor(BaseSensorOperator):
 
     def resume(self, context: Any, event: Any = None) -> Any:
         return self.execute(context)
+
+    def _report(self, context: Any, request: RunRequest, result: PollResult) -> None:
+        """Tell the board and the metric what the search has seen. The poll has dealt with a database that is down."""
+        from airflow_csv_ingest.provider.connections import connect
+        from airflow_csv_ingest.provider.task_report import report_task
+
+        with suppress(IngestError), closing(connect(self.feed.target.conn_id)) as conn:
+            report_task(conn, self.feed, context, [request.day], result.searched)
 
     def _wait(self, request: RunRequest) -> Wait:
         source = self.feed.source

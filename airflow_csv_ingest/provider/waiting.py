@@ -17,6 +17,8 @@ class PollResult:
     """Of the run's own day, finished or not."""
     pause: float | None = None
     """Seconds until time alone may finish a file."""
+    searched: str | None = None
+    """What was looked for and seen, or why the store did not answer."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,15 @@ class Wait:
         except TemporaryError as error:
             if now >= self.deadline:
                 raise
-            return PollResult(done=False, explanation=str(error))
+            return PollResult(done=False, explanation=str(error), searched=str(error))
         seconds_left = [file.waiting.seconds for file in search.unfinished if file.waiting and file.waiting.seconds]
         deadline = self.extended_deadline if seconds_left else self.deadline
         is_complete = bool(search.finished) and not search.unfinished and not absent
         is_a_day_off = feed.source.is_holiday(self.day) and not arrived
         explanation = f"Absent: {describe(feed, absent)}. {search.explanation}" if absent else search.explanation
         if not (is_complete or is_a_day_off) and now < deadline:
-            return PollResult(done=False, explanation=explanation, pause=min(seconds_left, default=None))
+            pause = min(seconds_left, default=None)
+            return PollResult(done=False, explanation=explanation, pause=pause, searched=search.explanation)
         files = search.late_files + search.finished
         if files:
             files += search.unfinished  # `load` takes what it can, and fails for the rest
@@ -60,4 +63,5 @@ class Wait:
             explanation=explanation,
             files=[file.path for file in files],
             seen_a_file=bool(search.finished or search.unfinished),
+            searched=search.explanation,
         )

@@ -1,1 +1,1 @@
-"""What the ledger says, for people: `status`, `rejects` and the board."""
+"""What the ledger says, for people: `status`, `dismiss`, `rejects` and the board."""

@@ -18,7 +18,7 @@ HOURLY = {"file": "t-{date}T{date:%H}.csv", "period": "hour", "ready": "rename"}
 
 
 def state_of(site, day=DAY, now=datetime(2026, 12, 31, tzinfo=UTC)):
-    [found] = overview(site.conn, site.feed, [day], now).days
+    [found] = overview(site.conn, site.feed, [day], now, until=day).days
     return found.state, found.why
 
 

@@ -20,7 +20,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow.serialization.serialized_objects import DagSerialization
 
 from airflow_csv_ingest import Feed, build_dags
-from airflow_csv_ingest.provider.board.feeds import feed_of
+from airflow_csv_ingest.provider.board.feeds import feeds_of
 from airflow_csv_ingest.provider.runs import request_of
 from airflow_csv_ingest.provider.sensor import FindFileSensor
 
@@ -98,7 +98,7 @@ def test_the_board_finds_the_feed_whatever_the_dags_docs_say(tmp_path):
     write(tmp_path, "a")
     [dag] = build_dags(tmp_path, default_args={"doc_yaml": "other: text"})
     dag.doc_md = "Rewritten by a cluster policy"
-    assert feed_of(DagSerialization.to_dict(dag)).name == "a"
+    assert [feed.name for feed in feeds_of(DagSerialization.to_dict(dag))] == ["a"]
 
 
 def test_a_task_builds_only_its_own_dag_and_parsing_imports_no_data_library(tmp_path):

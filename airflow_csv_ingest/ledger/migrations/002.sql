@@ -173,12 +173,64 @@ create table {ledger}.host_keys (
     first_seen timestamptz not null default now()
 );
 
+-- When a path last got another verdict. It tells that a loaded file was put back after a refused correction.
+alter table {ledger}.files add judged_at timestamptz;
+
+-- A person has closed the problems that these days had at that time.
+create table {ledger}.dismissals (
+    id bigint generated always as identity primary key,
+    feed_id integer not null,
+    -- Null for all days through last_day.
+    first_day date,
+    last_day date not null,
+    who text not null,
+    why text not null,
+    dismissed_at timestamptz not null default clock_timestamp()
+);
+create index on {ledger}.dismissals (feed_id);
+
+-- The uploads that the last look at the source found, and that have had no verdict.
+create table {ledger}.unloaded_files (
+    feed_id integer not null,
+    path text not null,
+    day date not null,
+    stamp text not null,
+    waits_for text,
+    changed_at timestamptz not null,
+    arrived_at timestamptz not null,
+    primary key (feed_id, path)
+);
+
+-- What the last search for a day's files has seen.
+create table {ledger}.searches (
+    feed_id integer not null,
+    day date not null,
+    explanation text not null,
+    primary key (feed_id, day)
+);
+
+-- The DAG runs that have dealt with a day.
+create table {ledger}.runs (
+    feed_id integer not null,
+    day date not null,
+    dag_id text not null,
+    run_id text not null,
+    -- The last of its tasks that had something to say. Null while it has not started.
+    task_id text,
+    -- For a run from the board: the button, and who pressed it.
+    button text,
+    who text,
+    noted_at timestamptz not null default clock_timestamp(),
+    primary key (feed_id, day, dag_id, run_id)
+);
+
 -- Whoever could use the ledger can use the new tables too.
 do $grants$
 declare
     granted record;
     new_table text;
-    new_tables text[] := array['deleted_keys', 'host_keys', 'known_rows', 'known_row_parts',
+    new_tables text[] := array['dismissals', 'unloaded_files', 'searches', 'runs',
+        'deleted_keys', 'host_keys', 'known_rows', 'known_row_parts',
         'changes', 'inserted_keys', 'taken_keys', 'own_writes'];
     ledger regnamespace := (select relnamespace from pg_class where oid = {load_ids}::regclass);
 begin

@@ -3,13 +3,17 @@
 -- name: save_verdict
 with finished as (
     delete from {ledger}.sightings where feed_id = %(feed_id)s and path = %(path)s
+), judged as (
+    delete from {ledger}.unloaded_files where feed_id = %(feed_id)s and path = %(path)s
 )
-insert into {ledger}.files as old (feed_id, path, size, stamp, refused_by, load_id, refused_at_writes)
-values (%(feed_id)s, %(path)s, %(size)s, %(version)s, %(refused_by)s, %(load_id)s, %(refused_at_writes)s)
+insert into {ledger}.files as old (feed_id, path, size, stamp, refused_by, load_id, refused_at_writes, judged_at)
+values (
+    %(feed_id)s, %(path)s, %(size)s, %(version)s, %(refused_by)s, %(load_id)s, %(refused_at_writes)s, clock_timestamp())
 on conflict (feed_id, path) do update
 set size = excluded.size, stamp = excluded.stamp, refused_by = excluded.refused_by, load_id = excluded.load_id,
-    refused_at_writes = excluded.refused_at_writes
-where old is distinct from excluded
+    refused_at_writes = excluded.refused_at_writes, judged_at = excluded.judged_at
+where (old.size, old.stamp, old.refused_by, old.load_id, old.refused_at_writes) is distinct from
+    (excluded.size, excluded.stamp, excluded.refused_by, excluded.load_id, excluded.refused_at_writes)
 
 -- name: verdicts
 -- One array for each column, which is several times as quick to fetch as a row for each path.

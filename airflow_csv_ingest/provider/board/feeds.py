@@ -1,80 +1,78 @@
-"""The feeds that Airflow knows of, and their overviews."""
+"""The feeds that Airflow knows of, read from its serialised DAGs, since the API server may not have the feed files."""
 
-from collections import defaultdict
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing
-from datetime import date
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from airflow.models import DagModel, DagTag
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.utils.session import create_session
-from sqlalchemy import select
+from sqlalchemy import or_, select
 
-from airflow_csv_ingest.errors import FeedError, IngestError
+from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.feed import Feed
-from airflow_csv_ingest.provider import BROKEN_TAG, TAG
-from airflow_csv_ingest.provider.connections import connect
-from airflow_csv_ingest.provider.operators import LoadFilesOperator
-from airflow_csv_ingest.reporting.overview import Overview, overview
-
-DATABASE_PATIENCE = 8  # seconds
+from airflow_csv_ingest.provider import BROKEN_TAG, FEED_HEADING, TAG
 
 
-def known_feeds(dag_ids: Collection[str]) -> tuple[dict[str, Feed], dict[str, str]]:
-    """Return the feeds of these DAGs, and what is wrong with each broken one. Both are by DAG id."""
-    feeds = {}
-    broken = {}
+@dataclass(frozen=True)
+class DagFeed:
+    """A feed, and a DAG that loads it."""
+
+    dag_id: str
+    feed: Feed
+    is_paused: bool
+    has_import_error: bool
+    is_first: bool
+    """The tab of a DAG that has several feeds opens with this one."""
+
+
+@dataclass(frozen=True)
+class KnownFeeds:
+    feeds: list[DagFeed] = field(default_factory=list)
+    broken: dict[str, str] = field(default_factory=dict)
+    """What is wrong with each broken feed, by DAG id."""
+
+    def each_once(self) -> list[DagFeed]:
+        """Keep one DAG of a feed that has several: one that runs, and if possible the feed's own."""
+        chosen: dict[tuple[str, ...], DagFeed] = {}
+        for it in sorted(self.feeds, key=lambda it: (it.has_import_error, it.is_paused, it.dag_id != it.feed.dag_id)):
+            target = it.feed.target
+            chosen.setdefault((it.feed.name, target.conn_id, target.ledger_schema, target.table), it)
+        return list(chosen.values())
+
+
+def known_feeds(dag_ids: Collection[str]) -> KnownFeeds:
+    """Return the feeds of these DAGs. One whose file has an import error is there as it was last parsed."""
+    known = KnownFeeds()
     with create_session() as session:
-        tagged = select(DagModel).join(DagTag).where(DagTag.name == TAG, ~DagModel.is_stale).order_by(DagModel.dag_id)
-        for dag in session.scalars(tagged).all():
-            if dag.dag_id not in dag_ids:
-                continue
-            serialized = SerializedDagModel.get(dag.dag_id, session=session)
-            if serialized is None or serialized.data is None:
-                continue
+        is_there = or_(~DagModel.is_stale, DagModel.has_import_errors)
+        tagged = select(DagModel).join(DagTag).where(DagTag.name == TAG, is_there).order_by(DagModel.dag_id)
+        dags = {dag.dag_id: dag for dag in session.scalars(tagged) if dag.dag_id in dag_ids}
+        latest = SerializedDagModel.get_latest_serialized_dags(dag_ids=list(dags), session=session)
+        serialized = {row.dag_id: row.data for row in latest}
+        for dag_id, dag in dags.items():
+            data = serialized.get(dag_id)
             try:
-                feed = feed_of(serialized.data)
+                feeds = feeds_of(data) if data else []
             except FeedError as error:  # written by a newer release than this server's
-                broken[dag.dag_id] = error.cause
+                known.broken[dag_id] = error.cause
                 continue
-            if feed:
-                feeds[dag.dag_id] = feed
-            elif any(tag.name == BROKEN_TAG for tag in dag.tags):
-                broken[dag.dag_id] = dag.description or ""
-    return feeds, broken
+            for feed in feeds:
+                known.feeds.append(DagFeed(dag_id, feed, dag.is_paused, bool(dag.has_import_errors), feed is feeds[0]))
+            if not feeds and any(tag.name == BROKEN_TAG for tag in dag.tags):
+                known.broken[dag_id] = dag.description or ""
+    return known
 
 
-def feed_of(serialized_dag: dict[str, Any]) -> Feed | None:
-    """Read the feed that a DAG's `load` task carries, since the API server may not have the feed files."""
-    for encoded_task in serialized_dag["dag"]["tasks"]:
-        task = encoded_task["__var"]
-        if task["task_type"] == LoadFilesOperator.__name__ and task.get("doc_yaml"):
-            return Feed.from_text(task["doc_yaml"], Path("feed.yaml"))
-    return None
+def feeds_of(serialized_dag: dict[str, Any]) -> list[Feed]:
+    """Read the feeds that a DAG's tasks carry, by name."""
+    texts = [task["__var"].get("doc_yaml") or "" for task in serialized_dag["dag"]["tasks"]]
+    feeds = {feed.name: feed for feed in (_parsed(text) for text in texts if text.startswith(FEED_HEADING))}
+    return [feeds[name] for name in sorted(feeds)]
 
 
-def overviews(feeds: Collection[Feed], days: list[date]) -> list[Overview]:
-    """Report on the feeds, troubled ones first. Databases are asked side by side, so a hung one holds up no other."""
-    reports = {feed.dag_id: Overview(feed, problem="its database did not answer in time") for feed in feeds}
-    by_database = defaultdict(list)
-    for feed in feeds:
-        by_database[feed.target.conn_id].append(feed)
-
-    def ask(conn_id: str) -> None:
-        try:
-            with closing(connect(conn_id)) as conn:
-                for feed in by_database[conn_id]:
-                    try:
-                        reports[feed.dag_id] = overview(conn, feed, days)
-                    except IngestError as error:
-                        reports[feed.dag_id] = Overview(feed, problem=str(error))
-        except IngestError as error:
-            reports.update({feed.dag_id: Overview(feed, problem=str(error)) for feed in by_database[conn_id]})
-
-    pool = ThreadPoolExecutor(16)
-    wait([pool.submit(ask, conn_id) for conn_id in by_database], DATABASE_PATIENCE)
-    pool.shutdown(wait=False, cancel_futures=True)
-    return sorted(reports.values(), key=lambda report: (not report.needs_a_person, report.feed.name))
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> Feed:
+    return Feed.from_text(text, Path("feed.yaml"))
