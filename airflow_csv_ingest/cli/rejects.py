@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     feed = Feed.from_yaml(args.feed)
     with translated(), closing(options.open_database(feed, args.dsn)) as conn:
         ledger = Ledger.find(conn, feed)
-        load_ids = []
+        load_ids: list[int] = []
         loads = []
         if ledger:
             load_ids = loads_with_bad_rows(ledger, args.day) if args.load is None else [args.load]

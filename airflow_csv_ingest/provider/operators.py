@@ -45,8 +45,8 @@ class LoadFilesOperator(BaseOperator):
         self.files = files
         # The board finds DAGs by their tag. It reads the feed from `doc_yaml`, which Airflow serialises as it is.
         self.doc_yaml = FEED_HEADING + self.feed.shown_yaml()
-        if self.has_dag():
-            self.dag.tags.add(TAG)
+        if dag := self.get_dag():
+            dag.tags.add(TAG)
         self._lineage: Lineage | None = None
         self._loading = False
 

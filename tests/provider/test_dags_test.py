@@ -10,6 +10,8 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 
+from airflow_csv_ingest import Feed
+from airflow_csv_ingest.reporting.overview import overview
 from devtools.pgp_keys import PASSPHRASE
 from devtools.postgres import as_url
 from devtools.processes import free_port, wait_for
@@ -66,6 +68,17 @@ def test_a_day_loads(first_run):
 
 def test_a_load_reports_metrics(first_run):
     assert b"csv_ingest.inserted:1|c" in first_run.metrics
+
+
+def test_a_run_reports_how_many_problems_its_feed_has(deployment, first_run):
+    feed_file = deployment.airflow.dags / "feeds" / "york.yaml"
+    count = len(overview(deployment.site.conn, Feed.from_yaml(feed_file)).problems)
+    assert count > 1 and f"csv_ingest.problems.york:{count}|g".encode() in first_run.metrics
+
+
+def test_a_run_leaves_the_way_to_its_log_in_the_ledger(deployment, first_run):
+    runs = deployment.site.sql("select day::text, task_id from csv_ingest.runs where dag_id = 'load_york'")
+    assert runs[0] == ("2026-10-02", "load")
 
 
 def test_no_value_of_a_file_gets_into_an_xcom(deployment, first_run):

@@ -4,10 +4,9 @@ from importlib.resources import files
 from typing import Literal
 
 from airflow.api_fastapi.core_api.security import get_user
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
-from starlette.exceptions import HTTPException
 
 from airflow_csv_ingest.errors import IngestError
 from airflow_csv_ingest.provider.board import buttons, downloads, pages
@@ -27,6 +26,8 @@ def static_file(name: Literal["board.css", "board.js"]) -> Response:
 
 
 @app.exception_handler(HTTPException)
+@app.exception_handler(404)  # these two come from the router, which raises another class
+@app.exception_handler(405)
 def refused(request: Request, error: HTTPException) -> Response:
     cause = "Log in to Airflow, and open this page again" if error.status_code == 401 else error.detail
     return page(request, "error.html", error.status_code, cause=cause)

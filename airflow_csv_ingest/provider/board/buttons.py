@@ -5,7 +5,7 @@ from typing import Literal
 
 from airflow.api.common.trigger_dag import trigger_dag
 from airflow.api_fastapi.core_api.security import GetUserDep
-from airflow.exceptions import AirflowException
+from airflow.exceptions import DagNotFound, DagRunAlreadyExists
 from airflow.utils.types import DagRunTriggeredByType
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import RedirectResponse, Response
@@ -51,7 +51,7 @@ def _run_again(it: DagFeed, day: date, button: str, who: str) -> None:
     conf = {"day": str(day), "accept": True} if button == "accept" else {"day": str(day)}
     try:
         run = trigger_dag(it.dag_id, triggered_by=DagRunTriggeredByType.UI, triggering_user_name=who, conf=conf)
-    except (AirflowException, ValueError) as error:
+    except (DagNotFound, DagRunAlreadyExists, ValueError) as error:
         raise HTTPException(409, f"Airflow did not start the run: {error}") from None
     assert run
     run_id = run.run_id

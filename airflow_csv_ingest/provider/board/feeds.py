@@ -47,7 +47,7 @@ def known_feeds(dag_ids: Collection[str]) -> KnownFeeds:
     """Return the feeds of these DAGs. One whose file has an import error is there as it was last parsed."""
     known = KnownFeeds()
     with create_session() as session:
-        is_there = or_(~DagModel.is_stale, DagModel.has_import_errors)
+        is_there = or_(~DagModel.is_stale, DagModel.has_import_errors.is_(True))
         tagged = select(DagModel).join(DagTag).where(DagTag.name == TAG, is_there).order_by(DagModel.dag_id)
         dags = {dag.dag_id: dag for dag in session.scalars(tagged) if dag.dag_id in dag_ids}
         latest = SerializedDagModel.get_latest_serialized_dags(dag_ids=list(dags), session=session)

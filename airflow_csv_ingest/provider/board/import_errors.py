@@ -32,8 +32,8 @@ def import_errors(user: Any, readable: Collection[str], shown: Collection[str]) 
             return []
         dags = session.execute(select(DagModel.bundle_name, DagModel.relative_fileloc, DagModel.dag_id)).all()
     dags_by_file = defaultdict(set)
-    for bundle, file, dag_id in dags:
-        dags_by_file[bundle, file].add(dag_id)
+    for dag in dags:
+        dags_by_file[dag.bundle_name, dag.relative_fileloc].add(dag.dag_id)
     may_see_errors = get_auth_manager().is_authorized_view(access_view=AccessView.IMPORT_ERRORS, user=user)
     may_read_all = all(dag_id in readable for _, _, dag_id in dags)
 
