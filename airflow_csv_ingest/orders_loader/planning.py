@@ -44,7 +44,7 @@ def open_file(placement: Placement) -> OpenedFile:
         columns = replace(columns, table=table)
         reader = open_reader(placement, columns)
     plan = _make_plan(columns, [spec for spec in reader.columns if spec.options.store], pretended)
-    if columns.feed.target.undo_for and not pretended:
+    if columns.feed.target.undo_for and plan.table.is_readable and not pretended:
         ledger = placement.ledger
         tables = JournalTables(placement.load_id, ledger.sql_name("changes"), ledger.sql_name("own_writes"))
         plan = replace(plan, journal=tables)

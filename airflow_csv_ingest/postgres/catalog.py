@@ -86,6 +86,8 @@ class Table:
     """For each foreign key to the table itself, its columns and those that they name."""
     has_triggers_or_rules: bool
     has_row_security: bool
+    is_readable: bool
+    """This role may read all its columns, `xmin` too, and not only some."""
     has_children: bool
     """Other tables inherit from it, as TimescaleDB's chunks do. Partitions do not count."""
     cascades_on_delete: bool
@@ -155,6 +157,7 @@ def describe(conn: Connection, schema: str, name: str) -> Table | None:
         ],
         has_triggers_or_rules=found["has_triggers_or_rules"],
         has_row_security=found["row_security"],
+        is_readable=found["is_readable"],
         has_children=found["has_children"],
         cascades_on_delete=bool(found["referential_actions"][0]),
         blanks_on_update=bool(found["referential_actions"][1]),

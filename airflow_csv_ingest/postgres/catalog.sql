@@ -18,6 +18,7 @@ with recursive target as (
 select
     relkind in ('r', 'p') as is_table,
     row_security_active(oid) as row_security,
+    has_table_privilege(oid, 'select') as is_readable,
     exists (select from pg_rewrite where ev_class = target.oid)
         or exists (select from pg_trigger where tgrelid = any (array (table family)) and not tgisinternal)
         as has_triggers_or_rules,

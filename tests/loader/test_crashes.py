@@ -1,5 +1,6 @@
 """Whatever dies, and whoever else is at work, no row is lost or doubled."""
 
+import itertools
 import os
 import random
 import subprocess
@@ -42,15 +43,9 @@ class Worker(closing):
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         super().__init__(self)
 
-    def start(self, site, day, dsn=None):
-        print(
-            site.feed_file,
-            site.root / f"t-2026-10-{day:02}.csv",
-            dsn or site.dsn,
-            sep="\t",
-            file=self.process.stdin,
-            flush=True,
-        )
+    def start(self, site, day, dsn=None, undo=False):
+        task = f"2026-10-{day:02}" if undo else site.root / f"t-2026-10-{day:02}.csv"
+        print(site.feed_file, task, dsn or site.dsn, sep="\t", file=self.process.stdin, flush=True)
 
     def answer(self):
         return self.process.stdout.readline().strip()
@@ -75,14 +70,19 @@ def prepare(site, mode):
             site.write("id,v\n" + rows, name=f"t-2026-10-{day:02}{ending}.csv")
 
 
-def assert_table_is_what_the_ledger_says(site, mode, all_done):
-    """In one snapshot, since a killed client's server process may still be committing."""
+def assert_table_is_what_the_ledger_says(site, mode, loaded=None, or_without=None):
+    """In one snapshot, since a killed client's server process may still be committing.
+
+    With `loaded`, the ledger must have those days, or all of them but one that is being undone.
+    """
     mode = mode.split()[0]
     with psycopg.connect(site.dsn) as conn:
         conn.execute("set transaction isolation level repeatable read")
         tables = {name for (name,) in conn.execute("select relname from pg_class where relname in ('t', 'loads')")}
-        query = "select extract(day from day)::int, inserted - deleted from csv_ingest.loads where status = 'loaded'"
+        query = """select extract(day from day)::int, inserted - deleted from csv_ingest.loads
+                   where status = 'loaded' and replaced_by is null"""
         loads = sorted(conn.execute(query)) if "loads" in tables else []
+        has_undone = bool(loads and conn.execute("select from csv_ingest.loads where status = 'undone'").rowcount)
         table = Counter(conn.execute("select id, v from t") if "t" in tables else [])
         if mode == "history" and loads:
             assert_versions_meet(conn, [day for day, _ in loads])
@@ -90,8 +90,10 @@ def assert_table_is_what_the_ledger_says(site, mode, all_done):
     rows = [(id, day) for day in (days[-1:] if mode == "snapshot" else days) for id in ids_of(day)]
     assert table == Counter(dict(rows).items() if mode == "upsert" else rows)
     assert len(set(days)) == len(days)
-    assert mode == "history" or sum(added for _, added in loads) == table.total()
-    assert not all_done or (days[-1] == DAYS[-1] and (mode == "snapshot" or days == list(DAYS)))
+    assert mode == "history" or has_undone or sum(added for _, added in loads) == table.total()
+    if loaded:
+        expected = [day for day in loaded if not (has_undone and day == or_without)]
+        assert days[-1] == expected[-1] if mode == "snapshot" else days == expected
 
 
 def assert_versions_meet(conn, days):
@@ -99,35 +101,62 @@ def assert_versions_meet(conn, days):
     assert conn.execute(query).fetchall() == list(zip(days, days, [*days[1:], None], strict=True))
 
 
+class Saboteur(closing):
+    """Has a worker start a task, and causes a fault under it."""
+
+    def __init__(self, cluster, dice):
+        self.cluster, self.dice, self.worker = cluster, dice, None
+        super().__init__(self)
+
+    def ready_worker(self):
+        if self.worker is None:
+            self.worker = Worker()
+            assert self.worker.answer() == "ready"
+        return self.worker
+
+    def disturb(self, site, day, undo):
+        worker = self.ready_worker()
+        fault = self.dice.choice(["kill", "cut", "cut at commit", "restart"])
+        with proxy_to(site.dsn) as proxy:
+            most_bytes = 30_000 if undo else 120_000
+            proxy.cut_after_bytes = int(self.dice.triangular(0, most_bytes, 0)) if fault == "cut" else None
+            proxy.cut_at_commit = fault == "cut at commit"
+            worker.start(site, day, proxy.dsn, undo)
+            time.sleep(self.dice.uniform(0, 0.2 if undo else 0.06))
+            if fault == "kill":
+                self.close()
+                return fault
+            if fault == "restart":
+                self.cluster.crash()
+                self.cluster.start()
+            assert worker.answer() in ("temporary", "loaded", "superseded", "undone")
+        return fault
+
+    def retry(self, site, day, undo):
+        self.ready_worker().start(site, day, undo=undo)
+        return self.worker.answer()
+
+    def close(self):
+        self.worker = self.worker and self.worker.close()
+
+
 def test_random_faults(tmp_path):
-    wanted, dice, outcomes = int(os.environ.get("CSV_INGEST_FAULTS", 36)), random.Random(7), Counter()
-    with Cluster() as cluster, ExitStack() as stack:
-        worker = None
+    wanted, dice, outcomes = int(os.environ.get("CSV_INGEST_FAULTS", 42)), random.Random(7), Counter()
+    modes = itertools.cycle(MODES)
+    with Cluster() as cluster, closing(Saboteur(cluster, dice)) as saboteur:
         while outcomes.total() < wanted:
-            mode = list(MODES)[outcomes.total() // len(DAYS) % len(MODES)]
+            mode = next(modes)
             with fresh_database(cluster.dsn) as dsn, Site(dsn, tmp_path) as site:
                 prepare(site, mode)
-                for day in dice.sample(DAYS, len(DAYS))[: wanted - outcomes.total()]:
-                    if worker is None:
-                        worker = stack.enter_context(Worker())
-                        assert worker.answer() == "ready"
-                    fault = dice.choice(["kill", "cut", "cut at commit", "restart"])
-                    with proxy_to(dsn) as proxy:
-                        proxy.cut_after_bytes = int(dice.triangular(0, 120_000, 0)) if fault == "cut" else None
-                        proxy.cut_at_commit = fault == "cut at commit"
-                        worker.start(site, day, proxy.dsn)
-                        time.sleep(dice.uniform(0, 0.06))
-                        if fault == "kill":
-                            worker = worker.close()
-                        elif fault == "restart":
-                            cluster.crash()
-                            cluster.start()
-                        assert worker is None or worker.answer() in ("temporary", "loaded", "superseded")
-                    assert_table_is_what_the_ledger_says(site, mode, all_done=False)
-                    with closing(connect(dsn)) as conn:
-                        outcomes[fault, load_file(site.feed, site.root / f"t-2026-10-{day:02}.csv", conn).status] += 1
-                assert_table_is_what_the_ledger_says(site, mode, all_done=outcomes.total() % len(DAYS) == 0)
+                undone = dice.choice([*DAYS, *[DAYS[-1]] * 3])
+                tasks = [*((day, False) for day in dice.sample(DAYS, len(DAYS))), (undone, True)]
+                for day, undo in tasks:
+                    fault = saboteur.disturb(site, day, undo)
+                    assert_table_is_what_the_ledger_says(site, mode, loaded=DAYS if undo else None, or_without=undone)
+                    outcomes[fault, saboteur.retry(site, day, undo)] += 1
+                assert_table_is_what_the_ledger_says(site, mode, loaded=[day for day in DAYS if day != undone])
     print("\nfault, and what the retry found:", *sorted(outcomes.items()), sep="\n")
+    assert {found for _, found in outcomes} <= {"loaded", "already_loaded", "superseded", "undone", "undone before"}
     assert outcomes["cut at commit", "already_loaded"] and outcomes["kill", "loaded"] and outcomes["restart", "loaded"]
 
 
@@ -146,7 +175,7 @@ def test_eight_processes_at_once_from_the_first_use_of_the_ledger(server, tmp_pa
                     worker.start(site, day)
             answers = {worker.answer() for worker in workers for _ in DAYS}
             assert answers <= {"loaded", "already_loaded", "superseded"}
-            assert_table_is_what_the_ledger_says(site, mode, all_done=True)
+            assert_table_is_what_the_ledger_says(site, mode, loaded=DAYS)
 
 
 def test_feeds_of_different_tables_may_all_be_the_ledgers_first_user(site):

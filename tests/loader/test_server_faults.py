@@ -41,7 +41,7 @@ def test_bad_rows_are_set_aside_with_line_column_and_raw_text(site):
     assert counts(site.define(checks={"max_bad_rows": "80%"}).load(MIXED)) == {"inserted": 2, "rejected": 7}
     assert site.rows("select id from t") == [("1",), ("9",)]
     expected = [(line, column, MIXED.splitlines()[line - 1]) for line, column in FAULTS]
-    assert site.sql("select line, column_name, raw from csv_ingest.rejects order by line") == expected
+    assert site.sql("select line, column_name, raw from csv_ingest.rejects order by load_id, line") == expected * 2
 
 
 def test_faults_cost_no_round_trip_each(site, tmp_path):

@@ -44,7 +44,7 @@ def test_the_undone_bytes_load_again_only_with_reload(site):
 
 @pytest.mark.parametrize("mode", ["upsert", "snapshot", "append"])
 def test_the_version_before_comes_back_without_its_file(site, mode):
-    site.define(f"{ID_AND_V}, _load_id bigint", target={"mode": mode}).load("id,v\n1,a\n2,a\n")
+    site.define(f"{ID_AND_V}, _load_id bigint default 0", target={"mode": mode}).load("id,v\n1,a\n2,a\n")
     site.undo(load_id=site.load("id,v\n1,b\n3,b\n").load_id)
     assert site.rows("select id, v from t") == [("1", "a"), ("2", "a")]
     assert site.load("id,v\n1,b\n3,b\n").status == "already_loaded"

@@ -92,7 +92,7 @@ def _require_undoable(load: JournaledLoad) -> None:
     if load.is_of_format_1:
         raise ValidationError(f"{load} is from before the ledger kept old rows (format 1). {advice}")
     if load.header is None or load.header.is_final:
-        raise ValidationError(f"the old rows of {load} are purged, or past target.undo_for. {advice}")
+        raise ValidationError(f"the old rows of {load} are purged, past target.undo_for, or were not kept. {advice}")
     if mode_named(load.mode).only_inserts and "load_id" not in load.header.roles:
         raise ValidationError(
             f"the rows of {load} cannot be told from the others. That needs target.load_id_column, set before the load"

@@ -46,7 +46,8 @@ def applies(context: WriteContext) -> bool:
     table = plan.table
     if not context.may_skip_unchanged_rows or context.source.size < SMALLEST_FILE or context.mark.no_rows_can_match:
         return False
-    if not table.writes_rows_as_given or table.has_children:  # a child may store its rows without `xmin`
+    has_xmin = table.is_readable and not table.has_children  # a child may store its rows without it
+    if not (has_xmin and table.writes_rows_as_given):
         return False
     if not plan.matches_by_key or not (plan.key_is_unique or plan.key_is_unique_within_bounds):
         return False
