@@ -11,7 +11,7 @@ from airflow_csv_ingest.arrival.archive_search import all_archived
 from airflow_csv_ingest.arrival.inbox import Inbox
 from airflow_csv_ingest.arrival.memory import LedgerMemory
 from airflow_csv_ingest.arrival.store import Store
-from airflow_csv_ingest.errors import ValidationError
+from airflow_csv_ingest.errors import ConflictError, ValidationError
 from airflow_csv_ingest.feed import Feed, read_feeds
 from airflow_csv_ingest.ledger import Ledger
 from airflow_csv_ingest.ledger.journal import JournaledLoad
@@ -33,26 +33,30 @@ class PastFiles:
     """Lets a feed read its PGP keys."""
 
     @contextmanager
-    def open(self, load: JournaledLoad) -> Iterator[tuple[Feed, Delivery] | None]:
-        """Give the load's feed and its delivery, or None if either is gone."""
-        feed = self._feed_of(load)
-        if feed is None:
-            yield None
-            return
+    def open(self, load: JournaledLoad) -> Iterator[tuple[Feed, Delivery]]:
+        """Give the load's feed and its delivery. Refuses if either is gone."""
+        feed = self.prepare(self._feed_of(load))
         with closing(self._candidates(feed, load)) as candidates:
             found = next((delivery for delivery in candidates if _sha256(feed, delivery) == load.sha256), None)
             if found is None:
-                yield None
-            else:
-                yield feed, replace(found, name=load.file, file=replace(found.file, seen_before=False))
+                raise ConflictError(
+                    f"the rows of {load} are then to be loaded, but that file is gone, has changed or cannot be read. "
+                    f"Put it back at {load.path}, or undo that load first"
+                )
+            yield feed, replace(found, name=load.file, file=replace(found.file, seen_before=False))
 
-    def _feed_of(self, load: JournaledLoad) -> Feed | None:
-        """Another feed of the table must lie in the same folder."""
+    def _feed_of(self, load: JournaledLoad) -> Feed:
+        """Return our own feed, or the one of the load's name from the same folder."""
         ledger = Ledger.find(self.conn, self.feed)
         if ledger and ledger.state.feed_id == load.feed_id:
-            return self.prepare(self.feed)
-        siblings = read_feeds(self.feed.path.parent)[0] if self.feed.path else []
-        return next((self.prepare(feed) for feed in siblings if feed.name == load.feed), None)
+            return self.feed
+        for sibling in read_feeds(self.feed.path.parent)[0] if self.feed.path else []:
+            if sibling.name == load.feed:
+                return sibling
+        raise ConflictError(
+            f"the rows of {load} are then to be loaded, but no valid feed beside this one is named {load.feed}. "
+            "Put its file into the same folder, or undo that load first"
+        )
 
     def _candidates(self, feed: Feed, load: JournaledLoad) -> Generator[Delivery, None, None]:
         if os.path.isabs(load.path) or "://" not in feed.root:

@@ -14,7 +14,11 @@ def describe(parser: argparse.ArgumentParser) -> None:
     which.add_argument("--day", type=options.day, help="take out all files of this day, in all their versions")
     which.add_argument("--load", metavar="ID", type=int, help="take out one load, and bring back the version before it")
     options.add_dsn(parser)
-    parser.add_argument("--force", action="store_true", help="also where someone else has since changed a row")
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="also over rows that someone else has changed; waives guards as accept does",
+    )
     parser.add_argument("--dry-run", action="store_true", help="say what would change, and keep nothing")
 
 

@@ -1,6 +1,7 @@
 """What the ledger keeps of each load's changes, for `undo` and `why`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -33,8 +34,8 @@ class JournalHeader:
     is_reverted: bool = False
     """The load is undone, and none of its changes is left under those of a later load."""
 
-    is_final: bool = False
-    """It cannot be undone, since a purge has erased what lay under its changes."""
+    is_undo_ended_by_purge: bool = False
+    """A purge has erased the changes of an undone load that may lie under its own."""
 
     @property
     def stretches(self) -> list[Days] | None:
@@ -91,7 +92,7 @@ class JournaledLoad:
 class InsertedKeys:
     """A row of the table `inserted_keys`. The last two are Parquet."""
 
-    key_hashes: bytes
+    fingerprints: bytes
     keys: bytes
     lines: bytes
 
@@ -107,8 +108,23 @@ def read_loads(ledger: Ledger, which: str, **values: Any) -> list[JournaledLoad]
 
 
 def save_header(ledger: Ledger, load_id: int, header: JournalHeader) -> None:
-    """Store a load's header. That also notes the rows written under the current savepoint as our own."""
-    ledger.run("save_journal_header", load_id=load_id, header=vars(header), own_writes=ledger.sql_name("own_writes"))
+    ledger.run("save_journal_header", load_id=load_id, header=vars(header))
+
+
+def note_own_writes(ledger: Ledger, load_id: int) -> None:
+    """Record that the rows written under the current savepoint are ours, by adding a row that gets the same `xmin`."""
+    ledger.run("note_own_writes", load_id=load_id, own_writes=ledger.sql_name("own_writes"))
+
+
+@contextmanager
+def reading_values_of(ledger: Ledger, load_id: int) -> Iterator[None]:
+    """Have the server read dates and intervals in the block as it wrote them for a load. It needs a transaction."""
+    own_styles = ledger.run("own_text_styles").fetchall()
+    for datestyle, intervalstyle in ledger.run("text_styles", load_id=load_id).fetchall():
+        ledger.run("set_text_styles", datestyle=datestyle, intervalstyle=intervalstyle)
+    yield
+    for datestyle, intervalstyle in own_styles:
+        ledger.run("set_text_styles", datestyle=datestyle, intervalstyle=intervalstyle)
 
 
 def add_inserted_keys(ledger: Ledger, load_id: int, part: InsertedKeys) -> None:

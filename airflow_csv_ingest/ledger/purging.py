@@ -3,6 +3,7 @@
 from datetime import date
 
 from airflow_csv_ingest.feed import Feed
+from airflow_csv_ingest.ledger import journal
 from airflow_csv_ingest.ledger.ledger import Ledger
 from airflow_csv_ingest.postgres import Connection, translated
 from airflow_csv_ingest.postgres.transaction import transaction
@@ -18,5 +19,6 @@ def purge(feed: Feed, conn: Connection, before: date) -> int:
         with transaction(conn, feed.target.lock_timeout) as own_transaction:
             ledger, _ = Ledger.lock_and_open(own_transaction, feed)
             ledger.run("end_undo_over_purged_changes", before=before)
+            journal.drop_expired(ledger)
             [(count,)] = ledger.run("purge", before=before, erased=ERASED)
     return int(count)

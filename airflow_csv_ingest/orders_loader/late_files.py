@@ -11,7 +11,7 @@ from airflow_csv_ingest.orders_loader.modes import mode_named
 from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
 from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
-from airflow_csv_ingest.orders_loader.write.key_history import in_stored_order, signature_of
+from airflow_csv_ingest.orders_loader.write.key_history import key_with_signature
 
 Columns = tuple[PlanColumn, ...]
 
@@ -90,11 +90,10 @@ def _key_held_by(placement: Placement, plan: Plan, load: LoadRecord) -> Columns:
         _refuse(placement, load, f"was loaded in the mode {load.mode}")
     if load.is_purged:
         _refuse(placement, load, "has had its keys purged")
-    with_bounds = {*plan.history_key, *(column for column in plan.columns if column.name in plan.bounds)}
-    matching = [key for key in (plan.history_key, with_bounds) if signature_of(key) == load.key_signature]
-    if not (plan.key and matching):
+    key = key_with_signature(plan, load.key_signature)
+    if key is None:
         _refuse(placement, load, "was loaded by another key")
-    return in_stored_order(matching[0])
+    return key
 
 
 def _may_hold_more(placement: Placement, plan: Plan, load: LoadRecord, lacking: Sequence[str]) -> bool:

@@ -68,7 +68,7 @@ def test_why_names_the_part_and_leaves_out_an_undone_load(site):
     site.load("id,v\n3,a\n", name="2026-10-01/b.csv")
     assert "2026-10-01/b.csv, line 2: inserted" in explained(site, id="3")
     site.undo(1)
-    assert explained(site, id="3").startswith("No load has changed this row")
+    assert explained(site, id="3").startswith("The ledger keeps no change")
 
 
 def test_purge_erases_all_values_of_old_days_and_no_file_loads_twice(site):

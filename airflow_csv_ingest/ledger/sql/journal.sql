@@ -1,9 +1,6 @@
 -- Queries on `loads.journal`, and on the tables `changes`, `inserted_keys`, `taken_keys` and `own_writes`.
 
 -- name: save_journal_header
-with own as (
-    insert into {ledger}.own_writes (load_id, ledger_oid) values (%(load_id)s, %(own_writes)s::regclass)
-)
 update {ledger}.loads set journal = %(header)s where id = %(load_id)s
 
 -- name: note_own_writes
@@ -11,20 +8,23 @@ insert into {ledger}.own_writes (load_id, ledger_oid) values (%(load_id)s, %(own
 
 -- name: add_inserted_keys
 insert into {ledger}.inserted_keys (load_id, key_hashes, keys, lines)
-values (%(load_id)s, %(key_hashes)b, %(keys)b, %(lines)b)
+values (%(load_id)s, %(fingerprints)b, %(keys)b, %(lines)b)
 
 -- name: inserted_key_parts
 select id from {ledger}.inserted_keys where load_id = %(load_id)s and position(%(hash)b in key_hashes) > 0 order by id
 
 -- name: inserted_keys
-select key_hashes, keys, lines from {ledger}.inserted_keys where id = %(id)s
+select key_hashes as fingerprints, keys, lines from {ledger}.inserted_keys where id = %(id)s
 
 -- name: drop_expired_changes
 -- An undone load's changes may lie under those of later loads, so they stay until these have expired.
 with expired as (
-    update {ledger}.loads set journal = null
+    update {ledger}.loads l set journal = null
     where feed_id = %(feed_id)s and journal is not null and finished_at < now() - %(undo_for)s
-      and coalesce(undone_at, finished_at) < now() - %(undo_for)s
+      and (undone_at is null or not exists (
+          select from {ledger}.loads over_it
+          where feed_id = any (%(table_feed_ids)s::integer[]) and status = 'loaded' and journal is not null
+            and over_it.id > l.id and over_it.finished_at < l.undone_at))
     returning id
 ), changes as (
     delete from {ledger}.changes where load_id = any (array (table expired))
@@ -43,6 +43,12 @@ delete from {ledger}.inserted_keys where load_id = %(load_id)s
 
 -- name: text_styles
 select datestyle, intervalstyle from {ledger}.changes where load_id = %(load_id)s limit 1
+
+-- name: own_text_styles
+select current_setting('datestyle'), current_setting('intervalstyle')
+
+-- name: set_text_styles
+select set_config('datestyle', %(datestyle)s, true), set_config('intervalstyle', %(intervalstyle)s, true)
 
 -- name: journaled_loads
 select id, feed_id, feed, file, path, day, hour, rank, arrival, by_arrival, status, mode, sha256, columns,

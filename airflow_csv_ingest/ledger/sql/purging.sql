@@ -34,7 +34,7 @@ select count(*) from purged
 
 -- name: end_undo_over_purged_changes
 -- A load cannot be undone once the changes of an undone load under its own are gone.
-update {ledger}.loads l set journal = jsonb_set(journal, array['is_final'], 'true')
+update {ledger}.loads l set journal = jsonb_set(journal, array['is_undo_ended_by_purge'], 'true')
 where feed_id = any (%(table_feed_ids)s::integer[]) and status = 'loaded' and journal is not null and exists (
     select from {ledger}.loads under
     where under.feed_id = %(feed_id)s and under.day < %(before)s and under.status = 'undone'

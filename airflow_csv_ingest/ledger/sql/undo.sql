@@ -80,6 +80,3 @@ select key from {ledger}.keys where load_id = %(load_id)s limit 1
 
 -- name: drop_keys
 delete from {ledger}.keys where load_id = %(load_id)s
-
--- name: last_load
-select max(id) from {ledger}.loads where feed_id = any (%(table_feed_ids)s::integer[]) and status = 'loaded'

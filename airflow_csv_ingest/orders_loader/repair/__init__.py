@@ -1,1 +1,1 @@
-"""Taking a load back, explaining a row, and erasing what the ledger keeps for those two."""
+"""Taking a load back, and explaining a row."""

@@ -44,9 +44,6 @@ _ADD_DIRECT = f"""
     select {{names}}, line, {{key_hash_and_text}}, false, 'insert'
     from (select {{values}}, line from {_DIRECT}) s"""
 
-_STYLES = "select current_setting('datestyle'), current_setting('intervalstyle')"
-_SET_STYLES = "select set_config('datestyle', $1, true), set_config('intervalstyle', $2, true)"
-
 
 @dataclass(frozen=True)
 class Entries:
@@ -75,10 +72,6 @@ class Entries:
     def read(self) -> Iterator[None]:
         """Fill `ENTRIES` for the block, in which values read as they did for the load."""
         conn = self.ledger.conn
-        [own_styles] = run(conn, _STYLES)
-        for styles in self.ledger.run("text_styles", load_id=self.load_id):
-            run(conn, _SET_STYLES, *styles)
-
         widths = {
             _KEY: len(self.header.key),
             _UPDATED: len(self.header.loaded_columns) + 1,
@@ -91,13 +84,13 @@ class Entries:
             f"(key::{_KEY}).f{place}::{column.base_type}::{column.stage_type} as {column.stage_name}, "
             for place, column in enumerate(self.plan.key)
         )
-        run(conn, _READ.format(key_values=key_values, changes=self.ledger.sql_name("changes"), load_id=self.load_id))
-        self._add_direct_keys()
-        run(conn, f"analyze {ENTRIES} ({', '.join(['kind', 'waits', *(it.stage_name for it in self.plan.key)])})")
-
-        yield
+        with journal.reading_values_of(self.ledger, self.load_id):
+            changes = self.ledger.sql_name("changes")
+            run(conn, _READ.format(key_values=key_values, changes=changes, load_id=self.load_id))
+            self._add_direct_keys()
+            run(conn, f"analyze {ENTRIES} ({', '.join(['kind', 'waits', *(it.stage_name for it in self.plan.key)])})")
+            yield
         run(conn, f"drop table {ENTRIES}; drop type {', '.join(widths)}")
-        run(conn, _SET_STYLES, *own_styles)
 
     def keep_only_waiting(self) -> bool:
         """Put the entries that wait in place of the load's changes, and tell whether there are any."""

@@ -10,7 +10,7 @@ from airflow_csv_ingest.ledger.journal import JournaledLoad
 from airflow_csv_ingest.ledger.records import FileVersion
 from airflow_csv_ingest.orders_loader.modes import MODE_TRAITS, mode_named
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
-from airflow_csv_ingest.orders_loader.write.key_history import in_stored_order, signature_of
+from airflow_csv_ingest.orders_loader.write.key_history import key_with_signature
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,20 @@ def loads_over(ledger: Ledger, load: JournaledLoad) -> list[JournaledLoad]:
 
 
 def stands_for_all(later: JournaledLoad, load: JournaledLoad) -> bool:
-    """Tell whether a later load has replaced all the rows that another one stands for."""
+    """Tell whether a later load has replaced all the rows that another one stands for.
+
+    A snapshot of the 3rd does so for any load of the 2nd in its scope. A window does so only for a day within it.
+    """
     own_rows = (load.reach or {}) if mode_named(load.mode).replaces else load.fixed_values
-    if not mode_named(later.mode).replaces or later.reach is None or not later.reach.items() <= own_rows.items():
+    has_them_in_its_bounds = later.reach is not None and later.reach.items() <= own_rows.items()
+    if not (mode_named(later.mode).replaces and has_them_in_its_bounds):
         return False
-    return later.window is None or (load.window is None and later.mode == load.mode and load.day in later.window)
+    is_one_day = load.window is None and load.mode == later.mode
+    return later.window is None or (is_one_day and load.day in later.window)
 
 
 def find_cover(ledger: Ledger, load: JournaledLoad, plan: Plan) -> Cover:
-    """Refuses if it cannot be told which rows a later load stands for."""
+    """Find the rows, days and keys that later loads stand for. Refuses if that cannot be told of one of them."""
     if not plan.matches_rows and load.replaced_by:
         return Cover(is_whole=True)
     # A load that came first was left alone, or was overwritten by force and is to be put back.
@@ -76,13 +81,12 @@ def _key_held_by(ledger: Ledger, later: JournaledLoad, load: JournaledLoad, plan
     signatures = [signature for (signature,) in ledger.run("key_signature", load_id=later.id)]
     if not signatures:
         return ()
-    with_bounds = {*plan.history_key, *(column for column in plan.columns if column.name in plan.bounds)}
-    matching = [key for key in (plan.history_key, with_bounds) if signature_of(key) in signatures]
-    if not (plan.matches_by_key and matching):
+    key = key_with_signature(plan, signatures[0])
+    if key is None or not plan.matches_rows:
         raise _unknown_rows(load, later, "was loaded by another key")
     if lacking := plan.columns_beyond([*later.columns, *plan.bounds]):
         raise _unknown_rows(load, later, f"lacks {', '.join(lacking)}")
-    return in_stored_order(matching[0])
+    return key
 
 
 def _unknown_rows(load: JournaledLoad, later: JournaledLoad, cause: str) -> ConflictError:

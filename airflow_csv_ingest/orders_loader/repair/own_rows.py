@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from airflow_csv_ingest.errors import ConflictError
-from airflow_csv_ingest.ledger import Ledger
+from airflow_csv_ingest.ledger import Ledger, journal
 from airflow_csv_ingest.ledger.journal import JournaledLoad
 from airflow_csv_ingest.orders_loader.write.deletions import DeletionWatch
 from airflow_csv_ingest.postgres import run
@@ -13,7 +13,10 @@ ROWS_SHOWN = 3
 
 
 def is_own_sql(ledger: Ledger, xmin: str = "t.xmin") -> str:
-    """Return SQL that is true of the `xmin` of a row that a load or an undo has written."""
+    """Return SQL that is true of the `xmin` of a row that a load or an undo has written.
+
+    Each of those has added a row to `own_writes` under the same savepoint. A restore gives that table another oid.
+    """
     own = f"select w.xmin from {ledger.sql_name('own_writes')} w where w.ledger_oid = w.tableoid"
     return f"coalesce({xmin} in ({own}), false)"
 
@@ -23,7 +26,7 @@ def writing(ledger: Ledger, load_id: int, as_own: bool) -> Iterator[None]:
     """Write under a savepoint, whose rows are later taken for our own or for someone else's."""
     with ledger.conn.transaction():
         if as_own:
-            ledger.run("note_own_writes", load_id=load_id, own_writes=ledger.sql_name("own_writes"))
+            journal.note_own_writes(ledger, load_id)
         yield
 
 

@@ -21,7 +21,7 @@ _SOURCES: dict[str, ColumnSource] = {
 
 
 def past_plan(table: Table, load: JournaledLoad, header: JournalHeader) -> Plan:
-    """Refuses if the table no longer has a column that the load wrote. It may have been renamed."""
+    """Make the plan. Refuses if the table no longer has a column that the load wrote, which may have been renamed."""
     if gone := [name for name in header.loaded_columns if name not in table.columns]:
         raise ConflictError(f"{table} no longer has the column {gone[0]}, which {load} wrote")
 

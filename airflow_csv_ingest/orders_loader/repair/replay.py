@@ -1,7 +1,7 @@
 """Applying, from their files, the deliveries that an undone load had superseded."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from airflow_csv_ingest.errors import ConflictError, ValidationError
 from airflow_csv_ingest.feed import Feed
@@ -16,12 +16,12 @@ from airflow_csv_ingest.orders_loader.repair.later_loads import loads_over, stan
 from airflow_csv_ingest.orders_loader.repair.own_rows import require_no_edits
 from airflow_csv_ingest.orders_loader.repair.past_plan import past_plan
 from airflow_csv_ingest.orders_loader.result import LoadResult
+from airflow_csv_ingest.orders_loader.write.held_rows import copy_held_keys
 from airflow_csv_ingest.orders_loader.write.key_history import in_stored_order
-from airflow_csv_ingest.orders_loader.write.key_sets import copy_keys, stored_parts
 from airflow_csv_ingest.postgres.catalog import Table
 
-OpenPastFile = Callable[[JournaledLoad], AbstractContextManager[tuple[Feed, Delivery] | None]]
-"""Gives the feed of a past load and the very bytes that it had, or None if either is gone."""
+OpenPastFile = Callable[[JournaledLoad], AbstractContextManager[tuple[Feed, Delivery]]]
+"""Gives the feed of a past load and the very bytes that it had. Raises `ValidationError` if either is gone."""
 
 
 def find_yielding_loads(ledger: Ledger, undone: Sequence[JournaledLoad]) -> list[int]:
@@ -39,10 +39,14 @@ def find_yielding_loads(ledger: Ledger, undone: Sequence[JournaledLoad]) -> list
 
 
 def _has_yielded(load: JournaledLoad, later: JournaledLoad) -> bool:
+    """Tell whether a late load has left anything alone for a later one, as the 2nd does if it comes after the 3rd."""
     if load.window and later.window:
-        return load.window.without([later.window]) != [load.window]
-    may_have_spared_rows = mode_named(load.mode).replaces and not stands_for_all(later, load)
-    return bool(load.superseded) or may_have_spared_rows or not set(load.columns) <= set(later.columns)
+        shares_days = load.window.without([later.window]) != [load.window]
+        return shares_days
+    has_left_rows_out = load.superseded > 0
+    may_have_spared_deletes = mode_named(load.mode).replaces and not stands_for_all(later, load)
+    may_have_left_columns_out = not set(load.columns) <= set(later.columns)
+    return has_left_rows_out or may_have_spared_deletes or may_have_left_columns_out
 
 
 def replay(
@@ -58,38 +62,36 @@ def replay(
             continue
         over_it = [later for later in loads_over(ledger, load) if later.day == load.day or not mode.keeps_versions]
         if not any(stands_for_all(later, load) for later in over_it):
-            with _sparing_edits(ledger, table, load, force):
-                results.append(_load_again(ledger, load, open_file, force))
+            held = None if force else _copy_keys_held_by(ledger, table, load)
+            results.append(_load_again(ledger, load, open_file, force))
+            if held:
+                _require_held_rows_unchanged(ledger, table, load, held, results[-1])
     return results
 
 
-@contextmanager
-def _sparing_edits(ledger: Ledger, table: Table, load: JournaledLoad, force: bool) -> Iterator[None]:
-    """Refuse if loading a file again changes a row that it still holds. Only someone else can have made that differ."""
-    if force or not (load.header and mode_named(load.mode).keeps_key_history) or "version" in load.header.roles:
-        yield
-        return
-    plan = past_plan(table, load, load.header)
+def _copy_keys_held_by(ledger: Ledger, table: Table, load: JournaledLoad) -> str | None:
+    """Return a temporary table of the keys whose rows are still as a load has written them, if it keeps such keys."""
+    if not (load.header and mode_named(load.mode).keeps_key_history) or "version" in load.header.roles:
+        return None
     held = f"pg_temp.csv_ingest_held_by_{load.id}"
-    key = in_stored_order(plan.key)
-    copy_keys(ledger.conn, held, key, (part.keys() for part in stored_parts(ledger, [load.id])))
-    yield
+    copy_held_keys(ledger, held, in_stored_order(past_plan(table, load, load.header).key), [load.id])
+    return held
 
-    [again] = journal.read_loads(ledger, "last_load")
-    if again.header:
-        with Entries(ledger, again.id, again.header, past_plan(table, again, again.header)).read():
-            was_held = " and ".join(f"{column.staged()} = {column.staged('h')}" for column in key)
+
+def _require_held_rows_unchanged(
+    ledger: Ledger, table: Table, load: JournaledLoad, held: str, result: LoadResult
+) -> None:
+    """Refuse if loading a file again has changed one of those rows. Only someone else can have made it differ."""
+    [again] = journal.read_loads(ledger, "loads_by_id", ids=[result.load_id])
+    if again.header and load.header and again.header.key == load.header.key:
+        plan = past_plan(table, again, again.header)
+        was_held = " and ".join(f"{column.staged()} = {column.staged('h')}" for column in plan.key)
+        with Entries(ledger, again.id, again.header, plan).read():
             require_no_edits(ledger, load, f"select key from {ENTRIES} s join {held} h on {was_held}")
 
 
 def _load_again(ledger: Ledger, load: JournaledLoad, open_file: OpenPastFile, force: bool) -> LoadResult:
-    with open_file(load) as found:
-        if found is None:
-            raise ConflictError(
-                f"the rows of {load} are then to be loaded, but that file of the feed {load.feed} is gone or has "
-                f"changed. Put it back at {load.path}, or undo that load first"
-            )
-        feed, delivery = found
+    with open_file(load) as (feed, delivery):
         options = LoadOptions(reload=True, accept=force or load.accepted)
         try:
             result = load_delivery(feed, delivery.arrived(load.arrival, load.day), ledger.conn, options)

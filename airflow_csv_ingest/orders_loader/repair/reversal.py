@@ -58,17 +58,20 @@ class Reversal:
         inserts, match = self._inserts_and_match
         deleted = watch.delete(f"delete from {plan.table.sql} t using {inserts} s where {match}")
         with watch.updating():
-            updated = self._run(self._undo_updates, self._is_own) if plan.matches_by_key else 0
+            updated = self._restore(self._undo_updates, self._is_own) if plan.matches_by_key else 0
         if plan.matches_by_key and plan.key_is_unique_within_bounds:
-            updated += self._run(self._undo_deletes_of_present_keys)
-        inserted = self._run(self._undo_deletes)
+            updated += self._restore(self._undo_deletes_of_present_keys)
+        inserted = self._restore(self._undo_deletes)
 
         if not force:
             own_rows.require_no_cascades(self.load, watch)
         return Counts(inserted=inserted, updated=updated, deleted=deleted)
 
-    def _run(self, statement_for: Callable[[str], str], is_untouched: str = "true") -> int:
-        """Put rows back. One that someone else has written, before the load or since, is to count as theirs still."""
+    def _restore(self, statement_for: Callable[[str], str], is_untouched: str = "true") -> int:
+        """Put rows back. One that someone else has written, before the load or since, is to count as theirs still.
+
+        Whose a row is goes by the savepoint that wrote it. So the statement runs twice, once for each kind of row.
+        """
         ledger = self.entries.ledger
         is_ours = f"({own_rows.is_own_sql(ledger, self.entries.old_xmin)} and {is_untouched})"
         with own_rows.writing(ledger, self.load.id, as_own=False):

@@ -91,7 +91,9 @@ def _require_undoable(load: JournaledLoad) -> None:
     advice = "Load a corrected file in its place"
     if load.is_of_format_1:
         raise ValidationError(f"{load} is from before the ledger kept old rows (format 1). {advice}")
-    if load.header is None or load.header.is_final:
+    if load.header and load.header.is_undo_ended_by_purge:
+        raise ValidationError(f"{load} may have written over an undone load whose old rows are purged. {advice}")
+    if load.header is None:
         raise ValidationError(f"the old rows of {load} are purged, past target.undo_for, or were not kept. {advice}")
     if mode_named(load.mode).only_inserts and "load_id" not in load.header.roles:
         raise ValidationError(

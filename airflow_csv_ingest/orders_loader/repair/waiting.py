@@ -4,10 +4,9 @@ from airflow_csv_ingest.orders_loader.plan import PlanColumn
 from airflow_csv_ingest.orders_loader.repair.entries import ENTRIES, Entries
 from airflow_csv_ingest.orders_loader.repair.later_loads import Cover
 from airflow_csv_ingest.orders_loader.repair.own_rows import is_own_sql
-from airflow_csv_ingest.orders_loader.write.change_feed import key_as_json
-from airflow_csv_ingest.orders_loader.write.held_rows import HELD
-from airflow_csv_ingest.orders_loader.write.key_sets import copy_keys, stored_parts
-from airflow_csv_ingest.postgres import literal, run
+from airflow_csv_ingest.orders_loader.write.change_feed import is_its_delete_sql
+from airflow_csv_ingest.orders_loader.write.held_rows import HELD, copy_held_keys
+from airflow_csv_ingest.postgres import run
 
 
 def mark_other_days(entries: Entries) -> None:
@@ -24,7 +23,7 @@ def mark_held_keys(entries: Entries, cover: Cover) -> None:
     ledger = entries.ledger
     for key in {key for _, key in cover.holders}:
         load_ids = [load_id for load_id, its_key in cover.holders if its_key == key]
-        copy_keys(ledger.conn, HELD, key, (part.keys() for part in stored_parts(ledger, load_ids)))
+        copy_held_keys(ledger, HELD, key, load_ids)
         is_held = " and ".join(f"{_value_in(entries, column)} = {column.staged('h')}" for column in key)
         _mark(entries, f"exists (select from {HELD} h where {is_held})")
         run(ledger.conn, f"drop table {HELD}")
@@ -35,8 +34,7 @@ def mark_higher_versions(entries: Entries) -> None:
     ledger = entries.ledger
     plan = entries.plan
     assert plan.version
-    feed_ids = f"{literal(list(ledger.state.table_feed_ids))}::integer[]"
-    deleted_since = f"d.key = {key_as_json(plan)} and d.feed_id = any ({feed_ids}) and d.load_id > {entries.load_id}"
+    deleted_since = f"{is_its_delete_sql(ledger, plan)} and d.load_id > {entries.load_id}"
     _mark(entries, f"exists (select from {ledger.sql_name('deleted_keys')} d where {deleted_since})")
     is_another = f"t.{plan.version.sql} is distinct from {entries.as_written(plan.version)} and {plan.is_live_sql}"
     is_by_a_load = f"{plan.same_key_sql} and {is_another} and {is_own_sql(ledger)}"

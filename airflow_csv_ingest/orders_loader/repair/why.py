@@ -13,7 +13,7 @@ from airflow_csv_ingest.ledger import Ledger, journal
 from airflow_csv_ingest.ledger.journal import JournaledLoad
 from airflow_csv_ingest.orders_loader.plan import PlanColumn
 from airflow_csv_ingest.orders_loader.repair.past_plan import plan_column
-from airflow_csv_ingest.orders_loader.write.journal import key_hashes, key_sql
+from airflow_csv_ingest.orders_loader.write.journal import key_fingerprints, key_sql
 from airflow_csv_ingest.orders_loader.write.key_sets import among, from_parquet, keys_of
 from airflow_csv_ingest.postgres import Connection, literal, run, translated
 from airflow_csv_ingest.postgres.catalog import Table, describe
@@ -63,7 +63,7 @@ class Explanation:
     def describe(self) -> str:
         lines = [line for change in self.changes for line in change.describe()]
         if not self.changes:
-            lines.append("No load has changed this row, as far back as target.undo_for.")
+            lines.append("The ledger keeps no change of this row. It may be from before target.undo_for, or purged.")
         for row in self.rows:
             lines += ["now", *_listed(row)]
         if not self.rows:
@@ -73,7 +73,7 @@ class Explanation:
 
 def why(feed: Feed, conn: Connection, key: Mapping[str, str]) -> Explanation:
     """Explain the row with this key. Its values are spelled as PostgreSQL does, and not as the vendor does."""
-    with translated():
+    with translated(), conn.transaction():
         ledger = Ledger.find_any(conn, feed)
         table = describe(conn, ledger.table.schema, ledger.table.name) if ledger else None
         if ledger is None or table is None:
@@ -131,13 +131,15 @@ def _changes(ledger: Ledger, wanted: _Key, key: Sequence[str], loads: Sequence[J
         assert load.header
         values = _values(key, its_key)
         tests = [f"{literal(values[it.name])}::{it.base_type} = {wanted.value_sql(it)}" for it in columns]
-        if run(ledger.conn, f"select where {' and '.join(tests)}").rowcount:  # another key may have the same hash
+        with journal.reading_values_of(ledger, load_id):
+            is_the_key = run(ledger.conn, f"select where {' and '.join(tests)}").rowcount  # and not just its hash
+        if is_the_key:
             names = load.header.loaded_columns if line else load.header.all_columns
             yield Change(load, line, _values(names, old), _values(names, new))
 
     as_stored = keys_of(wanted.row, key)
     for load in loads:
-        for part in journal.inserted_keys(ledger, load.id, with_hash=key_hashes(as_stored)):
+        for part in journal.inserted_keys(ledger, load.id, with_hash=key_fingerprints(as_stored)):
             keys = from_parquet(part.keys)
             if keys.type == as_stored.type:
                 for line in to_numpy(from_parquet(part.lines))[among(keys, as_stored)]:

@@ -20,8 +20,7 @@ _DROP_STALE = f"""
         where exists (select from {{table}} t where {{same_key}} and t.{{version}} > {{staged_version}})
            or exists (
                select from {{deleted_keys}} d
-               where d.key in ({{key}}, {{purged_key}}) and d.feed_id = any ({{feed_ids}})
-                 and d.load_id >= {{emptied_before}} and d.version::{{version_type}} > {{staged_version}})
+               where {{is_its_delete}} and d.load_id >= {{emptied_before}} and d.version::{{version_type}} > {{staged_version}})
         returning line
     ), no_longer_faulty as (
         delete from {FAULTS} where line in (table stale)
@@ -67,9 +66,7 @@ def drop_stale_rows(ledger: Ledger, plan: Plan) -> LineSet:
         version_type=plan.version.stage_type,
         staged_version=plan.version.staged(),
         deleted_keys=ledger.sql_name("deleted_keys"),
-        key=key_as_json(plan),
-        purged_key=f"to_jsonb(sha256(convert_to({key_as_json(plan)}::text, 'UTF8')))",
-        feed_ids=f"{literal(list(ledger.state.table_feed_ids))}::integer[]",
+        is_its_delete=is_its_delete_sql(ledger, plan),
         emptied_before=ledger.state.emptied_at_load_id,
     )
     return fetch_lines(ledger.conn, "stale", statement)
@@ -96,7 +93,7 @@ def set_deleting_rows_aside(ledger: Ledger, plan: Plan, load_id: int) -> None:
     run(ledger.conn, _SET_ASIDE.format(flag=plan.delete_flag.stage_name))
     if plan.version:
         deleted_keys = ledger.sql_name("deleted_keys")
-        remember = _REMEMBER.format(deleted_keys=deleted_keys, key=key_as_json(plan), version=plan.version.staged())
+        remember = _REMEMBER.format(deleted_keys=deleted_keys, key=_key_as_json(plan), version=plan.version.staged())
         run(ledger.conn, remember, ledger.state.feed_id, load_id)
 
 
@@ -107,7 +104,14 @@ def with_deletes(conn: Connection, plan: Plan, changes: ChangeSet) -> tuple[Chan
     return replace(changes, to_delete=rows), lines
 
 
-def key_as_json(plan: Plan) -> str:
+def is_its_delete_sql(ledger: Ledger, plan: Plan) -> str:
+    """Return SQL that is true where the row `d` of `deleted_keys` has a staged row's key, or its hash after a purge."""
+    key = _key_as_json(plan)
+    feed_ids = f"{literal(list(ledger.state.table_feed_ids))}::integer[]"
+    return f"d.key in ({key}, to_jsonb(sha256(convert_to({key}::text, 'UTF8')))) and d.feed_id = any ({feed_ids})"
+
+
+def _key_as_json(plan: Plan) -> str:
     """Return SQL for a staged row's key, which is equal for equal keys under any settings."""
     key = sorted(plan.key, key=lambda column: column.name)
     return f"jsonb_build_array({', '.join(map(_comparable, key))})"

@@ -44,7 +44,7 @@ def spare_held_rows(ledger: Ledger, plan: Plan, holders: Sequence[HolderGroup]) 
     conn = ledger.conn
     lines = LineSet()
     for group in holders:
-        copy_keys(conn, HELD, group.key, (part.keys() for part in stored_parts(ledger, group.load_ids)))
+        copy_held_keys(ledger, HELD, group.key, group.load_ids)
         is_held = " and ".join(f"{column.staged()} = {column.staged('h')}" for column in group.key)
         if group.columns is None:
             lines.update(fetch_lines(conn, "gone", _DROP_ROWS.format(is_held=is_held)))
@@ -59,6 +59,11 @@ def spare_held_rows(ledger: Ledger, plan: Plan, holders: Sequence[HolderGroup]) 
             _keep_from_deletion(conn, plan, group)
         run(conn, f"drop table {HELD}")
     return lines
+
+
+def copy_held_keys(ledger: Ledger, table: str, key: Sequence[PlanColumn], load_ids: Sequence[int]) -> None:
+    """Create a temporary table of the keys that these loads hold."""
+    copy_keys(ledger.conn, table, key, (part.keys() for part in stored_parts(ledger, load_ids)))
 
 
 def _keep_from_deletion(conn: Connection, plan: Plan, group: HolderGroup) -> None:

@@ -96,7 +96,7 @@ def _old_row(plan: Plan, names: Sequence[str]) -> str:
     return f"row({', '.join(f't.{name}' for name in names)}, {xmin})::text"
 
 
-def key_hashes(keys: pa.Array) -> bytes:
+def key_fingerprints(keys: pa.Array) -> bytes:
     """Return four bytes for each of the keys that `keys_of` gives."""
     as_bytes = keys.view(pa.binary(8)).cast(pa.binary()) if pa.types.is_integer(keys.type) else keys
     return fingerprints(as_bytes).astype("<u4").tobytes()
@@ -126,4 +126,6 @@ class DirectKeys:
             keys = pa.concat_arrays([keys for keys, _ in self._pending])
             lines = to_arrow(np.concatenate([lines for _, lines in self._pending], dtype=np.int64))
             self._pending = []
-            self._parts.append(list(map(self._spill.keep, (key_hashes(keys), as_parquet(keys), as_parquet(lines)))))
+            self._parts.append(
+                list(map(self._spill.keep, (key_fingerprints(keys), as_parquet(keys), as_parquet(lines))))
+            )

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from airflow_csv_ingest.ledger import Ledger, key_history
 from airflow_csv_ingest.ledger.key_history import EarlierLoadHints, NewPart, StoredPart
-from airflow_csv_ingest.orders_loader.plan import PlanColumn
+from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
 from airflow_csv_ingest.orders_loader.write.key_sets import FETCH_KEYS, KeyPart, KeySet
 from airflow_csv_ingest.orders_loader.write.taken_keys import TakenKeys
 from airflow_csv_ingest.orders_loader.write.written import FileKeys
@@ -24,6 +24,13 @@ def in_stored_order(key: Iterable[PlanColumn]) -> tuple[PlanColumn, ...]:
 def signature_of(key: Iterable[PlanColumn]) -> str:
     """Name a key's columns and their kinds. Stored keys can be compared only under one signature."""
     return ", ".join(f"{column.name} {column.type.kind}" for column in in_stored_order(key))
+
+
+def key_with_signature(plan: Plan, signature: str | None) -> tuple[PlanColumn, ...] | None:
+    """Return the plan's key, alone or with its bounds, whichever has this signature. None if neither has."""
+    with_bounds = {*plan.history_key, *(column for column in plan.columns if column.name in plan.bounds)}
+    matching = [key for key in (plan.history_key, with_bounds) if signature_of(key) == signature]
+    return in_stored_order(matching[0]) if plan.key and matching else None
 
 
 def store_keys(ledger: Ledger, load_id: int, signature: str, keys: FileKeys, hints: EarlierLoadHints) -> int:

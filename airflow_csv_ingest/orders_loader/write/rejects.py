@@ -33,13 +33,13 @@ class Rejects:
             return 0
         return MOST_KEPT_ROWS - sum(map(len, self.kept))
 
-    def count(self, faults: pa.Table) -> None:
+    def add_to_report(self, faults: pa.Table) -> None:
         """Add faults to the report alone."""
         self.report.add(faults)
 
     def reject(self, faults: pa.Table) -> list[CopyChunk]:
         """Add faults to the report, and return their rows for the ledger, unless the file is sure to be refused."""
-        self.count(faults)
+        self.add_to_report(faults)
         allowed = self._allowed
         may_load = allowed.amount > 0 and (allowed.percent or self.report.rows <= allowed.amount)
         room = self.room

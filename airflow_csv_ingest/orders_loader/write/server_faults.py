@@ -100,7 +100,7 @@ def count_for_report(conn: Connection, lines: LineSet, rejects: Rejects, reader:
     store_rejects(conn, kept, rejects, reader)
     _index_by_line(conn, lines)
     for batch in lines.batches(BATCH_ROWS):
-        rejects.count(fetch(conn, int(batch[0]), int(batch[-1])))
+        rejects.add_to_report(fetch(conn, int(batch[0]), int(batch[-1])))
 
 
 def store_rejects(conn: Connection, lines: LineSet, rejects: Rejects, reader: DeliveryReader) -> None:

@@ -16,7 +16,7 @@ from airflow_csv_ingest.reading.arrays import to_arrow
 
 
 class TakenKeys:
-    """`held` are all keys that the load holds."""
+    """Collects which of the `held` keys of a load each earlier one had."""
 
     def __init__(self, held: KeySet) -> None:
         self._held = held
