@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Collection
 from datetime import date
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import islice
 
 from airflow_csv_ingest.arrival.archive_search import find_archived
@@ -21,15 +22,18 @@ class SourceView:
 
     def __init__(self, inbox: Inbox, days: Collection[date]) -> None:
         self._inbox = inbox
-        self._scan = inbox.scan(days)
-        self.look = self._scan.look
+        self._days = days
+        scan = inbox.scan(days, skip_settled=True)
+        self.look = scan.look if scan.files or scan.others or _has_root(inbox) else None
         """The uploads that have had no verdict. None if the root is not there, as on a host without its mount."""
-        if not self._scan.files and not self._scan.others and not _has_root(inbox):
-            self.look = None
-        self.passed_over = [file for file in self._scan.files if file.passed_over]
+        self.passed_over = [file for file in scan.files if file.passed_over]
 
     def explain(self, day: date) -> str:
-        return explain_day(self._inbox, self._scan, day)
+        return explain_day(self._inbox, self._whole_scan, day)
+
+    @cached_property
+    def _whole_scan(self) -> Scan:
+        return self._inbox.scan(self._days)
 
 
 def _has_root(inbox: Inbox) -> bool:

@@ -31,10 +31,10 @@ class Inbox:
         self.memory = memory
         self._scanner = Scanner(feed, store, memory)
 
-    def scan(self, days: Collection[date] | None = None) -> Scan:
+    def scan(self, days: Collection[date] | None = None, skip_settled: bool = False) -> Scan:
         """Finish the moves that are due, and list the feed's files. With `days`, files of other days are left out."""
         self._finish_moves()
-        return self._scanner.scan(days)
+        return self._scanner.scan(days, skip_settled)
 
     def inspect(self, paths: Iterable[str]) -> list[SourceFile]:
         """Return the files at these paths that are there. A path that is not the feed's is refused."""

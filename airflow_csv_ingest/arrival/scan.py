@@ -56,9 +56,12 @@ class Scanner:
         self._memory = memory
         self._exclusions = Exclusions(feed.source)
 
-    def scan(self, days: Collection[date] | None) -> Scan:
-        """List the feed's files. With `days`, dated files of other days are left out."""
-        listed, others = self._list(days)
+    def scan(self, days: Collection[date] | None, skip_settled: bool = False) -> Scan:
+        """List the feed's files. With `days`, dated files of other days are left out.
+
+        `skip_settled` allows leaving out the files that have their verdict, which spares reading their names.
+        """
+        listed, others = self._list(days, skip_settled)
         # Files of all days are checked, so that each run of a backfill starts `stable_for` for the others.
         files = self._assess(listed, check_passed_over=days is not None)
         look = look_of(self._feed, self._store, files, days)
@@ -82,19 +85,32 @@ class Scanner:
                     listed.append(SourceFile(path, match, info, self._store.info(sidecar_path(self._source, path))))
         return self._assess(listed, check_passed_over=True)
 
-    def _list(self, days: Collection[date] | None) -> tuple[list[SourceFile], list[str]]:
+    def _list(self, days: Collection[date] | None, skip_settled: bool) -> tuple[list[SourceFile], list[str]]:
         """Walk the folders, and return the feed's files, and the paths of all other files."""
         listed: list[SourceFile] = []
         others: list[str] = []
         pattern = self._source.pattern.text
         days = days and self._source.pattern.days_in_names(days)
-        for folder, listing in list_folders(self._store, "", pattern, days, self._exclusions, self._name_filter()):
-            its_files, its_others = self._files_in(folder, listing)
+        listings = list(list_folders(self._store, "", pattern, days, self._exclusions, self._name_filter()))
+        settled = self._settled_paths(listings) if skip_settled else ()
+        for folder, listing in listings:
+            its_files, its_others = self._files_in(folder, listing, settled)
             listed += its_files
             others += its_others
         return listed, others
 
-    def _files_in(self, folder: str, listing: Listing) -> tuple[list[SourceFile], list[str]]:
+    def _settled_paths(self, listings: list[tuple[str, Listing]]) -> set[str]:
+        """Return the paths of the files that have a standing verdict on this very version."""
+        versions = {}
+        for folder, listing in listings:
+            prefix = f"{folder}/" if folder else ""
+            versions |= {prefix + name: info.version for name, info in listing.files.items()}
+        verdicts = self._memory.state(list(filter(is_valid_text, versions))).verdicts
+        return {path for path, it in verdicts.items() if it.version == versions.get(path) and not it.lapsed}
+
+    def _files_in(
+        self, folder: str, listing: Listing, skipped: Collection[str] = ()
+    ) -> tuple[list[SourceFile], list[str]]:
         """Return the feed's files in one folder, and the paths of all other files."""
         prefix = f"{folder}/" if folder else ""
         files = []
@@ -102,6 +118,8 @@ class Scanner:
         sidecar_names = self._sidecar_names(listing.files)
         for name, info in listing.files.items():
             path = prefix + name
+            if path in skipped:
+                continue
             match = self._source.pattern.match(path)
             if match and name not in sidecar_names and is_valid_text(path) and not self._exclusions.covers(path):
                 sidecar = self._find_sidecar(path, listing.files) if sidecar_names else None

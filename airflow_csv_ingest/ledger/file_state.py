@@ -11,7 +11,7 @@ from airflow_csv_ingest.ledger.ledger import Ledger
 from airflow_csv_ingest.ledger.records import FileVersion
 from airflow_csv_ingest.postgres.encoding import holds_unicode
 
-QUICKER_TO_READ_ALL = 2000  # paths
+QUICKER_TO_READ_ALL = 200  # paths
 
 
 class Verdict(NamedTuple):

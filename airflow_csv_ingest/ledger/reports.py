@@ -10,6 +10,7 @@ from psycopg.rows import args_row, class_row
 from airflow_csv_ingest.ledger.ledger import Ledger
 from airflow_csv_ingest.ledger.records import Counts, Status
 from airflow_csv_ingest.postgres import has_rows
+from airflow_csv_ingest.postgres.encoding import holds_unicode
 
 
 class PastAttempt(NamedTuple):
@@ -63,7 +64,8 @@ def attempts_on(
 
 def names_that_came(ledger: Ledger, days: Sequence[date]) -> list[tuple[date, str]]:
     """List the day and name of each file that has loaded, or did not need to. A set goes by its first part."""
-    return [(day, ledger.path(name)) for day, name in ledger.run("names_that_came", days=days)]
+    rows = ledger.run("names_that_came", days=days).fetchall()
+    return rows if holds_unicode(ledger.conn) else [(day, ledger.path(name)) for day, name in rows]
 
 
 def days_with_every_hour(ledger: Ledger, days: Sequence[date]) -> set[date]:

@@ -236,7 +236,7 @@ def test_any_load_and_any_day_of_a_long_history_can_be_reached(airflow, load):
     first = get(airflow, feed_url("archive")).text
     [older] = re.findall(r'href="([^"#]*)#all-loads">Older loads', first)
     assert f"archive-{TODAY}.csv" not in first and f"archive-{TODAY}.csv" in get(airflow, html.unescape(older)).text
-    assert get(airflow, feed_url("archive") + "?status=refused").text.partition('id="loads"')[2].count("<tr class") == 1
+    assert get(airflow, feed_url("archive") + "?status=refused").text.partition('id="loads"')[2].count("<tbody") == 1
     assert f"archive-{ago(119)}.csv" in get(airflow, feed_url("archive", "days") + f"?day={ago(119)}").text
     assert f'aria-label="{ago(110)} refused"' in get(airflow, f"/csv-ingest/?until={ago(100)}").text
 
@@ -294,6 +294,7 @@ def test_the_feeds_of_a_hand_written_dag_appear(airflow, board):
 def test_paused_feeds_replaced_loads_and_accepted_alarms_are_marked(airflow, board):
     assert "paused" in row_of(board, "orders") and "paused" not in row_of(board, "archive")
     loads = text_of(get(airflow, feed_url("stock")).text.partition('id="loads"')[2])
+    assert re.search(r" ([\d,]+) : \1 inserted", loads)
     assert loads.count("replaced by") == 1 and loads.count("alarm accepted") == 1
 
 

@@ -40,7 +40,7 @@ def overviews(feeds: Sequence[Feed], days: list[date]) -> list[Overview]:
                     reports[position] = _overview_or_cause(conn, feeds[position], days)
 
         try:
-            _ask(conn_id, report_on_each)
+            _ask(conn_id, report_on_each, progress=lambda: sum(it in reports for it in positions[conn_id]))
         except IngestError as error:
             failures[conn_id] = str(error)
 
@@ -59,8 +59,8 @@ def _overview_or_cause(conn: Connection, feed: Feed, days: list[date]) -> Overvi
         return Overview(feed, problem=str(error))
 
 
-def _ask(conn_id: str, question: Callable[[Connection], T]) -> T:
-    """Ask in a thread of its own, which can be left behind."""
+def _ask(conn_id: str, question: Callable[[Connection], T], progress: Callable[[], int] = lambda: 0) -> T:
+    """Ask in a thread of its own, which is left behind once `progress` has stopped rising."""
     opened: list[Connection] = []
 
     def connect_and_ask() -> T:
@@ -71,8 +71,11 @@ def _ask(conn_id: str, question: Callable[[Connection], T]) -> T:
     pool = ThreadPoolExecutor(2)
     answer = pool.submit(connect_and_ask)
     try:
-        if wait([answer], DATABASE_PATIENCE).done:
-            return answer.result()
+        done_before = -1
+        while (done := progress()) > done_before:
+            done_before = done
+            if wait([answer], DATABASE_PATIENCE).done:
+                return answer.result()
         for conn in opened:  # or each reload of the page would add a waiting connection
             pool.submit(_cancel, conn)
         raise TemporaryError(f"the database {conn_id} did not answer within {DATABASE_PATIENCE} s")
