@@ -18,6 +18,8 @@ def _pair(text: str) -> tuple[str, str]:
     column, equals, value = text.partition("=")
     if not (column and equals):
         raise argparse.ArgumentTypeError(f"{text!r} is not a column and its value, such as id=7")
+    if text != text.encode(errors="replace").decode():
+        raise argparse.ArgumentTypeError(f"{text!a} is not UTF-8")
     return column, value
 
 

@@ -48,9 +48,10 @@ def record(placement: Placement, outcome: Outcome) -> LoadResult:
             journal.drop_expired(ledger)
         if outcome.journal:
             journal.save_header(ledger, placement.load_id, outcome.journal)
-            journal.note_own_writes(ledger, placement.load_id)
             for part in outcome.direct_keys:
                 journal.add_inserted_keys(ledger, placement.load_id, part)
+        if outcome.journal or outcome.status == "superseded":  # an undo may have it loaded after all
+            journal.note_own_writes(ledger, placement.load_id)
         _save_verdict(ledger, attempt, placement.load_id)
     if attempt.options.accept:
         accepted = [f"accepted: {alarm}" for alarm in outcome.alarms]

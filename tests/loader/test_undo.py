@@ -209,3 +209,103 @@ def test_long_files_come_back_whole(site):
     assert site.rows() == first
     site.undo(date(2026, 10, 1))
     assert site.rows() == []
+
+
+@pytest.mark.parametrize("mode", ["snapshot", "history"])
+@pytest.mark.parametrize(("later", "cause"), [("id,n\n1,1\n2,oops\n", "had bad rows"), ("id\n1\n2\n", "lacks n")])
+def test_values_that_a_later_file_has_kept_refuse_it(site, mode, later, cause):
+    columns = {"id": "int", "n": {"type": "int", "optional": True}}
+    site.define(columns=columns, target={"mode": mode, "key": ["id"]}, checks={"max_bad_rows": 1})
+    for day, text in enumerate(["id,n\n1,1\n2,1\n", "id,n\n1,1\n2,666\n", later], 1):
+        site.load(text, day=day)
+    assert cause in refusal(site, 2)
+
+    site.undo(3)
+    site.undo(2)
+    site.load(later, day=3, reload=True)
+    assert site.rows("select id, n from t") == [("1", "1"), ("2", "1")]
+
+
+def test_other_columns_come_back_under_a_later_file(site):
+    table = f"{ID_AND_V}, note text, rank int default 0"
+    site.define(table, target=SNAPSHOT, columns={"id": "int", "v": "text"}).load("id,v\n1,a\n2,a\n3,a\n")
+    site.sql("update t set note = 'old', rank = 7")
+    site.load("id,v\n1,a\n", day=2)
+    site.load("id,v\n1,a\n2,b\n3,b\n", day=3)
+    site.sql("update t set note = 'new' where id = 3")
+    site.undo(2)
+    assert site.rows() == [("1", "a", "old", "7"), ("2", "b", "old", "7"), ("3", "b", "new", "0")]
+
+
+def test_a_file_is_not_applied_again_in_another_mode(site):
+    site.define(ID_AND_V).load("id,v\n1,a\n2,a\n")
+    site.load("id,v\n1,c\n", day=3)
+    site.load("id,v\n1,b\n", day=2)
+    assert "another mode" in refusal(site.define(target=SNAPSHOT), 3, force=True)
+
+
+def test_a_superseded_snapshot_does_not_delete_a_row_added_since(site):
+    site.define(ID_AND_V, target=SNAPSHOT).load("id,v\n1,c\n", day=3)
+    site.load("id,v\n1,b\n", day=2)
+    site.sql("insert into t values (5, 'theirs')")
+    assert "such as (5)" in refusal(site, 3)
+
+
+def test_an_emptied_table_stays_empty_and_takes_late_files(site):
+    site.define(ID_AND_V, target=SNAPSHOT).load("id,v\n1,a\n2,a\n", day=3)
+    site.load("id,v\n1,b\n", day=4)
+    site.sql("truncate t")
+    site.undo(4)
+    assert site.rows() == []
+    assert site.load("id,v\n1,late\n", day=2).inserted == 1
+
+
+def test_a_version_that_someone_else_has_ended_is_not_reopened(site):
+    site.define(columns={"id": "int"}, target={"mode": "history", "key": ["id"]}).load("id\n1\n2\n")
+    site.sql("update t set valid_to = '2026-10-02' where id = 2")
+    site.load("id\n1\n", day=2)
+    assert "such as (2)" in refusal(site, 2)
+
+
+@pytest.mark.parametrize(
+    ("table", "first", "second"),
+    [
+        ("id int primary key, v int references t on delete cascade", "1,\n2,1\n3,2\n", "9,\n2,9\n"),
+        (
+            "id int primary key, v int unique",
+            numbered(1, 9, "{0},{0}\n"),
+            "".join(f"{n},{n + 1}\n" for n in range(1, 10)),
+        ),
+        (
+            "id int primary key, v int unique",
+            numbered(1, 9, "{0},{0}\n"),
+            "".join(f"{n},{n - 1}\n" for n in range(1, 10)),
+        ),
+    ],
+    ids=["a tree", "unique values handed up", "handed down"],
+)
+def test_rows_that_depend_on_each_other_come_back(site, table, first, second):
+    site.define(table, target=SNAPSHOT).load("id,v\n" + first)
+    before = site.rows()
+    site.load("id,v\n" + second, day=2)
+    site.undo(2)
+    assert site.rows() == before
+
+
+def test_old_rows_that_cannot_come_back_exactly_refuse_it(site):
+    site.define("id int, v text", target={"key": ["id"]}).sql("insert into t values (1, 'p'), (1, 'q')")
+    site.load("id,v\n1,a\n")
+    assert "several rows with one key" in refusal(site, 1)
+
+    site.sql("alter table t add note text")
+    site.define(target={"key": ["id"], **SNAPSHOT}, columns={"id": "int", "v": "text"}).load("id,v\n2,a\n", day=2)
+    site.sql("alter table t rename note to remark")
+    assert "the column note" in refusal(site, 2)
+
+
+def test_an_undated_file_may_return_to_undone_bytes_on_a_later_day(site):
+    site.define(ID_AND_V, target=SNAPSHOT, source={"file": "t.csv"})
+    site.undo(load_id=site.load("id,v\n1,b\n", name="t.csv", on=date(2026, 10, 1)).load_id)
+    assert site.load("id,v\n1,b\n", name="t.csv").status == "already_loaded"
+    site.load("id,v\n1,c\n", name="t.csv", on=date(2026, 10, 2))
+    assert site.load("id,v\n1,b\n", name="t.csv").updated == 1

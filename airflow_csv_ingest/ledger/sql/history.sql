@@ -29,9 +29,13 @@ with of_name as not materialized (
     ('last_verdict', (select id from of_name where same_bytes and status <> 'failed' order by id desc limit 1)),
     ('last_skipped', (select id from of_name where same_bytes and status = 'already_loaded' order by id desc limit 1)),
     ('undone', (
-        select case when status = 'undone' then id end from {ledger}.loads
+        -- Once a name without a date has brought other bytes, the undone ones may rightly come again on another day.
+        select case when status = 'undone' then id end from {ledger}.loads l
         where sha256 = %(sha256)s and feed_id = %(feed_id)s and status in ('loaded', 'superseded', 'undone')
-          and (day = %(day)s or not %(dated)s) and constants = %(day_independent)s::jsonb
+          and constants = %(day_independent)s::jsonb
+          and (day = %(day)s or not %(dated)s and not exists (
+              select from {ledger}.loads
+              where feed_id = %(feed_id)s and file = %(name)s and id > l.id and status = 'loaded' and not reload))
         order by id desc limit 1)),
     ('same_content', (
         select id from {ledger}.loads

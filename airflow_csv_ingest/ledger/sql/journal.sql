@@ -68,7 +68,7 @@ order by id
 
 -- name: loads_with_changes
 select id from {ledger}.loads
-where feed_id = any (%(table_feed_ids)s::integer[]) and status = 'loaded' and journal is not null
+where feed_id = any (%(table_feed_ids)s::integer[]) and journal is not null
 
 -- name: changes_of_a_key
 select load_id, lines[place], keys[place], old_rows[place], new_rows[place]

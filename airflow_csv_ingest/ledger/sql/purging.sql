@@ -18,8 +18,6 @@ with purged as (
     delete from {ledger}.changes where load_id in (table purged)
 ), inserted_keys as (
     delete from {ledger}.inserted_keys where load_id in (table purged)
-), own_writes as (
-    delete from {ledger}.own_writes where load_id in (table purged)
 ), taken_keys as (
     delete from {ledger}.taken_keys where load_id in (table purged) or taken_from in (table purged)
 ), deleted_keys as (

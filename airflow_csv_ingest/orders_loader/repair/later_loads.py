@@ -48,13 +48,15 @@ def stands_for_all(later: JournaledLoad, load: JournaledLoad) -> bool:
     return later.window is None or (is_one_day and load.day in later.window)
 
 
-def find_cover(ledger: Ledger, load: JournaledLoad, plan: Plan) -> Cover:
+def find_cover(ledger: Ledger, load: JournaledLoad, plan: Plan, force: bool) -> Cover:
     """Find the rows, days and keys that later loads stand for. Refuses if that cannot be told of one of them."""
     if not plan.matches_rows and load.replaced_by:
         return Cover(is_whole=True)
     # A load that came first was left alone, or was overwritten by force and is to be put back.
     later_loads = [later for later in loads_over(ledger, load) if later.id > load.id]
-    if any(stands_for_all(later, load) for later in later_loads):
+    if covering := [later for later in later_loads if stands_for_all(later, load)]:
+        if not force and all(_why_values_stayed(later, plan) for later in covering):
+            require_all_values_replaced(load, covering[-1], plan)
         return Cover(is_whole=True)
 
     days = []
@@ -62,12 +64,32 @@ def find_cover(ledger: Ledger, load: JournaledLoad, plan: Plan) -> Cover:
     for later in later_loads:
         if later.mode == load.mode and (later.window or load.window):
             days.append(later.window or Days(later.day, later.day))
+            own_days = load.window or Days(load.day, load.day)
+            if not force and own_days.without(days[-1:]) != [own_days]:
+                require_all_values_replaced(load, later, plan)
         elif mode_named(later.mode).keeps_key_history:
             if key := _key_held_by(ledger, later, load, plan):
                 holders.append((later.id, key))
         elif not mode_named(later.mode).only_inserts and _may_share_rows(later, load):
             raise _unknown_rows(load, later, f"was loaded in the mode {later.mode}")
     return Cover(days=days, holders=holders)
+
+
+def require_all_values_replaced(load: JournaledLoad, later: JournaledLoad, plan: Plan) -> None:
+    """Refuse if a later file that stands for a load's rows may have left some of its values in them."""
+    if cause := _why_values_stayed(later, plan):
+        raise ConflictError(
+            f"{later} {cause}, so it may have kept values from {load}. Undo that one first, and load it again "
+            "afterwards, with reload. To leave those values, use force"
+        )
+
+
+def _why_values_stayed(later: JournaledLoad, plan: Plan) -> str | None:
+    if not plan.matches_by_key:  # then it has deleted all that it does not have
+        return None
+    if lacking := plan.columns_beyond([*later.columns, *plan.bounds]):
+        return f"lacks {', '.join(lacking)}"
+    return "had bad rows" if later.rejected else None
 
 
 def _may_share_rows(later: JournaledLoad, load: JournaledLoad) -> bool:

@@ -21,6 +21,13 @@ def is_own_sql(ledger: Ledger, xmin: str = "t.xmin") -> str:
     return f"coalesce({xmin} in ({own}), false)"
 
 
+def is_edited_since_sql(ledger: Ledger, load_id: int, xmin: str) -> str:
+    """Return SQL that is true of the `xmin` of a row that someone else wrote after a load, and before this undo."""
+    own_writes = f"{ledger.sql_name('own_writes')} w where w.load_id = {load_id} and w.ledger_oid = w.tableoid"
+    age_of_the_load = f"coalesce((select max(age(w.xmin)) from {own_writes}), {2**31 - 1})"
+    return f"(age({xmin}) between 1 and {age_of_the_load} and not {is_own_sql(ledger, xmin)})"
+
+
 @contextmanager
 def writing(ledger: Ledger, load_id: int, as_own: bool) -> Iterator[None]:
     """Write under a savepoint, whose rows are later taken for our own or for someone else's."""
@@ -43,10 +50,11 @@ def require_no_edits(ledger: Ledger, load: JournaledLoad, edited: str) -> None:
     )
 
 
-def require_no_cascades(load: JournaledLoad, watch: DeletionWatch) -> None:
-    """Refuse if foreign keys have taken rows along."""
-    if cascades := watch.losses().cascades:
-        raise ConflictError(
-            f"through a foreign key, undoing {load} would delete or blank rows of {cascades[0].table}. "
-            "To do so all the same, use force"
-        )
+def require_no_cascades(load: JournaledLoad, watch: DeletionWatch, force: bool) -> None:
+    """Refuse if foreign keys have taken rows along. Not even force may take those of the table itself."""
+    for cascade in watch.losses().cascades:
+        if cascade.is_own or not force:
+            remedy = "Change the rows that point at its rows first" if cascade.is_own else "To let them go, use force"
+            raise ConflictError(
+                f"through a foreign key, undoing {load} would delete or blank rows of {cascade.table}. {remedy}"
+            )

@@ -11,9 +11,10 @@ from airflow_csv_ingest.orders_loader.delivery import Delivery
 from airflow_csv_ingest.orders_loader.load import load_delivery
 from airflow_csv_ingest.orders_loader.modes import mode_named
 from airflow_csv_ingest.orders_loader.options import LoadOptions
+from airflow_csv_ingest.orders_loader.plan import staged_values
 from airflow_csv_ingest.orders_loader.repair.entries import ENTRIES, Entries
 from airflow_csv_ingest.orders_loader.repair.later_loads import loads_over, stands_for_all
-from airflow_csv_ingest.orders_loader.repair.own_rows import require_no_edits
+from airflow_csv_ingest.orders_loader.repair.own_rows import is_edited_since_sql, require_no_edits
 from airflow_csv_ingest.orders_loader.repair.past_plan import past_plan
 from airflow_csv_ingest.orders_loader.result import LoadResult
 from airflow_csv_ingest.orders_loader.write.held_rows import copy_held_keys
@@ -41,8 +42,7 @@ def find_yielding_loads(ledger: Ledger, undone: Sequence[JournaledLoad]) -> list
 def _has_yielded(load: JournaledLoad, later: JournaledLoad) -> bool:
     """Tell whether a late load has left anything alone for a later one, as the 2nd does if it comes after the 3rd."""
     if load.window and later.window:
-        shares_days = load.window.without([later.window]) != [load.window]
-        return shares_days
+        return load.window.without([later.window]) != [load.window]  # they share days
     has_left_rows_out = load.superseded > 0
     may_have_spared_deletes = mode_named(load.mode).replaces and not stands_for_all(later, load)
     may_have_left_columns_out = not set(load.columns) <= set(later.columns)
@@ -62,15 +62,34 @@ def replay(
             continue
         over_it = [later for later in loads_over(ledger, load) if later.day == load.day or not mode.keeps_versions]
         if not any(stands_for_all(later, load) for later in over_it):
-            held = None if force else _copy_keys_held_by(ledger, table, load)
-            results.append(_load_again(ledger, load, open_file, force))
-            if held:
-                _require_held_rows_unchanged(ledger, table, load, held, results[-1])
+            results.append(_replay_one(ledger, table, load, open_file, force))
     return results
 
 
+def _replay_one(ledger: Ledger, table: Table, load: JournaledLoad, open_file: OpenPastFile, force: bool) -> LoadResult:
+    """Load a file again. Refuses if its feed now means something else by it, or if that overwrites someone's edit."""
+    if load.is_purged and not force:
+        raise ConflictError(f"the rows of {load} are then to be loaded, but it is purged. To do so anyway, use force")
+    held = _copy_keys_held_by(ledger, table, load)
+    result = _load_again(ledger, load, open_file, force)
+    [again] = journal.read_loads(ledger, "loads_by_id", ids=[result.load_id])
+
+    has_another_key = again.header and load.header and again.header.key != load.header.key
+    has_other_days = load.window and again.status == "loaded" and again.window != load.window
+    has_other_rows = (again.mode, again.scope) != (load.mode, load.scope)
+    if has_other_rows or has_another_key or has_other_days:
+        raise ConflictError(
+            f"the rows of {load} are then to be loaded, but its feed has another mode, key, scope or window now. "
+            "Undo with the feed as it was"
+        )
+    if again.header and not force:
+        entries = Entries(ledger, again.id, again.header, past_plan(table, again, again.header))
+        _require_no_edits_overwritten(entries, load, held)
+    return result
+
+
 def _copy_keys_held_by(ledger: Ledger, table: Table, load: JournaledLoad) -> str | None:
-    """Return a temporary table of the keys whose rows are still as a load has written them, if it keeps such keys."""
+    """Return a temporary table of the keys whose rows must still be as a load has written them, if it keeps such."""
     if not (load.header and mode_named(load.mode).keeps_key_history) or "version" in load.header.roles:
         return None
     held = f"pg_temp.csv_ingest_held_by_{load.id}"
@@ -78,16 +97,15 @@ def _copy_keys_held_by(ledger: Ledger, table: Table, load: JournaledLoad) -> str
     return held
 
 
-def _require_held_rows_unchanged(
-    ledger: Ledger, table: Table, load: JournaledLoad, held: str, result: LoadResult
-) -> None:
-    """Refuse if loading a file again has changed one of those rows. Only someone else can have made it differ."""
-    [again] = journal.read_loads(ledger, "loads_by_id", ids=[result.load_id])
-    if again.header and load.header and again.header.key == load.header.key:
-        plan = past_plan(table, again, again.header)
-        was_held = " and ".join(f"{column.staged()} = {column.staged('h')}" for column in plan.key)
-        with Entries(ledger, again.id, again.header, plan).read():
-            require_no_edits(ledger, load, f"select key from {ENTRIES} s join {held} h on {was_held}")
+def _require_no_edits_overwritten(of_the_replay: Entries, load: JournaledLoad, held: str | None) -> None:
+    """Refuse if the replay has changed a row that someone else has written since the load, or one of those `held`."""
+    ledger = of_the_replay.ledger
+    is_edited = f"kind <> 'insert' and {is_edited_since_sql(ledger, load.id, of_the_replay.old_xmin)}"
+    if held:
+        key = of_the_replay.plan.key
+        is_edited += f" or ({staged_values(key)}) in (select {staged_values(key, 'h')} from {held} h)"
+    with of_the_replay.read():
+        require_no_edits(ledger, load, f"select key from {ENTRIES} s where {is_edited}")
 
 
 def _load_again(ledger: Ledger, load: JournaledLoad, open_file: OpenPastFile, force: bool) -> LoadResult:

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from airflow_csv_ingest.errors import ConflictError
 from airflow_csv_ingest.ledger import Counts
 from airflow_csv_ingest.ledger.journal import JournaledLoad
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
 from airflow_csv_ingest.orders_loader.repair import own_rows
 from airflow_csv_ingest.orders_loader.repair.entries import ENTRIES, Entries
+from airflow_csv_ingest.orders_loader.repair.retrying import write_in_any_order
 from airflow_csv_ingest.orders_loader.write.deletions import DeletionWatch
 from airflow_csv_ingest.orders_loader.write.diff import SAME_ADDRESS
-from airflow_csv_ingest.postgres import literal, run
+from airflow_csv_ingest.postgres import has_rows, literal, run
 
 # Equal rows without a key pair off one by one. An entry whose row is not found has no address.
 _INSERTED_WITHOUT_A_KEY = """
@@ -50,22 +52,76 @@ class Reversal:
             edited.append(f"select null from ({self._inserted_without_a_key}) s where old_row is null")
         own_rows.require_no_edits(self.entries.ledger, self.load, " union all ".join(edited))
 
-    def apply(self, force: bool) -> Counts:
-        """Delete, update and insert, in this order, so that an old row may take a unique value back."""
-        ledger = self.entries.ledger
-        plan = self._plan
-        watch = DeletionWatch(ledger.conn, plan)
-        inserts, match = self._inserts_and_match
-        deleted = watch.delete(f"delete from {plan.table.sql} t using {inserts} s where {match}")
-        with watch.updating():
-            updated = self._restore(self._undo_updates, self._is_own) if plan.matches_by_key else 0
-        if plan.matches_by_key and plan.key_is_unique_within_bounds:
-            updated += self._restore(self._undo_deletes_of_present_keys)
-        inserted = self._restore(self._undo_deletes)
+    def require_all_found(self) -> None:
+        """Refuse if a trigger may have changed inserted rows that have no key, so that they cannot be found."""
+        if not (self._finds_inserts_by_values and self._plan.table.has_triggers_or_rules):
+            return
+        if has_rows(self.entries.ledger.conn, f"({self._inserted_without_a_key}) s where old_row is null"):
+            raise ConflictError(
+                f"some rows of {self.load} have other values now, perhaps by a trigger, and no key to find them by. "
+                "Load a corrected file in its place"
+            )
 
-        if not force:
-            own_rows.require_no_cascades(self.load, watch)
+    def require_exact_old_rows(self) -> None:
+        """Refuse if the old rows cannot come back just as they were."""
+        conn = self.entries.ledger.conn
+        table = self._plan.table
+        gone = [name for name in self.entries.header.all_columns if name not in table.columns]
+        if gone and has_rows(conn, f"{self._of_kind('delete')} s"):
+            raise ConflictError(
+                f"the rows that {self.load} deleted had the column {gone[0]}, which {table} no longer has. "
+                "If it was renamed, give it that name for the undo. If it was dropped, use force"
+            )
+        if has_rows(conn, f"{self._of_kind('update')} s group by line having count(*) > 1"):
+            raise ConflictError(
+                f"{self.load} updated several rows with one key, which cannot be told apart. "
+                "To give them all the old values of one, use force"
+            )
+
+    def apply(self, force: bool) -> Counts:
+        """Delete, update and insert, so that an old row may take a unique value back.
+
+        Where rows point at each other the order is the reverse, so that none points at one that is gone.
+        """
+        watch = DeletionWatch(self.entries.ledger.conn, self._plan)
+        if self._plan.table.self_references:
+            inserted = self._insert_deleted()
+            updated = self._update_back(watch)
+            deleted = self._delete_inserted(watch)
+        else:
+            deleted = self._delete_inserted(watch)
+            updated = self._update_back(watch)
+            inserted = self._insert_deleted()
+        own_rows.require_no_cascades(self.load, watch, force)
         return Counts(inserted=inserted, updated=updated, deleted=deleted)
+
+    def _delete_inserted(self, watch: DeletionWatch) -> int:
+        inserts, match = self._inserts_and_match
+        return watch.delete(f"delete from {self._plan.table.sql} t using {inserts} s where {match}")
+
+    def _update_back(self, watch: DeletionWatch) -> int:
+        if not self._plan.matches_by_key:
+            return 0
+        conn = self.entries.ledger.conn
+        [(first, last)] = run(conn, f"select coalesce(min(line), 0), coalesce(max(line), 0) from {ENTRIES}")
+
+        def update(first: int, last: int) -> int:
+            on_the_lines = f"s.line between {first} and {last}"
+            return self._restore(lambda only: self._undo_updates(f"{only} and {on_the_lines}"), self._is_own)
+
+        with watch.updating():
+            updated = write_in_any_order(conn, update, first, last)
+        if self._plan.key_is_unique_within_bounds:
+            updated += self._restore(self._undo_deletes_of_present_keys)
+        return updated
+
+    def _insert_deleted(self) -> int:
+        ledger = self.entries.ledger
+        if not self._plan.table.self_references:
+            return self._restore(self._undo_deletes)
+        has_others_rows = has_rows(ledger.conn, f"{self._of_kind('delete')} s where not {self._was_own}")
+        with own_rows.writing(ledger, self.load.id, as_own=not has_others_rows):  # all at once, parents and children
+            return run(ledger.conn, self._undo_deletes("true")).rowcount
 
     def _restore(self, statement_for: Callable[[str], str], is_untouched: str = "true") -> int:
         """Put rows back. One that someone else has written, before the load or since, is to count as theirs still.
@@ -73,7 +129,7 @@ class Reversal:
         Whose a row is goes by the savepoint that wrote it. So the statement runs twice, once for each kind of row.
         """
         ledger = self.entries.ledger
-        is_ours = f"({own_rows.is_own_sql(ledger, self.entries.old_xmin)} and {is_untouched})"
+        is_ours = f"({self._was_own} and {is_untouched})"
         with own_rows.writing(ledger, self.load.id, as_own=False):
             count = run(ledger.conn, statement_for(f"not {is_ours}")).rowcount
         with own_rows.writing(ledger, self.load.id, as_own=True):
@@ -147,6 +203,10 @@ class Reversal:
     @property
     def _is_own(self) -> str:
         return own_rows.is_own_sql(self.entries.ledger)
+
+    @property
+    def _was_own(self) -> str:
+        return own_rows.is_own_sql(self.entries.ledger, self.entries.old_xmin)
 
     @property
     def _plan(self) -> Plan:

@@ -15,7 +15,7 @@ from airflow_csv_ingest.postgres.catalog import Table
 def revert(ledger: Ledger, table: Table, load: JournaledLoad, header: JournalHeader, force: bool) -> Counts:
     """Returns how many rows it has inserted, updated and deleted. The other changes stay in the ledger."""
     plan = past_plan(table, load, header)
-    cover = find_cover(ledger, load, plan)
+    cover = find_cover(ledger, load, plan, force)
     if cover.is_whole:
         return Counts()
 
@@ -34,7 +34,9 @@ def revert(ledger: Ledger, table: Table, load: JournaledLoad, header: JournalHea
             waiting.mark_higher_versions(entries)
 
         reversal = Reversal(load, entries)
+        reversal.require_all_found()
         if not force:
+            reversal.require_exact_old_rows()
             reversal.require_no_edits()
         counts = reversal.apply(force)
         some_wait = entries.keep_only_waiting() or bool(waiting_days)

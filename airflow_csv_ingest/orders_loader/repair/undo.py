@@ -14,6 +14,7 @@ from airflow_csv_ingest.ledger import Counts, Ledger, journal
 from airflow_csv_ingest.ledger.journal import JournaledLoad
 from airflow_csv_ingest.orders_loader.modes import mode_named
 from airflow_csv_ingest.orders_loader.repair import versions
+from airflow_csv_ingest.orders_loader.repair.other_columns import restore_other_columns
 from airflow_csv_ingest.orders_loader.repair.replay import OpenPastFile, find_yielding_loads, replay
 from airflow_csv_ingest.orders_loader.repair.revert import revert
 from airflow_csv_ingest.orders_loader.result import LoadResult
@@ -54,12 +55,15 @@ def undo(
 ) -> UndoResult:
     """Take out all loads of a day, or one load, in one transaction. Raises `ValidationError` if that is refused."""
     with translated(), transaction(conn, feed.target.lock_timeout, keep=not dry_run) as own_transaction:
-        ledger, _ = Ledger.lock_and_open(own_transaction, feed)
+        ledger, next_load_id = Ledger.lock_and_open(own_transaction, feed)
         loads = _choose_loads(ledger, day, load_id)
+        table = _lock_table(ledger)
+        if ledger.state.expects_rows and not has_rows(conn, table.sql):  # then no load has any rows to take back
+            ledger.mark_emptied(next_load_id)
+            ledger = replace(ledger, state=replace(ledger.state, emptied_at_load_id=next_load_id))
         written = [load for load in loads if load.status == "loaded" and not ledger.state.emptied_since(load.id)]
         for load in written:
             _require_undoable(load)
-        table = _lock_table(ledger)
         yielding = find_yielding_loads(ledger, written)
 
         for load in reversed(loads):
@@ -135,4 +139,10 @@ def _revert_all(ledger: Ledger, table: Table, loads: Sequence[JournaledLoad], fo
     last_id = max((load.id for load in loads), default=0)
     values = {"last_id": last_id, "emptied_before": ledger.state.emptied_at_load_id}
     undone = journal.read_loads(ledger, "undone_loads_to_revert", **values)
-    return [revert(ledger, table, load, load.header, force) for load in reversed(undone) if load.header]
+    changes = []
+    for load in reversed(undone):
+        assert load.header
+        if any(load.id == target.id for target in loads):
+            changes.append(restore_other_columns(ledger, table, load, load.header))
+        changes.append(revert(ledger, table, load, load.header, force))
+    return changes

@@ -38,9 +38,12 @@ class Change:
 
     def describe(self) -> list[str]:
         load = self.load
+        name = f"load {load.id}"
+        if load.status == "undone":
+            name += " (undone; a later load stands for the row)"
         if self.line is None:
-            return [f"{load.day}  load {load.id}  {load.file}: deleted", *_listed(self.old)]
-        start = f"{load.day}  load {load.id}  {self._place(self.line)}"
+            return [f"{load.day}  {name}  {load.file}: deleted", *_listed(self.old)]
+        start = f"{load.day}  {name}  {self._place(self.line)}"
         if not self.old:
             return [f"{start}: inserted", *_listed(self.new)]
         changed = [name for name, value in self.new.items() if value != self.old[name]]

@@ -20,7 +20,8 @@ _DROP_STALE = f"""
         where exists (select from {{table}} t where {{same_key}} and t.{{version}} > {{staged_version}})
            or exists (
                select from {{deleted_keys}} d
-               where {{is_its_delete}} and d.load_id >= {{emptied_before}} and d.version::{{version_type}} > {{staged_version}})
+               where {{is_its_delete}} and d.load_id >= {{emptied_before}}
+                 and d.version::{{version_type}} > {{staged_version}})
         returning line
     ), no_longer_faulty as (
         delete from {FAULTS} where line in (table stale)
