@@ -6,6 +6,7 @@ from airflow_csv_ingest.due.calendar import due_times, last_days
 from airflow_csv_ingest.feed import Feed
 from airflow_csv_ingest.ledger.reports import FeedHistory
 
+_LONGEST_GAP = timedelta(days=20 * 366)  # a file with a mistyped year must not make centuries of missing days
 _SEARCH_SPANS = (10, 800)  # days; the first is enough for most schedules
 
 
@@ -30,7 +31,8 @@ def first_expected_day(feed: Feed, history: FeedHistory, last_day: date, now: da
 
 def days_without_a_load(first_day: date, last_day: date, history: FeedHistory) -> list[date]:
     loaded = set(history.loaded_days)
-    days = map(date.fromordinal, range(first_day.toordinal(), last_day.toordinal() + 1))
+    start = max(first_day.toordinal(), last_day.toordinal() - _LONGEST_GAP.days)
+    days = map(date.fromordinal, range(start, last_day.toordinal() + 1))
     return [day for day in days if day not in loaded]
 
 

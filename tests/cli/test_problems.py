@@ -81,6 +81,11 @@ def test_no_day_before_the_first_load_is_missing_without_catchup(site, catchup, 
     assert problems(site) == dict.fromkeys(missing, "missing")
 
 
+def test_a_mistyped_year_does_not_make_centuries_of_missing_days(site):
+    site.define(ID_AND_V).load(GOOD, name="t-1026-10-01.csv")
+    assert overview(site.conn, site.feed, until=october(1)).problems[0].day.year == 2006
+
+
 def test_a_feed_that_has_never_loaded_misses_only_its_latest_due_day(site):
     site.define(ID_AND_V, schedule="0 6 * * 1-5", start_date="2026-09-01")
     assert problems(site, until=4) == {2: "missing"}

@@ -4,6 +4,7 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -91,6 +92,16 @@ def test_a_day_is_published_once(deployment, first_run):
     assert (event["days"], event["inserted"]) == (["2026-10-02"], 1)
 
 
+def test_the_next_event_tells_of_an_undone_load(deployment, first_run):
+    feed = deployment.airflow.dags / "feeds" / "york.yaml"
+    csv_ingest("undo", feed, "--day", "2026-10-02", "--dsn", deployment.site.dsn, check=True)
+    deployment.drop("york", "2026-10-03.csv", "2,a\n3,a\n")
+    dags_test(deployment, "york", "2026-10-03")
+    first, second = published(deployment, "york")
+    assert second["undone_load_ids"] == first["load_ids"] and len(second["load_ids"]) == 1
+    assert (second["days"], second["inserted"]) == (["2026-10-02", "2026-10-03"], 2)
+
+
 def test_a_bad_file_fails_on_its_first_try(deployment):
     deployment.feed("bad")
     deployment.drop("bad", "2026-10-02.csv", "x,a\n")
@@ -102,6 +113,10 @@ def test_a_missing_file_of_a_past_day_fails_at_once(deployment):
     deployment.feed("absent")
     output, tasks = dags_test(deployment, "absent", "2026-10-03")
     assert tasks[0] == "failed 1" and "Looked for 2026-10-03.csv" in output
+    feed = Feed.from_yaml(deployment.airflow.dags / "feeds" / "absent.yaml")
+    [problem] = overview(deployment.site.conn, feed, until=date(2026, 10, 3)).problems
+    assert "Looked for 2026-10-03.csv" in problem.why
+    assert deployment.site.sql("select task_id from csv_ingest.runs where dag_id = 'load_absent'") == [("find_file",)]
 
 
 def test_an_unreachable_database_is_retried_and_its_password_not_logged(deployment):

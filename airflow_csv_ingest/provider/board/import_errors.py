@@ -13,6 +13,8 @@ from sqlalchemy import select
 
 from airflow_csv_ingest.feed.secrets import redacted
 
+_VIEW_OF_FILES_WITHOUT_DAGS = getattr(AccessView, "IMPORT_ERRORS_ALL", AccessView.IMPORT_ERRORS)  # not in Airflow 3.2
+
 
 class FileError(NamedTuple):
     file: str
@@ -34,8 +36,10 @@ def import_errors(user: Any, readable: Collection[str], shown: Collection[str]) 
     dags_by_file = defaultdict(set)
     for dag in dags:
         dags_by_file[dag.bundle_name, dag.relative_fileloc].add(dag.dag_id)
-    may_see_errors = get_auth_manager().is_authorized_view(access_view=AccessView.IMPORT_ERRORS, user=user)
-    may_read_all = all(dag_id in readable for _, _, dag_id in dags)
+    may_view = get_auth_manager().is_authorized_view
+    may_see_errors = may_view(access_view=AccessView.IMPORT_ERRORS, user=user)
+    may_read_all = all(dag.dag_id in readable for dag in dags)
+    may_see_other_files = may_read_all and may_view(access_view=_VIEW_OF_FILES_WITHOUT_DAGS, user=user)
 
     found = []
     for bundle, file, trace in errors:
@@ -44,7 +48,7 @@ def import_errors(user: Any, readable: Collection[str], shown: Collection[str]) 
             is_relevant = not its_dags.isdisjoint(shown)
             may_see = may_see_errors and its_dags.issubset(readable)
         else:
-            may_see = may_see_errors and may_read_all
+            may_see = may_see_other_files
             is_relevant = may_see and (not shown or "csv_ingest" in (trace or "") or "build_dags" in (trace or ""))
         if is_relevant:
             last_line = redacted((trace or "").strip().rpartition("\n")[2])
