@@ -24,12 +24,15 @@ class SourceView:
         self._inbox = inbox
         self._days = days
         scan = inbox.scan(days, skip_settled=True)
+        self._scan_of_unsettled = scan
         self.look = scan.look if scan.files or scan.others or _has_root(inbox) else None
         """The uploads that have had no verdict. None if the root is not there, as on a host without its mount."""
         self.passed_over = [file for file in scan.files if file.passed_over]
 
-    def explain(self, day: date) -> str:
-        return explain_day(self._inbox, self._whole_scan, day)
+    def explain(self, day: date, was_tried: bool) -> str:
+        """Say what is there for a day. Only one whose files were tried can have some that are settled."""
+        needs_all = was_tried or not self._inbox.source.pattern.dated
+        return explain_day(self._inbox, self._whole_scan if needs_all else self._scan_of_unsettled, day)
 
     @cached_property
     def _whole_scan(self) -> Scan:

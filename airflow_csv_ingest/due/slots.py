@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date
+from functools import lru_cache
 from itertools import groupby, product
 from typing import NamedTuple
 
@@ -30,8 +31,10 @@ def absent_slots(
 ) -> dict[date, list[Slot]]:
     """Return what each incomplete day lacks. Beside the loaded files, those that have `arrived` count."""
     source = feed.source
-    expected_days = [day for day in days if not source.optional and not source.is_holiday(day)]
-    if not (source.has_slots and expected_days):
+    if source.optional or not source.has_slots:
+        return {}
+    expected_days = [day for day in days if not (source.holidays and source.is_holiday(day))]
+    if not expected_days:
         return {}
     with translated():
         senders = list(product(*(_senders(conn, feed, field) for field in source.senders)))
@@ -41,18 +44,24 @@ def absent_slots(
             expected_days = [day for day in expected_days if day not in complete]
         loaded = reports.names_that_came(ledger, expected_days) if ledger else []
     filled = defaultdict(set)
+    by_hour = source.period == "hour"
+    sender_fields = list(source.senders)
     for day, match in [*((day, source.pattern.match(name)) for day, name in loaded), *((it.day, it) for it in arrived)]:
         if match:
-            hour = match.hour if source.period == "hour" else None
-            filled[day].add(Slot(tuple(match.fields[field] for field in source.senders), hour))
+            filled[day].add((tuple(map(match.fields.get, sender_fields)), match.hour if by_hour else None))
     adopted_through = (ledger and ledger.state.adopted_through) or date.min
     absent = {}
     for day in expected_days:
-        hours: Sequence[int | None] = list(Period(day).hour_ends(feed.timezone)) if source.period == "hour" else [None]
-        slots = [slot for slot in map(Slot._make, product(senders, hours)) if slot not in filled[day]]
+        hours = _hours_of(day, feed.timezone) if by_hour else (None,)
+        slots = [Slot(*slot) for slot in product(senders, hours) if slot not in filled[day]]
         if slots and day > adopted_through:
             absent[day] = slots
     return absent
+
+
+@lru_cache(maxsize=4096)
+def _hours_of(day: date, timezone: str) -> tuple[int | None, ...]:
+    return tuple(Period(day).hour_ends(timezone))
 
 
 def in_hours(slots: Iterable[Slot], hours: Collection[int] | None) -> list[Slot]:

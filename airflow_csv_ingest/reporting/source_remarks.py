@@ -26,7 +26,7 @@ def with_remarks(
         file = facts.unloaded[day][-1]
         remarks[day] = f"{file.path} {file.waits_for or 'is there'}"
     if source is not None:
-        remarks = _search(source, [day for day in shown if day in awaiting], remarks, ledger)
+        remarks = _search(source, [day for day in shown if day in awaiting], facts, remarks, ledger)
     changed = {day: states[day]._replace(why=f"{states[day].why}. {remark}") for day, remark in remarks.items()}
     if source is None or isinstance(source, IngestError):
         return changed
@@ -34,13 +34,13 @@ def with_remarks(
 
 
 def _search(
-    source: "SourceView | IngestError", days: list[date], known: dict[date, str], ledger: Ledger | None
+    source: "SourceView | IngestError", days: list[date], facts: Facts, known: dict[date, str], ledger: Ledger | None
 ) -> dict[date, str]:
     """Search for these days now, and record that. From a host that cannot see the root, earlier searches count."""
     try:
         if isinstance(source, IngestError):
             raise source
-        found = {day: source.explain(day) for day in days}
+        found = {day: source.explain(day, was_tried=day in facts.attempts) for day in days}
     except IngestError as error:
         return dict.fromkeys(days, f"The files cannot be seen from here: {error}") | known
     if source.look is None:
