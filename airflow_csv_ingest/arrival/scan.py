@@ -101,7 +101,7 @@ class Scanner:
 
     def _settled_paths(self, listings: list[tuple[str, Listing]]) -> set[str]:
         """Return the paths of the files that have a standing verdict on this very version."""
-        versions = {}
+        versions: dict[str, str] = {}
         for folder, listing in listings:
             prefix = f"{folder}/" if folder else ""
             versions |= {prefix + name: info.version for name, info in listing.files.items()}
