@@ -70,8 +70,16 @@ def feed_dag(feed: Feed, **dag_options: Any) -> DAG:
     start = pendulum.instance(datetime.combine(feed.start_date, time()), feed.timezone) if feed.start_date else None
     dag = DAG(feed.dag_id, schedule=_schedule(feed), start_date=start, catchup=feed.catchup, **options)
     find_file = FindFileSensor(task_id="find_file", feed=feed, dag=dag)
-    # Airflow serialises `doc_yaml` as it is. The board reads the feed from there.
-    load = LoadFilesOperator(task_id="load", feed=feed, files=find_file.output, doc_yaml=feed_yaml, dag=dag)
+    load = LoadFilesOperator(
+        task_id="load",
+        feed=feed,
+        files=find_file.output,
+        # Airflow serialises this as it is. The board reads the feed from there.
+        doc_yaml=feed_yaml,
+        # The table takes one load at a time. Waiting for its lock would hold a worker, and use up the retries.
+        max_active_tis_per_dag=options["default_args"].get("max_active_tis_per_dag", 1),
+        dag=dag,
+    )
     CheckLoadsOperator(task_id="check", feed=feed, loads=load.output, dag=dag)
     # Added last, as Airflow would check each constant schema and copy it for each task, which doubles the parsing.
     dag.params.update({name: param for name, param in _params().items() if name not in dag.params})
@@ -83,11 +91,13 @@ def _dag_options(feed: Feed, for_all_dags: dict[str, Any]) -> dict[str, Any]:
     for key in _SET_BY_THE_FEED:
         if key in feed.airflow:
             raise ValueError(f"{key} belongs at the top of the feed file")
-    defaults = {
-        "max_active_runs": 1,
+    defaults: dict[str, Any] = {
         "default_args": {"retries": DEFAULT_RETRIES},
         "description": f"{feed.source.file} into {feed.target.table} ({feed.target.mode})",
     }
+    if not feed.source.pattern.dated:
+        # Such a file takes the day of the run that finds it, so two runs at once could each claim it.
+        defaults["max_active_runs"] = 1
     of_the_feed = _with_durations(with_imported_callbacks(feed))
     options: dict[str, Any] = merged(merged(defaults, for_all_dags), of_the_feed)
     if feed.retries != "auto":

@@ -47,9 +47,27 @@ def test_a_feed_gets_three_tasks_in_a_row(dags):
     assert edges == [("find_file", "load"), ("load", "check"), ("check",)]
 
 
-def test_a_feed_has_one_run_at_a_time_at_the_ticks_of_its_cron(dags):
-    assert dags["load_good"].max_active_runs == 1
+def test_a_feed_runs_at_the_ticks_of_its_cron(dags):
     assert isinstance(dags["load_good"].timetable, CronTriggerTimetable)
+
+
+def test_a_dated_feed_has_several_runs_at_a_time_but_one_load(dags):
+    assert dags["load_good"].max_active_runs > 1
+    limits = {task.task_id: task.max_active_tis_per_dag for task in dags["load_good"].tasks}
+    assert limits == {"find_file": None, "load": 1, "check": None}
+
+
+@pytest.mark.parametrize("schedule", ["0 6 * * *", "on_arrival", "on_request"])
+def test_an_undated_feed_has_one_run_at_a_time(tmp_path, schedule):
+    (tmp_path / "a.yaml").write_text(FEED.format("a", ".").replace("{date}", "stock") + f"schedule: {schedule}")
+    [dag] = build_dags(tmp_path)
+    assert dag.max_active_runs == 1
+
+
+def test_a_feed_can_set_its_own_limits(tmp_path):
+    write(tmp_path, "a", "airflow: {max_active_runs: 2, default_args: {max_active_tis_per_dag: 3}}")
+    [dag] = build_dags(tmp_path)
+    assert (dag.max_active_runs, dag.get_task("load").max_active_tis_per_dag) == (2, 3)
 
 
 def test_a_dag_has_the_params_for_a_run_by_hand(dags):
