@@ -489,6 +489,11 @@ class Feed(Section):
         return {name: column.value for name, column in self.columns.items() if column.value is not None}
 
     @property
+    def lists_file_columns(self) -> bool:
+        """Whether `columns` says what the file has. If not, the table's columns do."""
+        return any(column.value is None and not column.sql for column in self.columns.values())
+
+    @property
     def unstored(self) -> dict[str, Column]:
         """The columns that are only read, for expressions."""
         return {name: column for name, column in self.columns.items() if not column.store}
