@@ -86,7 +86,7 @@ def test_catchup_runs_and_loads_each_day_from_the_start_date_on(live):
     runs = live.airflow.finished_runs("load_behind", 2)
     days = [str(YESTERDAY), str(TICK.date())]
     assert sorted((run["logical_date"][:10], run["state"]) for run in runs) == [(day, "success") for day in days]
-    assert live.loads("behind") == [(f"{day}.csv", "loaded") for day in days]
+    assert sorted(live.loads("behind")) == [(f"{day}.csv", "loaded") for day in days]
 
 
 def test_a_run_that_misses_its_file_loads_yesterdays_before_it_fails(live):
