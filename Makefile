@@ -69,4 +69,4 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all
 pin:
 	$(COMPILE) --group dev pyproject.toml -o requirements-dev.txt
 	$(COMPILE) --group oldest --resolution lowest-direct --exclude-newer 2026-04-23T00:00:00Z --upgrade \
-		pyproject.toml -o requirements-oldest.txt
+		--exclude-newer-package playwright=false pyproject.toml -o requirements-oldest.txt
