@@ -119,7 +119,7 @@ def _schedule(feed: Feed) -> Any:
     if feed.schedule == "on_request":
         return None
     if feed.schedule == "on_arrival":
-        watcher = AssetWatcher(name=f"{feed.name}_arrivals", trigger=ArrivalTrigger(serialize_feed(feed)))
+        watcher = AssetWatcher(name=f"{feed.name}_arrivals", trigger=ArrivalTrigger(**serialize_feed(feed)))
         return [Asset(f"csv_ingest/arrivals/{feed.dag_id}", watchers=[watcher])]
     return CronTriggerTimetable(feed.schedule, timezone=feed.timezone)  # so that no site setting shifts the day
 

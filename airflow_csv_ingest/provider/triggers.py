@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -21,6 +21,8 @@ MAX_SCANS_AT_A_SERVER = 3
 # Seconds.
 ANNOUNCE_AGAIN_AFTER = 3600
 """For a file whose run ended without a verdict on it."""
+WAIT_FOR_A_RUN = 600
+"""How long new files wait for a sign that the last event's run has started."""
 REPORT_OUTAGE_AFTER = 3600
 REPORT_AGAIN_AFTER = 86400
 PAUSE_FOR_A_PERSON = 600
@@ -72,21 +74,22 @@ class ArrivalTrigger(BaseEventTrigger):
     Nobody reads the triggerer's log, so it also announces a `problem` that stops the feed. That run fails.
     """
 
-    def __init__(self, feed: dict[str, Any]) -> None:
+    def __init__(self, path: str | None, keys: str | None) -> None:
+        """Take the items of `serialize_feed`. Airflow 3.2 garbles a dict among a watcher's arguments."""
         super().__init__()
-        self.feed = feed
+        self.feed = {"path": path, "keys": keys}
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{__name__}.ArrivalTrigger", {"feed": self.feed}
+        return f"{__name__}.ArrivalTrigger", dict(self.feed)
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         feed = _deserialize_feed(self.feed)
         poll = feed.source.poll.total_seconds()
-        announced: dict[str, float] = {}
+        announcements = _Announcements()
         outage = _Outage()
         while True:
             try:
-                runs, next_due = await _in_thread(feed, partial(_find_unannounced, feed, announced))
+                paths, next_due = await _in_thread(feed, partial(_next_announcement, feed, announcements))
             except IngestError as error:
                 self.log.error("%s: %s", feed.name, error)
                 if outage.is_time_to_report(error):
@@ -94,9 +97,41 @@ class ArrivalTrigger(BaseEventTrigger):
                 await asyncio.sleep(max(poll, PAUSE_FOR_A_PERSON) if isinstance(error, FeedError) else poll)
                 continue
             outage = _Outage()
-            for paths in runs:
+            if paths:
                 yield TriggerEvent({"files": paths})
             await asyncio.sleep(min(poll, next_due or poll))
+
+
+class _Announcements:
+    """The files that events have named, and that still have no verdict.
+
+    The next event waits until the last one's run is seen at work. Airflow 3.2 would give an event that comes while
+    another is queued to no run until a third one came.
+    """
+
+    def __init__(self) -> None:
+        self._announced_at: dict[str, float] = {}
+        self._last_event: list[str] = []
+
+    def take_next(self, ready: Collection[str]) -> list[str]:
+        """Given the ids of all files that can load, in order, return those to announce now."""
+        from airflow_csv_ingest.arrival.announcing import FILES_PER_RUN
+
+        now = time.monotonic()
+        self._announced_at = {
+            key: when for key, when in self._announced_at.items() if key in ready and now - when <= ANNOUNCE_AGAIN_AFTER
+        }
+        if self._may_be_queued(now):
+            return []
+        self._last_event = [key for key in ready if key not in self._announced_at][:FILES_PER_RUN]
+        self._announced_at |= dict.fromkeys(self._last_event, now)
+        return self._last_event
+
+    def _may_be_queued(self, now: float) -> bool:
+        """Tell whether the last event is recent, and none of its files has had a verdict."""
+        if not self._last_event or any(key not in self._announced_at for key in self._last_event):
+            return False
+        return now - self._announced_at[self._last_event[0]] < WAIT_FOR_A_RUN
 
 
 class _Outage:
@@ -140,23 +175,14 @@ def _limit_for(server: str, loop: asyncio.AbstractEventLoop) -> asyncio.Semaphor
     return asyncio.Semaphore(MAX_SCANS_AT_A_SERVER)
 
 
-def _find_unannounced(feed: Feed, announced: dict[str, float]) -> tuple[list[list[str]], float | None]:
-    """Return the paths for each run to start, and the seconds until time alone may finish another file."""
-    from airflow_csv_ingest.arrival.announcing import announcement_id, batches
+def _next_announcement(feed: Feed, announcements: _Announcements) -> tuple[list[str], float | None]:
+    """Return the paths for a run to start, if any, and the seconds until time alone may finish another file."""
+    from airflow_csv_ingest.arrival.announcing import announcement_id
     from airflow_csv_ingest.provider.connections import open_inbox
 
     with open_inbox(feed) as (inbox, _):
         scan = inbox.scan()
         if not scan.files and not scan.others:
             inbox.store.require_root()
-    now = time.monotonic()
-    ready = {announcement_id(feed, file): file for file in scan.ready}
-    for key, when in list(announced.items()):
-        if key not in ready or now - when > ANNOUNCE_AGAIN_AFTER:
-            del announced[key]
-    unannounced = []
-    for key, file in ready.items():
-        if key not in announced:
-            announced[key] = now
-            unannounced.append(file)
-    return [[file.path for file in batch] for batch in batches(unannounced)], scan.next_due
+    ready = {announcement_id(feed, file): file.path for file in scan.ready}
+    return [ready[key] for key in announcements.take_next(ready)], scan.next_due

@@ -8,7 +8,7 @@ import os
 import asyncssh
 import pytest
 
-from airflow_csv_ingest import FeedError
+from airflow_csv_ingest import FeedError, load_file
 from airflow_csv_ingest.postgres import CONNECTION_DEFAULTS
 from devtools.postgres import as_url
 from devtools.processes import free_port, wait_for
@@ -164,7 +164,7 @@ class EnoughPausesError(Exception):
     pass
 
 
-def events_and_pauses(triggers, feed, monkeypatch):
+def events_and_pauses(triggers, feed, monkeypatch, in_each_pause=lambda: None):
     """Let an `on_arrival` trigger scan three times, without really pausing."""
     events = []
     pauses = []
@@ -175,11 +175,12 @@ def events_and_pauses(triggers, feed, monkeypatch):
 
         async def sleep(self, seconds):
             pauses.append(seconds)
+            in_each_pause()
             if len(pauses) == 3:
                 raise EnoughPausesError
 
     async def listen():
-        async for event in triggers.ArrivalTrigger(triggers.serialize_feed(feed)).run():
+        async for event in triggers.ArrivalTrigger(**triggers.serialize_feed(feed)).run():
             events.append(event.payload)
 
     monkeypatch.setattr(triggers, "asyncio", Asyncio())
@@ -193,6 +194,33 @@ def test_on_arrival_reports_a_missing_root_once(site, triggers, s3, monkeypatch,
     [event], pauses = events_and_pauses(triggers, site.define(source=source).feed, monkeypatch)
     assert "typo" in event["problem"] and "is not there" in event["problem"]
     assert pauses == [site.feed.source.poll.total_seconds()] * 3
+
+
+@pytest.fixture
+def arriving(site):
+    """One file is there. Gives a function that delivers a second."""
+    site.define(ID_AND_V, source={"ready": "rename"}).write("id,v\n1,a\n")
+    second = site.root / "t-2026-10-02.csv"
+    return lambda: second.exists() or site.write("id,v\n2,a\n", day=2)
+
+
+def test_on_arrival_holds_a_new_file_back_while_its_last_event_may_be_queued(site, triggers, arriving, monkeypatch):
+    assert events_and_pauses(triggers, site.feed, monkeypatch, arriving)[0] == [{"files": ["t-2026-10-01.csv"]}]
+
+
+def test_on_arrival_goes_on_once_a_file_of_its_last_event_has_a_verdict(site, triggers, arriving, monkeypatch):
+    def deliver_and_load_the_first():
+        arriving()
+        load_file(site.feed, site.root / "t-2026-10-01.csv", site.conn)
+
+    events, _ = events_and_pauses(triggers, site.feed, monkeypatch, deliver_and_load_the_first)
+    assert events == [{"files": ["t-2026-10-01.csv"]}, {"files": ["t-2026-10-02.csv"]}]
+
+
+def test_on_arrival_goes_on_if_a_run_gives_no_verdict_in_time(site, triggers, arriving, monkeypatch):
+    monkeypatch.setattr(triggers, "WAIT_FOR_A_RUN", 0)
+    events, _ = events_and_pauses(triggers, site.feed, monkeypatch, arriving)
+    assert events == [{"files": ["t-2026-10-01.csv"]}, {"files": ["t-2026-10-02.csv"]}]
 
 
 def test_on_arrival_says_nothing_of_an_empty_root(site, triggers, monkeypatch):
