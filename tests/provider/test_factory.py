@@ -64,6 +64,12 @@ def test_an_undated_feed_has_one_run_at_a_time(tmp_path, schedule):
     assert dag.max_active_runs == 1
 
 
+def test_one_feed_can_defer(tmp_path):
+    write(tmp_path, "a", "airflow: {default_args: {deferrable: true}}")
+    [dag] = build_dags(tmp_path)
+    assert dag.get_task("find_file").deferrable
+
+
 def test_a_feed_can_set_its_own_limits(tmp_path):
     write(tmp_path, "a", "airflow: {max_active_runs: 2, default_args: {max_active_tis_per_dag: 3}}")
     [dag] = build_dags(tmp_path)
