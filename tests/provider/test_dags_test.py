@@ -69,7 +69,9 @@ def test_a_load_reports_metrics(first_run):
 
 
 def test_no_value_of_a_file_gets_into_an_xcom(deployment, first_run):
-    assert "secret-value" not in str(metadata(deployment, "select value from xcom_v2"))
+    tables = metadata(deployment, "select tablename from pg_tables where tablename ~ '^xcom(_v[0-9]+)?$'")
+    xcoms = str([metadata(deployment, f"select value from {table}") for (table,) in tables])
+    assert "2026-10-02.csv" in xcoms and "secret-value" not in xcoms
 
 
 def test_a_day_is_published_once(deployment, first_run):

@@ -151,4 +151,8 @@ def as_text(values: pa.Array) -> pa.Array:
     if pa.types.is_fixed_size_binary(values.type):
         digits = to_numpy(values, "V16").tobytes().hex().encode()
         return arrays.from_bytes(digits, np.arange(len(values) + 1) * 32)
+    if pa.types.is_timestamp(values.type) and values.type.tz:  # older versions of pyarrow cannot print an offset
+        in_utc = values.view(pa.timestamp("us")).cast(pa.string())
+        offset, separator = arrays.texts_of("+0000", "")
+        return pc.binary_join_element_wise(in_utc, offset, separator)
     return values.cast(pa.string())
