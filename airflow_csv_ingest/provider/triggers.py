@@ -1,7 +1,6 @@
 """What runs in the triggerer. Listing and the database block, so each scan goes to a thread."""
 
 import asyncio
-import contextvars
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from airflow.triggers.base import BaseEventTrigger, BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
 
 from airflow_csv_ingest.errors import FeedError, IngestError
 from airflow_csv_ingest.feed import Feed
@@ -160,9 +160,11 @@ async def _in_thread(feed: Feed, scan: Callable[[], T]) -> T:
     """Run a scan in one of our own threads. A hung store must not use up those that all triggers share."""
     from airflow_csv_ingest.arrival.store.opening import server_of
 
-    loop = asyncio.get_running_loop()
-    async with _limit_for(server_of(feed), loop):
-        return await loop.run_in_executor(_threads(), contextvars.copy_context().run, scan)
+    # Reading a Connection sends messages to Airflow. Through asgiref they go by the triggerer's own event loop.
+    # The triggerer of Airflow 3.2 dies if one goes another way, or is cancelled before its reply.
+    in_thread = sync_to_async(scan, thread_sensitive=False, executor=_threads())
+    async with _limit_for(server_of(feed), asyncio.get_running_loop()):
+        return await asyncio.shield(in_thread())
 
 
 @cache
