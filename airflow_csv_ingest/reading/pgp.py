@@ -187,7 +187,8 @@ def _gnupg() -> Iterator[Any]:
     with tempfile.TemporaryDirectory(prefix="csv-ingest-", ignore_cleanup_errors=True) as home:
         Path(home, "gpg-agent.conf").write_text(_AGENT_OPTIONS)
         try:
-            gpg = gnupg.GPG(gnupghome=home, options=_OPTIONS, encoding="latin-1")
+            gpg = gnupg.GPG(gnupghome=home, options=_OPTIONS)
+            gpg.encoding = "latin-1"
         except (OSError, ValueError):
             raise FeedError("source.pgp needs the program gpg, of GnuPG 2.2 or later") from None
         try:
