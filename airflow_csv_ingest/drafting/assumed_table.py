@@ -35,6 +35,7 @@ def assumed_columns(feed: Feed, delivery: Delivery, headings: Sequence[str]) -> 
         self_references=(),
         has_triggers_or_rules=False,
         has_row_security=False,
+        is_readable=True,
         has_children=False,
         cascades_on_delete=False,
         blanks_on_update=False,

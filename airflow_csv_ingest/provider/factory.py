@@ -74,8 +74,6 @@ def feed_dag(feed: Feed, **dag_options: Any) -> DAG:
         task_id="load",
         feed=feed,
         files=find_file.output,
-        # Airflow serialises this as it is. The board reads the feed from there.
-        doc_yaml=feed_yaml,
         # The table takes one load at a time. Waiting for its lock would hold a worker, and use up the retries.
         max_active_tis_per_dag=options["default_args"].get("max_active_tis_per_dag", 1),
         dag=dag,
