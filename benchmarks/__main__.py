@@ -1,9 +1,11 @@
 import argparse
+import compileall
 import re
 from pathlib import Path
 
 import psycopg
 
+import airflow_csv_ingest
 from benchmarks import interfaces
 from benchmarks.cases import cases
 from benchmarks.chart import chart
@@ -20,6 +22,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="where to write an SVG of the cases that have every contender")
     args = parser.parse_args()
+    compileall.compile_dir(Path(airflow_csv_ingest.__file__).parent, quiet=1)  # as installing it would
     with unwinding_on_sigterm(), server(durable=True) as dsn:
         with psycopg.connect(dsn) as conn:
             print(f"PostgreSQL {conn.info.parameter_status('server_version')}, {args.rows:,} rows, seed {args.seed}")

@@ -46,6 +46,8 @@ def without_encryption(name: str) -> str:
 
 def without_compression(name: str) -> str:
     """Take suffixes such as `.gz` and `.pgp` off a name."""
+    if name.endswith(".csv"):  # as nearly all do
+        return name
     name = without_encryption(name)
     return name.rpartition(".")[0] if name.lower().endswith(COMPRESSION_SUFFIXES) else name
 

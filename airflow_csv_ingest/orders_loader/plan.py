@@ -1,9 +1,9 @@
 """What one load is to write: which columns, by which key, and within which bounds. It holds no connection."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from airflow_csv_ingest.feed import Allowance
 from airflow_csv_ingest.postgres.catalog import Table, TableColumn
@@ -27,6 +27,12 @@ class PlanColumn(TableColumn):
     """The feed allows its values to be rounded."""
     is_secret: bool
     """It is worked out from a column that is not stored, so a value that the table refuses must not be shown."""
+
+    @classmethod
+    def of(cls, column: TableColumn, source: ColumnSource = "file") -> Self:
+        """Describe a column of the table that is stored and compared as it is."""
+        described = {field.name: getattr(column, field.name) for field in fields(TableColumn)}
+        return cls(**described, source=source, stored=True, compared=True, rounded=False, is_secret=False)
 
     @property
     def stage_name(self) -> str:

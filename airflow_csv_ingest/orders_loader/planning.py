@@ -1,7 +1,7 @@
 """Reading the file's header, and making the plan from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 from airflow_csv_ingest.errors import FeedError
 from airflow_csv_ingest.orders_loader import expressions, new_columns
@@ -9,7 +9,6 @@ from airflow_csv_ingest.orders_loader.column_map import ColumnMap
 from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.plan import ColumnSource, JournalTables, Plan, PlanColumn
 from airflow_csv_ingest.postgres import ddl
-from airflow_csv_ingest.postgres.catalog import TableColumn
 from airflow_csv_ingest.postgres.encoding import database_encoding
 from airflow_csv_ingest.reading import ColumnSpec, DeliveryReader
 from airflow_csv_ingest.reading.columns import DELETE_FLAG
@@ -108,10 +107,8 @@ def _make_plan(columns: ColumnMap, supplied: Sequence[ColumnSpec], pretended: Se
 
 def _plan_column(columns: ColumnMap, spec: ColumnSpec, stored: bool) -> PlanColumn:
     source = _source_of(columns, spec)
-    column = columns.column(spec.name)
-    return PlanColumn(
-        **{field.name: getattr(column, field.name) for field in fields(TableColumn)},
-        source=source,
+    return replace(
+        PlanColumn.of(columns.column(spec.name), source),
         stored=stored and source != "delete_flag",
         compared=source not in ("load_id", "validity", "delete_flag"),
         rounded=spec.options.round,

@@ -26,6 +26,8 @@ def database_encoding(conn: Connection) -> str | None:
 
 def storable(conn: Connection, text: str) -> str:
     r"""Write each character that the database may not hold, NUL too, as an escape such as `\u0141`."""
+    if text.isascii() and "\0" not in text:
+        return text
     encoding = "utf-8" if holds_unicode(conn) else database_encoding(conn) or "ascii"
     return text.replace("\0", r"\x00").encode(encoding, "backslashreplace").decode(encoding)
 

@@ -66,9 +66,12 @@ class LocalStore(StoreWithLinks):
             if not wanted(name):
                 listing.others.append(name)
                 continue
-            with suppress(FileNotFoundError):  # moved since the folder was read
-                if info := self._stat(f"{place}/{name}"):
-                    listing.files[name] = info
+            try:
+                info = self._stat(f"{place}/{name}")
+            except FileNotFoundError:  # moved since the folder was read
+                continue
+            if info:
+                listing.files[name] = info
         return names.links
 
     def _names(self, place: str) -> _Names:

@@ -1,7 +1,6 @@
 """The plan of a past load, made again from its journal and from the table as it is now."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 
 from airflow_csv_ingest.errors import ConflictError
 from airflow_csv_ingest.feed import Allowance
@@ -10,7 +9,7 @@ from airflow_csv_ingest.ledger.journal import JournaledLoad, JournalHeader
 from airflow_csv_ingest.orders_loader.day_column import DayColumn
 from airflow_csv_ingest.orders_loader.modes import mode_named
 from airflow_csv_ingest.orders_loader.plan import ColumnSource, Plan, PlanColumn
-from airflow_csv_ingest.postgres.catalog import Table, TableColumn
+from airflow_csv_ingest.postgres.catalog import Table
 
 _SOURCES: dict[str, ColumnSource] = {
     "load_id": "load_id",
@@ -26,7 +25,7 @@ def past_plan(table: Table, load: JournaledLoad, header: JournalHeader) -> Plan:
         raise ConflictError(f"{table} no longer has the column {gone[0]}, which {load} wrote")
 
     sources = {name: _SOURCES.get(role, "file") for role, name in header.roles.items()}
-    columns = {name: plan_column(table.columns[name], sources.get(name, "file")) for name in header.loaded_columns}
+    columns = {name: PlanColumn.of(table.columns[name], sources.get(name, "file")) for name in header.loaded_columns}
     by_role = {role: columns[name] for role, name in header.roles.items()}
     mode = mode_named(load.mode)
     return Plan(
@@ -43,11 +42,6 @@ def past_plan(table: Table, load: JournaledLoad, header: JournalHeader) -> Plan:
         version=by_role.get("version"),
         validity=tuple(by_role[role] for role in ("valid_from", "valid_to") if role in by_role),
     )
-
-
-def plan_column(column: TableColumn, source: ColumnSource = "file") -> PlanColumn:
-    described = {field.name: getattr(column, field.name) for field in fields(TableColumn)}
-    return PlanColumn(**described, source=source, stored=True, compared=True, rounded=False, is_secret=False)
 
 
 def on_days_sql(plan: Plan, header: JournalHeader, stretches: Sequence[Days]) -> str:

@@ -12,7 +12,6 @@ from airflow_csv_ingest.feed import Column, Feed
 from airflow_csv_ingest.ledger import Ledger, journal
 from airflow_csv_ingest.ledger.journal import JournaledLoad
 from airflow_csv_ingest.orders_loader.plan import PlanColumn
-from airflow_csv_ingest.orders_loader.repair.past_plan import plan_column
 from airflow_csv_ingest.orders_loader.write.journal import key_fingerprints, key_sql
 from airflow_csv_ingest.orders_loader.write.key_sets import among, from_parquet, keys_of
 from airflow_csv_ingest.postgres import Connection, literal, run, translated
@@ -105,7 +104,7 @@ class _Key:
             column = table.find_column(name)
             if column is None:
                 raise FeedError(f"{table} has no column {name!r}. It has {', '.join(table.columns):.600}")
-            self.columns[column.name] = plan_column(column)
+            self.columns[column.name] = PlanColumn.of(column)
             values[column.name] = read_constant(ColumnSpec(column.name, column.type, Column(), constant=text))
         self.row = Rows(np.zeros(1, np.int64), values)
         self.texts: dict[str, str] = {name: as_text(value)[0].as_py() for name, value in values.items()}
