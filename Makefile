@@ -44,7 +44,7 @@ test-oldest: .venv-oldest/.installed
 	PYTHONPATH=tests/without_airflow $(OLDEST)/pytest -q -n 2 -m "not system" \
 		tests/loader/test_values.py tests/loader/test_file_shapes.py tests/loader/test_modes.py \
 		tests/loader/test_known_rows.py tests/arrival/test_stores.py
-	$(OLDEST)/pytest -q -n 2 --dist loadfile -m "not system" tests/provider
+	$(OLDEST)/pytest -q -n 2 --dist loadfile tests/provider
 
 # The part of it that CI has time for: parsing the DAGs, and `dags test`.
 test-oldest-quick: .venv-oldest/.installed
