@@ -86,7 +86,7 @@ def built_in_type(declared: str) -> ColumnType | None:
 
 def mistake_in(declared: str) -> str | None:
     """Say what is wrong with a type. A name that resembles none of PostgreSQL's may be the user's own, and passes."""
-    if "." in declared or '"' in declared:
+    if "." in _SIZES.sub("", declared) or '"' in declared:
         return None
     written = _bare_name(_ARRAY_SUFFIX.sub("", declared))
     name = _standard_name(written)
