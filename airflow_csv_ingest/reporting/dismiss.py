@@ -15,6 +15,8 @@ def dismiss(conn: Connection, feed: Feed, day: date, who: str, why: str, and_ear
     period = feed.source.pattern.period_of(day)
     if and_earlier and not period.is_due(feed.today(), feed.source.offset):
         raise FeedError(f"{day} has not come yet, so that would hide the days until then. Give an earlier day")
+    if period.start > feed.today():
+        raise FeedError(f"{day} has not begun. For a planned closure, use source.holidays")
     first_day = None if and_earlier else period.start
     with translated():
         ledger = Ledger.find_or_create(conn, feed)

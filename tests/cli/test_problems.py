@@ -290,3 +290,8 @@ def test_rejects_gives_no_load_of_another_feed(site):
     site.define(name="u", source={"file": "u-{date}.csv"}).load("id,v\n2,a\n", name="u-2026-10-02.csv")
     done = run(site, "rejects", "--load", other.load_id)
     assert done.returncode == 78 and "theirs" not in done.stdout
+
+
+def test_dismiss_refuses_a_day_that_has_not_begun(site):
+    with pytest.raises(FeedError, match="has not begun"):
+        dismiss(site.conn, site.feed, site.feed.today() + timedelta(30), "me", "closed")
