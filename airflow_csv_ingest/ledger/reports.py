@@ -28,6 +28,7 @@ class PastAttempt(NamedTuple):
     rows: int
     rejected: int
     is_correction: bool
+    is_reload: bool
     alarms: list[str] | None
     """None too if a correction has replaced it."""
     is_accepted: bool

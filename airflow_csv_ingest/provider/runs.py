@@ -64,6 +64,7 @@ def request_of(feed: Feed, context: Any) -> RunRequest:
         period = Period.of_run(moment, source.offset, source.pattern.period_length)
         hours = hours_of_run(feed, moment)
         files = _named_files(context, params)
+    is_meant = params.get("only_feed") in (None, feed.name)  # a hand-written DAG may have several feeds
     return RunRequest(
         day=period.start,
         hours=hours,
@@ -71,7 +72,7 @@ def request_of(feed: Feed, context: Any) -> RunRequest:
         started=run.start_date or datetime.now(UTC),
         kind=kind,
         files=files,
-        options=LoadOptions(**{name: params.get(name) is True for name in ("reload", "accept", "force")}),
+        options=LoadOptions(**{name: is_meant and params.get(name) is True for name in ("reload", "accept", "force")}),
     )
 
 

@@ -1,4 +1,4 @@
-"""The state of a feed's day, and the reason for it. Nothing else works this out."""
+"""The state of a feed's day, and the reason for it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -119,7 +119,7 @@ def state_of(day: date, facts: Facts) -> Day:
         if not concerns:
             why = f"{dismissal.why} ({dismissal.who}, {dismissal.dismissed_at:%Y-%m-%d})"
             return settled._replace(state="dismissed", why=why)
-    gravest = concerns[0]
+    gravest = next((concern for concern in concerns if concern.state in NEEDS_A_PERSON), concerns[0])
     alike = [it.why for it in concerns if (it.state, it.awaits_a_file) == (gravest.state, gravest.awaits_a_file)]
     if len(alike) > MOST_REASONS:
         alike[MOST_REASONS:] = [f"and {len(alike) - MOST_REASONS:,} more"]
@@ -129,7 +129,7 @@ def state_of(day: date, facts: Facts) -> Day:
 def _is_worth_reporting(attempt: PastAttempt, facts: Facts) -> bool:
     """Leave out an undone load, a plain repeat of a loaded file, and an error that adopting its day has settled."""
     if attempt.error:
-        return attempt.day > facts.adopted_through or attempt.by_arrival
+        return attempt.day > facts.adopted_through or attempt.by_arrival or attempt.is_reload
     if attempt.status == "already_loaded":
         return bool(attempt.why_skipped)
     return attempt.status != "undone"
@@ -181,7 +181,7 @@ def _absence(day: date, attempts: list[PastAttempt], facts: Facts) -> Iterator[_
         yield _Concern("missing", f"{undone[-1].file} was undone, and nothing has loaded since", since)
     elif due is None or day < facts.first_expected_day:
         return
-    elif has_a_load:
+    elif has_a_load or (attempts and day in facts.absent):
         yield _incomplete(day, due, since, facts)
     elif due <= facts.now:
         state: DayState = "missing" if facts.now > due + facts.feed.source.wait else "late"
@@ -196,6 +196,8 @@ def _incomplete(day: date, due: datetime, since: datetime | None, facts: Facts) 
     overdue_from = facts.now - feed.source.wait
     overdue = [slot for slot in absent if (due if slot.hour is None else by_hour[slot.hour]) < overdue_from]
     if overdue:
+        last_due = max(due if slot.hour is None else by_hour[slot.hour] for slot in overdue)
+        since = max(since or last_due, last_due)  # a dismissal does not cover the files that were due after it
         return _Concern("missing", f"nothing has loaded for {describe(feed, overdue)}", since, awaits_a_file=True)
     return _Concern("late", f"still to come: {describe(feed, absent)}", since, awaits_a_file=True)
 

@@ -119,12 +119,12 @@ def _unloaded_files(ledger: Ledger | None, look: looks.Look | None) -> Sequence[
     if ledger is None:
         return look.files if look else []
     known = looks.unloaded_files(ledger)
-    if look is None or not (known or look.files):
+    if look is None or not look.files:
         return known
-    if looks.record(ledger, look):
+    only_adding = look._replace(days=())  # this host may see another folder than the one that loads
+    if looks.record(ledger, only_adding):
         return looks.unloaded_files(ledger)
-    out_of_sight = [] if look.days is None else [file for file in known if file.day not in look.days]
-    return [*out_of_sight, *look.files]
+    return list({file.path: file for file in (*known, *look.files)}.values())
 
 
 def _by_day(items: Iterable[OfADay]) -> dict[date, list[OfADay]]:

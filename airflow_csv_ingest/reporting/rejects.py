@@ -23,7 +23,8 @@ def loads_with_bad_rows(ledger: Ledger, day: date | None = None) -> list[int]:
     That is its refusal while that is open, and otherwise its current load.
     """
     by_day = defaultdict(list)
-    for attempt in attempts_on(ledger, [day] if day else [], with_days_of_bad_rows=day is None):
+    days = [ledger.feed.source.pattern.period_of(day).start] if day else []
+    for attempt in attempts_on(ledger, days, with_days_of_bad_rows=day is None):
         by_day[attempt.day].append(attempt)
     load_ids = []
     for _, attempts in sorted(by_day.items(), reverse=True):

@@ -24,6 +24,7 @@ def is_later_version(feed: Feed, one: PastAttempt, other: PastAttempt) -> bool:
     """Tell whether one attempt of a day takes the place of another.
 
     Where the day's files may be parts, only a mark such as `-v2` says so, or a name that a person has given by hand.
+    So `a-v2.csv` takes the place of `a.csv`, and so does `fixed.csv` with `--day`, but `b.csv` may be another part.
     """
     source = feed.source
     if one.file == other.file:

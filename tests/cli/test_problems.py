@@ -295,3 +295,45 @@ def test_rejects_gives_no_load_of_another_feed(site):
 def test_dismiss_refuses_a_day_that_has_not_begun(site):
     with pytest.raises(FeedError, match="has not begun"):
         dismiss(site.conn, site.feed, site.feed.today() + timedelta(30), "me", "closed")
+
+
+HOURLY = {"file": "t-{date:%Y%m%d%H}.csv", "period": "hour", "ready": "rename"}
+
+
+def test_a_dismissal_does_not_cover_the_hours_that_were_due_after_it(site):
+    site.define(ID_AND_V, schedule="on_arrival", source=HOURLY).load(GOOD, name="t-2026100100.csv")
+    dismiss(site.conn, site.feed, october(1), "me", "the first hours are lost")
+    assert problems(site, until=1) == {}
+    site.sql("update csv_ingest.dismissals set dismissed_at = '2026-10-01 04:00Z'")
+    assert problems(site, until=1) == {1: "missing"}
+
+
+def test_hours_that_are_still_to_come_do_not_hide_an_unloaded_correction(site):
+    site.define(ID_AND_V, schedule="on_arrival", source=HOURLY).load(GOOD, name="t-2026100100.csv")
+    site.write("id,v\n1,corrected\n", name="t-2026100100.csv")
+    assert run(site, "status").returncode == 1
+    site.sql("update csv_ingest.unloaded_files set changed_at = '2026-09-30'")
+    [day] = overview(site.conn, site.feed, now=datetime(2026, 10, 1, 2, tzinfo=UTC)).problems
+    assert "has not been loaded" in day.why
+
+
+def test_status_beside_an_empty_folder_clears_no_problem(site):
+    site.define(ID_AND_V, source={"ready": "rename", "wait": "0s", "optional": True}).load(GOOD)
+    correction = site.write("id,v\n1,corrected\n")
+    assert run(site, "status").returncode == 1
+    correction.unlink()
+    assert run(site, "status").returncode == 1
+    site.load("id,v\n1,corrected again\n")
+    assert run(site, "status").returncode == 0
+
+
+def test_a_refused_reload_of_an_adopted_day_is_a_problem(site):
+    site.define(ID_AND_V).sql("insert into t values (1, 'a')")
+    assert run(site, "adopt", "--through", "2026-10-01").returncode == 0
+    site.refusal(BAD, reload=True)
+    assert problems(site, until=1) == {1: "refused"}
+
+
+def test_rejects_takes_any_day_of_a_month(site):
+    site.define(ID_AND_V, source={"file": "t-{date:%Y-%m}.csv"}).refusal(BAD, name="t-2026-10.csv")
+    assert "t-2026-10.csv" in run(site, "rejects", "--day", "2026-10-15").stdout

@@ -201,3 +201,13 @@ def test_only_an_overdue_run_of_a_feed_with_catchup_is_a_catch_up(site, kind, ca
     feed, now = site.define(catchup=catchup, start_date="2026-10-01").feed, datetime.now(UTC)
     request = RunRequest(now.date(), now - timedelta(days_late), now, kind, None, LoadOptions())
     assert request.cause(feed) == cause
+
+
+@pytest.mark.parametrize(("only_feed", "accepts"), [(None, True), ("t", True), ("another", False)])
+def test_accept_can_be_for_one_feed_of_a_dag(only_feed, accepts):
+    feed = Feed.model_validate({"name": "t", "source": {"root": ".", "file": "t.csv"}, "target": {"table": "t"}})
+    now = datetime.now(UTC)
+    run = SimpleNamespace(
+        conf={"accept": True, "only_feed": only_feed}, run_type="manual", run_after=now, start_date=now
+    )
+    assert request_of(feed, {"dag_run": run}).options.accept is accepts

@@ -29,7 +29,8 @@ set day = excluded.day, stamp = excluded.stamp, waits_for = excluded.waits_for, 
 -- A look may have been recorded just after another process loaded the file.
 select path, day, stamp, waits_for, changed_at, arrived_at from {ledger}.unloaded_files seen
 where feed_id = %(feed_id)s and not exists (
-    select from {ledger}.files where (feed_id, path, stamp) = (seen.feed_id, seen.path, seen.stamp))
+    select from {ledger}.files
+    where (feed_id, path) = (seen.feed_id, seen.path) and (stamp = seen.stamp or judged_at > seen.arrived_at))
 order by changed_at, path
 
 -- name: record_searches

@@ -22,6 +22,7 @@ with days as (
             and loaded.sha256 = attempt.sha256 and loaded.status = 'loaded' and loaded.replaced_by is null)))
 select id, day, file, coalesce(parts[1], file), rank, by_arrival, status, error, rows, rejected,
     corrects is not null and not reload as is_correction,
+    reload,
     case when cardinality(alarms) > 0 and replaced_by is null then alarms end as alarms,
     accepted_at is not null as is_accepted,
     is_current,

@@ -48,7 +48,9 @@ def _run_again(it: DagFeed, day: date, button: str, who: str) -> None:
     if it.has_import_error:
         raise HTTPException(409, f"The file of the DAG {it.dag_id} has an import error, so it cannot run")
     ask(it.feed, lambda conn: Ledger.find_or_create(conn, it.feed))  # start no run that cannot be recorded
-    conf = {"day": str(day), "accept": True} if button == "accept" else {"day": str(day)}
+    conf: dict[str, object] = {"day": str(day)}
+    if button == "accept":
+        conf |= {"accept": True, "only_feed": it.feed.name}
     try:
         run = trigger_dag(it.dag_id, triggered_by=DagRunTriggeredByType.UI, triggering_user_name=who, conf=conf)
     except (DagNotFound, DagRunAlreadyExists, ValueError) as error:

@@ -21,7 +21,7 @@ from airflow_csv_ingest.provider.board.feeds import DagFeed, known_feeds
 from airflow_csv_ingest.provider.board.import_errors import FileError, import_errors
 from airflow_csv_ingest.provider.board.parameters import DayCount, DayInPath, OptionalDay, OptionalId
 from airflow_csv_ingest.provider.board.rendering import Links, page
-from airflow_csv_ingest.reporting.overview import overview
+from airflow_csv_ingest.reporting.overview import Overview, overview
 from airflow_csv_ingest.reporting.rejects import loads_with_bad_rows
 from airflow_csv_ingest.reporting.stretches import stretches
 
@@ -41,13 +41,13 @@ def board(request: Request, user: GetUserDep, days: DayCount = 21, until: Option
     today = max((it.feed.today() for it in feeds), default=datetime.now(UTC).date())
     shown = last_days(days, until or today)
     rows = list(zip(feeds, overviews([it.feed for it in feeds], shown), strict=True))
-    rows.sort(key=lambda row: (not row[1].needs_a_person, row[0].feed.name))
+    rows.sort(key=lambda row: (not _needs_a_person(*row), row[0].feed.name))
     return page(
         request,
         "board.html",
         rows=rows,
         broken=known.broken,
-        troubled=sum(report.needs_a_person or it.has_import_error for it, report in rows) + len(known.broken),
+        troubled=sum(_needs_a_person(*row) for row in rows) + len(known.broken),
         import_errors=import_errors(user, readable, {it.dag_id for it in known.feeds} | known.broken.keys()),
         **_calendar(shown, today),
     )
@@ -171,3 +171,7 @@ def _read_day(
         "runs": runs.runs_of_day(ledger, day, RUNS_SHOWN) if ledger else [],
         "dismissals": [it for it in dismissals.read(ledger) if it.covers(day)] if ledger else [],
     }
+
+
+def _needs_a_person(it: DagFeed, report: Overview) -> bool:
+    return report.needs_a_person or it.has_import_error
