@@ -38,13 +38,14 @@ def ours_on_clean(case, file, conn):
 def cases(seed, rows):
     orders, whole, first_day = Orders(seed), File(2, 0, rows), [File(1, 0, rows)]
     mostly_new = File(2, rows * 9 // 10, rows, lambda numbers: numbers < rows)
-    few_changed = File(2, 0, rows, lambda numbers: numbers % 50 == 7)
+    few_changed = File(3, 0, rows, lambda numbers: numbers % 50 == 7)
+    two_days = [*first_day, whole]  # rows are skipped from the third file on
 
     def three(label, orders, rivals, **options):
         floor = [bare_copy] if usual in rivals else []
         yield Case(f"{label}empty table", orders, whole, rivals + floor, **options)
         yield Case(f"{label}90% new, 10% changed", orders, mostly_new, rivals, first_day, **options)
-        yield Case(f"{label}2% changed", orders, few_changed, rivals, first_day, **options)
+        yield Case(f"{label}2% changed", orders, few_changed, rivals, two_days, **options)
 
     yield from three("", orders, [usual, tuned, dlt])
     for kind in ("uuid", "text", "composite"):
@@ -60,7 +61,7 @@ def cases(seed, rows):
     yield Case("append", orders, next_day, [bare_copy], first_day, {"mode": "append"})
     yield Case("append, no key", orders, next_day, [bare_copy], first_day, {"mode": "append"}, setup=keyless)
     yield Case("replace_day", orders, next_day, [bare_copy], first_day, by_day, setup=with_day)
-    yield Case("snapshot, 2% changed", orders, few_changed, [tuned], first_day, {"mode": "snapshot"})
+    yield Case("snapshot, 2% changed", orders, few_changed, [tuned], two_days, {"mode": "snapshot"})
     later = [File(day, (day - 1) * rows // 30, rows, lambda n, day=day: n % 50 == day) for day in range(2, 32)]
     yield Case("late day behind 30", orders, File(1, 0, rows), [tuned], later, same_table=False)
 
@@ -73,7 +74,7 @@ def cases(seed, rows):
         "setup": "alter table orders add total numeric(14,2), add product text",
     }
     yield Case("expressions: empty table", orders, whole, [tuned_with_expressions], **derived)
-    yield Case("expressions: 2% changed", orders, few_changed, [tuned_with_expressions], first_day, **derived)
+    yield Case("expressions: 2% changed", orders, few_changed, [tuned_with_expressions], two_days, **derived)
     lenient = {"feed": {"checks": {"max_bad_rows": "2%"}}, "same_table": False}
     yield Case("1% bad values", orders.but(bad="value"), whole, **clean, **lenient)
     positive = "alter table orders add check (quantity > 0);"

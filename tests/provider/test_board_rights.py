@@ -133,7 +133,7 @@ def test_accept_closes_the_alarm_starts_a_run_and_records_who_pressed_it(deploym
     assert "operator pressed Accept" in response.text and 'id="state"><span class="tag accepted"' in response.text
     with psycopg.connect(deployment.airflow.metadata) as conn:
         runs = conn.execute("select triggering_user_name, conf from dag_run").fetchall()
-    assert runs == [("operator", {"day": str(YESTERDAY), "accept": True, "only_feed": "orders"})]
+    assert runs == [("operator", {"day": str(YESTERDAY), "accept": True, "only_feed": "ours"})]
 
 
 @pytest.mark.system
