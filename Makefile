@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := .venv-oldest/bin
+# Without bytecode, each of the many processes that the tests start would compile its modules again.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo ui test test-system test-oldest test-oldest-quick lint bench soak celery docs pin
+.PHONY: install demo ui test test-system test-slow test-oldest test-oldest-quick lint bench soak celery docs pin
 
 install: .venv/.installed
 
@@ -31,12 +33,16 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	PYTHONPATH=tests/without_airflow $(BIN)/pytest -q -n 2 -m "not system" tests/loader tests/arrival tests/cli
-	$(BIN)/pytest -q -n 2 --dist loadfile -m "not system" tests/provider tests/project
+	PYTHONPATH=tests/without_airflow $(BIN)/pytest -q -n 2 -m "not system and not slow" tests/loader tests/arrival tests/cli
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not system and not slow" tests/provider tests/project
 
-# These need `pgbouncer`, `chromium` and `gpg` from the system's packages.
+# These need `pgbouncer` and `gpg` from the system's packages.
 test-system: install
-	$(BIN)/pytest -q -n 2 --dist loadfile -m system
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "system and not slow"
+
+# What CI has no time for: live schedulers, the browser, the manual, the wheel, long files, faults and PgBouncer.
+test-slow: install
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 	CSV_INGEST_TEST_PGBOUNCER=1 $(BIN)/pytest -q -n 2 tests/loader/test_modes.py tests/loader/test_server_faults.py
 
 # The oldest Airflow, with the lowest version of each library.

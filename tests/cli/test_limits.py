@@ -7,6 +7,8 @@ import pytest
 
 from tests.site import ID_AND_V, csv_ingest
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 
 

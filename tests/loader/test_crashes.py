@@ -140,6 +140,7 @@ class Saboteur(closing):
         self.worker = self.worker and self.worker.close()
 
 
+@pytest.mark.slow
 def test_random_faults(tmp_path):
     wanted, dice, outcomes = int(os.environ.get("CSV_INGEST_FAULTS", 42)), random.Random(7), Counter()
     modes = itertools.cycle(MODES)

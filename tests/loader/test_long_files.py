@@ -12,6 +12,8 @@ from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilte
 from airflow_csv_ingest.reading import reader
 from tests.site import counts
 
+pytestmark = pytest.mark.slow
+
 PAD = "x" * 200
 KEYS = {
     "k uuid": lambda n: hashlib.sha1(b"%d" % n).hexdigest()[:32],

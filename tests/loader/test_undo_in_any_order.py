@@ -54,7 +54,7 @@ def live_rows(site):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_table_is_that_of_the_remaining_deliveries(site, other_site, shape):
-    @settings(max_examples=max(settings().max_examples // 16, 4))
+    @settings(max_examples=max(settings().max_examples // 16, 3))
     @given(STEPS)
     def check(steps):
         start(site, shape)

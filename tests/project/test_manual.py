@@ -37,6 +37,7 @@ def pages_with_examples():
             yield pytest.param(page, id=page.name, marks=[pytest.mark.system] if "\ngpg " in text else [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_examples(page, airflow, dsn, tmp_path):
     shutil.copytree(PROJECT / "dags", tmp_path / "dags")

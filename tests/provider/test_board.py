@@ -298,6 +298,7 @@ def test_paused_feeds_replaced_loads_and_accepted_alarms_are_marked(airflow, boa
     assert loads.count("replaced by") == 1 and loads.count("alarm accepted") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.system
 def test_a_person_dismisses_an_alarm_whose_file_is_gone(airflow, load, page):
     load("gone", ago(2), "1,a,1\n")
@@ -312,6 +313,7 @@ def test_a_person_dismisses_an_alarm_whose_file_is_gone(airflow, load, page):
     expect(frame.locator("#state")).to_contain_text("alarm accepted")
 
 
+@pytest.mark.slow
 @pytest.mark.system
 def test_a_person_runs_a_day_again_and_follows_the_link_to_the_run(airflow, page):
     page.goto(f"{airflow.url}/plugin/deliveries")
@@ -324,6 +326,7 @@ def test_a_person_runs_a_day_again_and_follows_the_link_to_the_run(airflow, page
     assert [run["conf"] for run in airflow.runs("load_shipments")] == [{"day": str(ago(6))}]
 
 
+@pytest.mark.slow
 @pytest.mark.system
 def test_another_feed_opens_inside_its_own_dag(airflow, page):
     page.goto(f"{airflow.url}/dags/load_orders/plugin/loads")
@@ -339,6 +342,7 @@ def test_another_feed_opens_inside_its_own_dag(airflow, page):
     assert SCRIPT in download.value.path().read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.system
 @pytest.mark.parametrize(("scheme", "background"), [("light", "rgb(255, 255, 255)"), ("dark", "rgb(13, 19, 34)")])
 def test_all_is_in_view_at_1366_px_with_50_feeds(airflow, tmp_path, scheme, background):

@@ -136,6 +136,7 @@ def test_accept_closes_the_alarm_starts_a_run_and_records_who_pressed_it(deploym
     assert runs == [("operator", {"day": str(YESTERDAY), "accept": True, "only_feed": "ours"})]
 
 
+@pytest.mark.slow
 @pytest.mark.system
 def test_the_menu_leads_to_the_board_and_on_to_a_feeds_tab(deployment):
     airflow = deployment.airflow

@@ -12,6 +12,8 @@ from airflow_csv_ingest.arrival.announcing import FILES_PER_RUN
 from devtools.processes import running, wait_for
 from tests.site import CSV_INGEST, csv_ingest
 
+pytestmark = pytest.mark.slow
+
 BURST = FILES_PER_RUN + 20
 NOW = datetime.now(UTC)
 TICK = NOW - timedelta(hours=1)

@@ -6,6 +6,8 @@ import pytest
 
 from devtools.processes import wait_for
 
+pytestmark = pytest.mark.slow
+
 TICK = datetime.now(UTC) - timedelta(hours=1)
 TODAY = TICK.date()
 OLD_DAY = TODAY - timedelta(20)
