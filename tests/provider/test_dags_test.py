@@ -111,6 +111,7 @@ def test_a_bad_file_fails_on_its_first_try(deployment):
     assert tasks[1] == "failed 1" and "line 2: column id" in output
 
 
+@pytest.mark.slow
 def test_a_missing_file_of_a_past_day_fails_at_once(deployment):
     deployment.feed("absent")
     output, tasks = dags_test(deployment, "absent", "2026-10-03")
@@ -121,6 +122,7 @@ def test_a_missing_file_of_a_past_day_fails_at_once(deployment):
     assert deployment.site.sql("select task_id from csv_ingest.runs where dag_id = 'load_absent'") == [("find_file",)]
 
 
+@pytest.mark.slow
 def test_an_unreachable_database_is_retried_and_its_password_not_logged(deployment):
     deployment.feed("down", "retries: 1")
     down = f"postgres://user:hunter2pw@127.0.0.1:{free_port()}/db"
@@ -128,6 +130,7 @@ def test_an_unreachable_database_is_retried_and_its_password_not_logged(deployme
     assert tasks[0] == "failed 2" and "hunter2pw" not in output
 
 
+@pytest.mark.slow
 def test_an_alarm_fails_check_until_it_is_accepted(deployment):
     deployment.feed("alarm")
     for day in (1, 2):
@@ -141,6 +144,7 @@ def test_an_alarm_fails_check_until_it_is_accepted(deployment):
 
 
 @pytest.mark.parametrize("deferred", [False, True])
+@pytest.mark.slow
 def test_find_file_waits_for_a_file(deployment, deferred):
     name, env = f"wait_{deferred}".lower(), {"AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE": str(deferred)}
     deployment.feed(name, source="stable_for: 3s", file="stock.csv")
@@ -159,11 +163,13 @@ def test_find_file_waits_for_a_file(deployment, deferred):
     assert tasks == ["success 1"] * 3 and "still growing" in output
 
 
+@pytest.mark.slow
 def test_a_deferred_sensor_keeps_its_own_deadline(deployment):
     deployment.feed("never", source="optional: true, wait: 12s", file="never.csv")
     assert dags_test(deployment, "never", AIRFLOW__OPERATORS__DEFAULT_DEFERRABLE="True")[1][0] == "skipped 1"
 
 
+@pytest.mark.slow
 def test_connections_stored_in_airflow_serve_the_dag_and_the_command(deployment):
     airflow, site = deployment.airflow, deployment.site
     with sftp_server(site.folder) as sftp:
@@ -186,6 +192,7 @@ def test_connections_stored_in_airflow_serve_the_dag_and_the_command(deployment)
     assert json.loads(done.stdout)["status"] == "already_loaded"
 
 
+@pytest.mark.slow
 def test_a_part_without_its_marker_fails_the_run_after_the_others_have_loaded(deployment):
     deployment.feed("parts", "retries: 0", source="ready: marker", file="{date}-*.csv")
     for name in ("2026-10-01-1.csv", "2026-10-01-2.csv", "2026-10-01-1.done"):
@@ -207,6 +214,7 @@ def slow_table(deployment, name):
     return lambda: deployment.site.value(sleeping)
 
 
+@pytest.mark.slow
 def test_a_timeout_cancels_the_statement(deployment):
     running_statements = slow_table(deployment, "timed")
     deployment.feed("timed", "retries: 0\nairflow: {default_args: {execution_timeout: 15s}}")
@@ -216,6 +224,7 @@ def test_a_timeout_cancels_the_statement(deployment):
     assert running_statements() == 0 and deployment.site.rows("select * from timed") == []
 
 
+@pytest.mark.slow
 def test_a_killed_task_stops_its_load(deployment):
     running_statements = slow_table(deployment, "killed")
     deployment.feed("killed", "retries: 0")
@@ -227,6 +236,7 @@ def test_a_killed_task_stops_its_load(deployment):
     assert running_statements() == 0 and deployment.site.rows("select * from killed") == []
 
 
+@pytest.mark.slow
 def test_the_param_force_writes_over_a_later_day(deployment):
     deployment.feed("forced")
     for day in (2, 1):
@@ -238,6 +248,7 @@ def test_the_param_force_writes_over_a_later_day(deployment):
 
 
 @pytest.mark.system
+@pytest.mark.slow
 def test_pgp_keys_come_from_a_connection_and_reach_no_log(deployment, keyring):
     deployment.feed("staff", source="ready: rename, pgp: {conn_id: hr_pgp}")
     deployment.site.write(keyring.encrypt("id,v\n1,a\n"), name="staff/2026-10-02.csv.pgp")
@@ -248,6 +259,7 @@ def test_pgp_keys_come_from_a_connection_and_reach_no_log(deployment, keyring):
     assert "pass phrase" not in output and key.splitlines()[3] not in output
 
 
+@pytest.mark.slow
 def test_a_run_loads_a_set_of_parts_and_reloads_it_from_the_archive(deployment):
     source = "ready: marker, marker: _SUCCESS, several: parts, archive: done"
     deployment.feed("spark", source=source, file="{date}/part-*.csv")
@@ -259,6 +271,7 @@ def test_a_run_loads_a_set_of_parts_and_reloads_it_from_the_archive(deployment):
     assert [event["rows"] for event in published(deployment, "spark")] == [2, 2]
 
 
+@pytest.mark.slow
 def test_a_holiday_without_a_file_is_skipped(deployment):
     deployment.feed("festive", source="ready: rename, holidays: US")
     deployment.drop("festive", "2026-12-24.csv", "1,a\n")
