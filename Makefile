@@ -40,7 +40,7 @@ test: lint
 test-system: install
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "system and not slow"
 
-# What CI has no time for: live schedulers, the browser, the manual, the wheel, long files, faults and PgBouncer.
+# What CI has no time for: live schedulers, the browser, the manual, long files, faults and PgBouncer.
 test-slow: install
 	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 	CSV_INGEST_TEST_PGBOUNCER=1 $(BIN)/pytest -q -n 2 tests/loader/test_modes.py tests/loader/test_server_faults.py

@@ -19,8 +19,6 @@ IMPORT_EVERY_MODULE = """
 import importlib, json, pkgutil
 import airflow_csv_ingest as package
 
-pytestmark = pytest.mark.slow
-
 lacking = {}
 for module in pkgutil.walk_packages(package.__path__, "airflow_csv_ingest."):
     try:
