@@ -29,6 +29,8 @@ class Case:
     rival_orders: Orders | None = None
     """Where the rival is our own loader on a clean file."""
     same_table: bool = True
+    far_away: bool = False
+    """The database is 20 ms away, at 100 Mbit/s."""
 
 
 def ours_on_clean(case, file, conn):
@@ -51,6 +53,10 @@ def cases(seed, rows):
     for kind in ("uuid", "text", "composite"):
         yield from three(f"{kind} key: ", orders.but(key_kind=kind), [tuned])
     yield from three("100 columns: ", orders.but(width=100), [tuned])
+    yield Case("shuffled: 2% changed", orders.but(shuffled=True), few_changed, [tuned], two_days)
+    yield Case(".gz: 2% changed", orders.but(gzipped=True), few_changed, [tuned], two_days)
+    yield Case("20 ms away: 2% changed", orders, few_changed, [tuned], two_days, far_away=True)
+    yield Case("every row changed", orders, File(3, 0, rows, lambda numbers: numbers >= 0), [tuned], two_days)
     indexes = "".join(f"create index on orders ({name});" for name in ("customer_id", "sku", "ordered_at"))
     yield from three("three indexes: ", orders, [tuned], setup=indexes)
 

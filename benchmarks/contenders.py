@@ -1,5 +1,6 @@
 """Each contender loads one file into the table `orders` and commits."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -27,9 +28,13 @@ def ours(case, file, conn):
     load_file(feed_for(case), file, conn)
 
 
+def _opened(file):
+    return gzip.open(file) if file.suffix == ".gz" else file.open("rb")
+
+
 def _copy(case, file, conn, table):
     statement = f"copy {table} ({', '.join(case.orders.columns)}) from stdin (format csv, header)"
-    with conn.cursor().copy(statement) as copy, file.open("rb") as source:
+    with conn.cursor().copy(statement) as copy, _opened(file) as source:
         while block := source.read(1 << 20):
             copy.write(block)
 

@@ -1,6 +1,8 @@
 """Generated orders. A row depends only on the seed, its number and whether it has changed."""
 
-from dataclasses import dataclass, field, replace
+import gzip
+import zlib
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +41,9 @@ class Orders:
     currency: str = ""
     bad: str | None = None
     """What is wrong with one row in a hundred: its `value`, or a `constraint`."""
-    extra: dict = field(default_factory=dict)
+    shuffled: bool = False
+    """Each file has its rows in an order of its own."""
+    gzipped: bool = False
 
     @property
     def columns(self):
@@ -56,10 +60,15 @@ class Orders:
 
     def write(self, path, first, count, changed=lambda numbers: numbers < 0):
         delimiter = ";" if self.european else ","
-        with open(path, "wb") as file:
+        all_numbers = np.arange(first, first + count, dtype=np.uint64)
+        if self.shuffled:
+            np.random.default_rng([self.seed, zlib.crc32(path.name.encode())]).shuffle(all_numbers)
+        if self.gzipped:
+            path = path.with_name(f"{path.name}.gz")
+        with gzip.open(path, "wb", compresslevel=6) if self.gzipped else open(path, "wb") as file:
             file.write((delimiter.join(self.columns) + "\n").encode())
-            for start in range(first, first + count, CHUNK):
-                numbers = np.arange(start, min(start + CHUNK, first + count), dtype=np.uint64)
+            for start in range(0, count, CHUNK):
+                numbers = all_numbers[start : start + CHUNK]
                 fields = [self._field(name, numbers, changed(numbers)) for name in self.columns]
                 lines = _join(pc.binary_join_element_wise(*fields, delimiter), "\n")
                 file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])

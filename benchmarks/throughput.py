@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -11,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 from airflow_csv_ingest.ledger.schema import administrator_sql
 from benchmarks.contenders import ours
 from devtools.postgres import fresh_database
+from devtools.proxy import proxy_to
 
 
 def create_orders(conn, orders):
@@ -22,6 +24,18 @@ def create_orders(conn, orders):
 def write(folder, orders, file):
     Path(folder).mkdir(exist_ok=True)
     return orders.write(Path(folder, f"orders-2026-10-{file.day:02}.csv"), file.first, file.count, file.changed)
+
+
+@contextmanager
+def connected(dsn, far_away):
+    if not far_away:
+        with psycopg.connect(dsn, autocommit=True) as conn:
+            yield conn
+        return
+    with proxy_to(dsn) as proxy, psycopg.connect(proxy.dsn, autocommit=True) as conn:
+        proxy.delay = 0.02
+        proxy.bits_per_second = 100e6
+        yield conn
 
 
 def measure(server, case, rounds):
@@ -41,7 +55,7 @@ def measure(server, case, rounds):
         for turn in range(rounds * len(contenders)):
             contender = contenders[(turn + turn // len(contenders)) % len(contenders)]
             copy = f"template {conninfo_to_dict(template)['dbname']} strategy file_copy"
-            with fresh_database(server, copy) as dsn, psycopg.connect(dsn, autocommit=True) as conn:
+            with fresh_database(server, copy) as dsn, connected(dsn, case.far_away) as conn:
                 conn.execute("checkpoint")
                 started = time.perf_counter()
                 own_time = contender(case, file if contender is ours else rival_file, conn)

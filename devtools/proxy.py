@@ -1,4 +1,4 @@
-"""A loopback proxy that counts round trips, delays them, cuts the connection, or goes silent."""
+"""A loopback proxy that counts round trips, delays them, limits the rate, cuts the connection, or goes silent."""
 
 import select
 import socket
@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 class Proxy(socketserver.ThreadingTCPServer):
     daemon_threads = True
     delay = 0.0
+    bits_per_second = None
     round_trips = 0
     cut_after_bytes = None
     """Cut once the client has sent this much on a connection."""
@@ -34,6 +35,8 @@ class _Relay(socketserver.BaseRequestHandler):
                     return
                 if proxy.silent:
                     continue
+                if proxy.bits_per_second:
+                    time.sleep(8 * len(data) / proxy.bits_per_second)
                 if source is server:
                     proxy.round_trips += client_spoke
                     time.sleep(proxy.delay * client_spoke)
