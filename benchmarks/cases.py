@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from benchmarks.contenders import DERIVED, WHERE, bare_copy, dlt, ours, tuned, tuned_with_expressions, usual
+from benchmarks.contenders import DERIVED, WHERE, bare_copy, dlt, floor, ours, tuned, tuned_with_expressions, usual
 from benchmarks.data import Orders
 
 
@@ -41,22 +41,28 @@ def cases(seed, rows):
     orders, whole, first_day = Orders(seed), File(2, 0, rows), [File(1, 0, rows)]
     mostly_new = File(2, rows * 9 // 10, rows, lambda numbers: numbers < rows)
     few_changed = File(3, 0, rows, lambda numbers: numbers % 50 == 7)
-    two_days = [*first_day, whole]  # rows are skipped from the third file on
+    changed_before = File(2, 0, rows, lambda numbers: numbers >= 0)
+    all_changed = File(3, 0, rows)
+    two_days = [*first_day, whole]  # an upsert skips rows from its third file on
 
     def three(label, orders, rivals, **options):
-        floor = [bare_copy] if usual in rivals else []
-        yield Case(f"{label}empty table", orders, whole, rivals + floor, **options)
+        copying = [bare_copy] if usual in rivals else []
+        yield Case(f"{label}empty table", orders, whole, rivals + copying, **options)
         yield Case(f"{label}90% new, 10% changed", orders, mostly_new, rivals, first_day, **options)
         yield Case(f"{label}2% changed", orders, few_changed, rivals, two_days, **options)
 
-    yield from three("", orders, [usual, tuned, dlt])
+    yield from three("", orders, [usual, tuned, dlt, floor])
     for kind in ("uuid", "text", "composite"):
-        yield from three(f"{kind} key: ", orders.but(key_kind=kind), [tuned])
+        yield from three(f"{kind} key: ", orders.but(key_kind=kind), [tuned, floor])
     yield from three("100 columns: ", orders.but(width=100), [tuned])
     yield Case("shuffled: 2% changed", orders.but(shuffled=True), few_changed, [tuned], two_days)
     yield Case(".gz: 2% changed", orders.but(gzipped=True), few_changed, [tuned], two_days)
     yield Case("20 ms away: 2% changed", orders, few_changed, [tuned], two_days, far_away=True)
-    yield Case("every row changed", orders, File(3, 0, rows, lambda numbers: numbers >= 0), [tuned], two_days)
+    yield Case("every row changed", orders, all_changed, [tuned, floor], [*first_day, changed_before])
+    turnover = File(3, rows // 200, rows, few_changed.changed)
+    for kind in ("rising", "uuid"):
+        name = f"{kind} key: 2% changed, 0.5% new, 0.5% left out"
+        yield Case(name, orders.but(key_kind=kind), turnover, [tuned], two_days)
     indexes = "".join(f"create index on orders ({name});" for name in ("customer_id", "sku", "ordered_at"))
     yield from three("three indexes: ", orders, [tuned], setup=indexes)
 
@@ -67,7 +73,7 @@ def cases(seed, rows):
     yield Case("append", orders, next_day, [bare_copy], first_day, {"mode": "append"})
     yield Case("append, no key", orders, next_day, [bare_copy], first_day, {"mode": "append"}, setup=keyless)
     yield Case("replace_day", orders, next_day, [bare_copy], first_day, by_day, setup=with_day)
-    yield Case("snapshot, 2% changed", orders, few_changed, [tuned], two_days, {"mode": "snapshot"})
+    yield Case("snapshot, 2% changed", orders, few_changed, [tuned], first_day, {"mode": "snapshot"})
     later = [File(day, (day - 1) * rows // 30, rows, lambda n, day=day: n % 50 == day) for day in range(2, 32)]
     yield Case("late day behind 30", orders, File(1, 0, rows), [tuned], later, same_table=False)
 

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -95,6 +96,37 @@ def _merge(case, file, conn, source, derived):
                 when matched and ({theirs}) is distinct from ({new}) then update set ({", ".join(rest)}) = ({new})
                 when not matched then insert values ({values})"""
         )
+
+
+def floor(case, file, conn):
+    """The least that the server must do: binary COPY of the new rows, and one UPDATE. Gives its own time."""
+    new, changed = _encoded_changes(case, file, conn)
+    rest = [name for name in case.orders.columns if name not in case.orders.key]
+    settings = ", ".join(f"{name} = s.{name}" for name in rest)
+    match = " and ".join(f"t.{name} = s.{name}" for name in case.orders.key)
+    conn.execute("checkpoint")
+    started = time.perf_counter()
+    with conn.transaction():
+        conn.execute("create temp table stage (like orders) on commit drop; set local work_mem = '128MB'")
+        for table, rows in (("stage", changed), ("orders", new)):
+            with conn.cursor().copy(f"copy {table} from stdin (format binary)") as copy:
+                copy.write(rows)
+            if table == "stage":
+                conn.execute(f"analyze stage; update orders t set {settings} from stage s where {match}")
+    return time.perf_counter() - started
+
+
+def _encoded_changes(case, file, conn):
+    """Have the server encode the file's new rows and its changed rows, each in key order."""
+    key = ", ".join(case.orders.key)
+    encoded = []
+    with conn.transaction(force_rollback=True):
+        _stage(case, file, conn)
+        for test in ("t is null", "not t is null and t is distinct from row(s.*)::orders"):
+            query = f"select s.* from stage s left join orders t using ({key}) where {test} order by {key}"
+            with conn.cursor().copy(f"copy ({query}) to stdout (format binary)") as copy:
+                encoded.append(b"".join(copy))
+    return encoded
 
 
 @cache

@@ -57,6 +57,11 @@ def earlier_parts(
     return ledger.fetch("earlier_key_parts", class_row(StoredPart), signature=signature, **vars(hints), **limits)
 
 
+def shrinkable_parts_of(ledger: Ledger, signature: str, hints: EarlierLoadHints) -> list[StoredPart]:
+    """List those parts of the previous load that the new one can take over, without their content."""
+    return ledger.fetch("shrinkable_key_parts", class_row(StoredPart), signature=signature, **vars(hints))
+
+
 def contents(ledger: Ledger, part_ids: Sequence[int]) -> dict[int, bytes]:
     """Fetch the Parquet of each of these parts."""
     return dict(ledger.run("key_part_contents", ids=part_ids).fetchall())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
@@ -12,8 +13,11 @@ from airflow_csv_ingest.ledger.ledger import Ledger
 
 @dataclass(frozen=True)
 class Summary:
-    """A row of the table `known_rows`, and the size of its parts' hashes."""
+    """A row of the table `known_rows`, with its load's window and the size of its parts' hashes."""
 
+    load_id: int
+    window_from: date | None
+    window_to: date | None
     signature: str
     traits: dict[str, Any]
     row_count: int
@@ -22,11 +26,12 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class StoredHashes:
-    """A row of the table `known_row_parts`, without its keys."""
+class KnownPart:
+    """A row of the table `known_row_parts`."""
 
     id: int
     hashes: bytes
+    keys: bytes
     is_current: bytes
 
 
@@ -40,24 +45,23 @@ class KnownRowStore:
     def summary(self) -> Summary | None:
         return next(iter(self.ledger.fetch("known_rows", class_row(Summary), bounds=self.bounds)), None)
 
-    def parts(self) -> Iterator[StoredHashes]:
-        return self.ledger.stream("known_row_parts", class_row(StoredHashes), bounds=self.bounds)
-
-    def hashes(self, part_id: int) -> bytes:
-        [(hashes,)] = self.ledger.run("hashes_of_known_rows", id=part_id)
-        return bytes(hashes)
-
-    def keys(self, part_id: int) -> bytes:
-        """Fetch the Parquet of a part."""
-        [(parquet,)] = self.ledger.run("keys_of_known_rows", id=part_id)
-        return bytes(parquet)
+    def parts(self) -> Iterator[KnownPart]:
+        return self.ledger.stream("known_row_parts", class_row(KnownPart), bounds=self.bounds)
 
     def save(
-        self, signature: str, traits: Mapping[str, Any], row_count: int, checksum: int, kept: Mapping[int, bytes]
+        self,
+        load_id: int,
+        signature: str,
+        traits: Mapping[str, Any],
+        row_count: int,
+        checksum: int,
+        kept: Mapping[int, bytes],
     ) -> None:
         """Record the table's checksum. Only the `kept` parts stay, each with its new flags."""
         values = {"signature": signature, "traits": traits, "row_count": row_count, "checksum": Decimal(checksum)}
-        self.ledger.run("save_known_rows", bounds=self.bounds, kept=list(kept), flags=list(kept.values()), **values)
+        self.ledger.run(
+            "save_known_rows", load_id=load_id, bounds=self.bounds, kept=list(kept), flags=list(kept.values()), **values
+        )
 
     def add(self, hashes: bytes, keys: bytes, is_current: bytes) -> None:
         self.ledger.run("add_known_rows", bounds=self.bounds, hashes=hashes, keys=keys, is_current=is_current)

@@ -1,6 +1,7 @@
 """From records to typed rows and faults."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,18 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.errors import ValidationError
-from airflow_csv_ingest.reading import arrays, known_lines
+from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.columns import DELETE_FLAG, ColumnSpec
 from airflow_csv_ingest.reading.derived import WHERE, BatchResults, DerivedValues, Result
 from airflow_csv_ingest.reading.doubts import Doubt, ditto_marks
 from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
-from airflow_csv_ingest.reading.known_lines import LINE_HASH, LineHashing, Traits, hashes_of
+from airflow_csv_ingest.reading.known_lines import LINE_HASH, LineHashing, Traits, halves, hashes_of
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.row_errors import CellFaults, fault_table, with_raw_text
-from airflow_csv_ingest.reading.row_shapes import first_reordered, why_ragged
-from airflow_csv_ingest.reading.totals import MAX_CLOSING_ROWS, Cells, FilteredRows, TotalDetector
+from airflow_csv_ingest.reading.row_shapes import first_reordered, has_surplus_blank_fields, why_ragged
+from airflow_csv_ingest.reading.totals import Cells, FilteredRows, TotalDetector
 from airflow_csv_ingest.reading.types.conversion import Converted, Fault
 from airflow_csv_ingest.reading.types.converters import as_text
 
@@ -37,15 +38,7 @@ class Rows:
     def where(self, keep: Mask) -> "Rows":
         if keep.all():
             return self
-        return self._take(np.flatnonzero(keep))
-
-    def merged(self, other: "Rows") -> "Rows":
-        """Add rows with the same columns, in the order of their lines."""
-        lines = np.concatenate([self.lines, other.lines])
-        values = {name: pa.concat_arrays([column, other.values[name]]) for name, column in self.values.items()}
-        return Rows(lines, values)._take(np.argsort(lines, kind="stable"))
-
-    def _take(self, places: Ints) -> "Rows":
+        places = np.flatnonzero(keep)
         rows = to_arrow(places)
         return Rows(self.lines[places], {name: values.take(rows) for name, values in self.values.items()})
 
@@ -55,11 +48,9 @@ class Batch:
     """What became of some records."""
 
     count: int
-    """Good, bad, known and filtered rows together."""
+    """Good, bad and filtered rows together."""
     filtered: int
     good: Rows
-    good_keys: Rows
-    """The keys of the good rows, and of the known lines that were passed over."""
     faults: pa.Table | None
     bad_keys: Rows
     """The bad rows whose key could be read."""
@@ -87,14 +78,16 @@ class Checker:
         key: Sequence[str],
         derived: DerivedValues | None,
         is_full_pass: bool,
-        known: LineHashing | None = None,
+        hashing: LineHashing | None = None,
     ) -> None:
         format = file.format
         self._file = file
         self._columns = columns
         self._key = key
         self._derived = derived
-        self._known = known
+        self._hashing = hashing
+        self._witnesses: set[int] = set()
+        self._has_surplus_fields = False
         self._is_full_pass = is_full_pass
         self.footer = Footer(format.footer, format.skip) if isinstance(format.footer, str) else None
         looks_for_totals = is_full_pass and format.footer is not False
@@ -112,7 +105,11 @@ class Checker:
             self._ditto_marks = ditto_marks(records, self._file.header, self._file.format.ragged)
         all_rows, ragged, repeated_headers = self._file.by_shape(records)
         rows, filtered, derived = self._apply_where(all_rows)
-        rows, passed_over, values = self._pass_over_known(rows)
+        values = {}
+        if self._hashing and self._hashing.is_wanted():
+            values[LINE_HASH] = hashes_of(rows.raw_with_line_ends())
+            if not self._file.format.ragged:
+                self._has_surplus_fields |= has_surplus_blank_fields(records, len(self._file.header.names))
         faults = CellFaults(rows.lines)
         if known_faults is not None:
             faults.add_known(known_faults)
@@ -140,6 +137,8 @@ class Checker:
             may_be_a_label = column.type.kind in ("text", "other") or bool(unreadable.any())
             amounts = None if name in self._key else converted.amounts
             cells[name] = Cells(texts, amounts, may_be_a_label and not column.options.sql)
+        if LINE_HASH in values:
+            self._note_witnesses(rows.lines, values[LINE_HASH])
         if derived:
             _add_faults_of_the_row(derived, faults)
         if self._totals:
@@ -150,18 +149,32 @@ class Checker:
         if faults.tables:
             tables.append(with_raw_text(pa.concat_tables(faults.tables), rows))
         keys = Rows(rows.lines, {name: values[name] for name in self._key})
-        good_keys = keys.where(~faults.bad)
-        if len(passed_over):
-            good_keys = good_keys.merged(self._take_in_known(passed_over))
         return Batch(
             count=len(records),
             filtered=len(filtered),
             good=Rows(rows.lines, values).where(~faults.bad),
-            good_keys=good_keys,
             faults=pa.concat_tables(tables) if tables else None,
             bad_keys=keys.where(faults.bad & ~key_unreadable),
             unknown_keys=len(ragged) + int(key_unreadable.sum()),
         )
+
+    def make_up_for_known_lines(self, count: int, read_all: Callable[[], Generator[Records, None, None]]) -> None:
+        """Count the lines that were passed over. Where a sum needs their values, take a pass for just those columns."""
+        assert self._hashing and self._hashing.known
+        self._row_count += count
+        signed_columns = self._hashing.known.traits.signed_columns
+        in_doubt = self._totals.add_unread_rows(count, signed_columns) if self._totals else []
+        stated = [name for name in self._file.header.positions if self.footer and self.footer.sums(name)]
+        if not (in_doubt or stated):
+            return
+        if self.footer:
+            self.footer.restart_sums()
+        with closing(read_all()) as batches:
+            for records in batches:
+                rows = self._file.by_shape(records).rows
+                self._add_to_control_totals(rows)
+                if self._totals:
+                    self._totals.add_to_sums({name: self._converted(name, rows).amounts for name in in_doubt})
 
     def finish(self) -> Findings:
         """Make the checks that need the whole file."""
@@ -175,34 +188,18 @@ class Checker:
         doubts = [self._ditto_marks, self._totals.doubt() if self._totals else None]
         alarms = self.footer.verify(self._row_count, converters, self._unreadable_columns) if self.footer else []
         is_disputed = any(converter.inferred and converter.inferred.is_disputed for converter in converters.values())
+        has_labels = self._totals is not None and self._totals.has_labels
         traits = Traits(
             conventions=ascii([converter.convention() for converter in converters.values()]),
+            witnesses=sorted(self._witnesses),
             signed_columns=self._totals.signed_columns if self._totals else (),
-            needs_all_rows=is_disputed or bool(self._totals and self._totals.needs_all_rows),
+            needs_all_rows=is_disputed or has_labels or self._has_surplus_fields or self._ditto_marks is not None,
         )
         return Findings(notes, alarms, [doubt for doubt in doubts if doubt], traits)
 
-    def _pass_over_known(self, rows: Records) -> tuple[Records, Records, dict[str, pa.Array]]:
-        """Return the rows to convert, the others, and the hashes of the first as a column, if they are wanted."""
-        if self._known is None or not self._known.is_wanted():
-            return rows, rows[:0], {}
-        hashes = hashes_of(rows.raw())
-        is_known = np.zeros(len(rows), bool)
-        inner = slice(known_lines.SAMPLE_ROWS, -MAX_CLOSING_ROWS)
-        if self._known.find and is_known[inner].size:
-            is_known[inner] = self._known.find(hashes[inner])
-        return rows.where(~is_known), rows[is_known], {LINE_HASH: hashes.filter(to_arrow(~is_known))}
-
-    def _take_in_known(self, rows: Records) -> Rows:
-        """Count known rows in the sums that need them, and return their keys."""
-        assert self._known
-        self._add_to_control_totals(rows)
-        if self._totals:
-            amounts = {name: self._converted(name, rows).amounts for name in self._known.signed_columns}
-            self._totals.add_unlabelled(len(rows), {name: it for name, it in amounts.items() if it is not None})
-        keys = {name: arrays.repeated(it, len(rows)) for name, it in self._file.constants.items() if name in self._key}
-        keys |= {name: self._converted(name, rows).values for name in self._key if name not in keys}
-        return Rows(rows.lines, keys)
+    def _note_witnesses(self, lines: Ints, hashes: pa.Array) -> None:
+        witnesses = [line for reader in self._file.readers.values() for line in reader.converter.witness_lines()]
+        self._witnesses.update(halves(hashes)[np.isin(lines, witnesses), 0].tolist())
 
     def _converted(self, name: str, rows: Records) -> Converted:
         reader = self._file.readers[name]

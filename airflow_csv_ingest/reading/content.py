@@ -8,6 +8,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import BinaryIO, Self
 
+from xxhash import xxh3_128
+
 from airflow_csv_ingest.errors import EncodingError, TemporaryError, ValidationError
 from airflow_csv_ingest.feed import Feed, Source
 from airflow_csv_ingest.feed.pattern import without_compression, without_encryption
@@ -30,6 +32,8 @@ class Checksums:
     """Whether the last line is ended. The end-of-file mark of DOS may follow."""
     is_blank: bool = False
     """Whether it has nothing but perhaps a byte order mark and a line end."""
+    xxh3: str | None = None
+    """Of one file. It is far quicker than SHA-256, and shows as well that a later pass has read the same bytes."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class Content:
         head = b""
         tail = b""
         sha256_digest = hashlib.sha256()
+        xxh3_digest = xxh3_128()
         md5_digest = hashlib.md5(usedforsecurity=False)
         with closing(self.blocks()) as blocks:
             for block in blocks:
@@ -73,6 +78,7 @@ class Content:
                     raise ValidationError(RECORD_TOO_LONG)
                 head = head or block[:EDGE_BYTES]
                 tail = (tail + block[-EDGE_BYTES:])[-EDGE_BYTES:]
+                xxh3_digest.update(block)
                 if not self._known_sha256:
                     sha256_digest.update(block)
                 if md5:
@@ -83,6 +89,7 @@ class Content:
             md5=md5_digest.hexdigest() if md5 else None,
             ends_with_line_end=ends_with_line_end(head, tail, encoding),
             is_blank=size == len(head) and not head.decode(encoding, "replace").strip("\ufeff\r\n"),
+            xxh3=xxh3_digest.hexdigest(),
         )
 
     def starts_with(self, size: int, sha256: str) -> bool:
@@ -101,13 +108,11 @@ class Content:
                 if size <= 0:
                     return
 
-    def blocks(self, sha256: str | None = None) -> Blocks:
-        """Yield the decompressed bytes. With `sha256`, reaching the end proves that they are those that were hashed."""
+    def blocks(self, xxh3: str | None = None) -> Blocks:
+        """Yield the decompressed bytes. With `xxh3`, reaching the end proves that they are those that were hashed."""
         size = 0
-        digest = hashlib.sha256()
+        digest = xxh3_128()
         with self.open_decrypted() as file:
-            if self.decryption and self.decryption.sha256:  # nobody else can reach the plain text
-                sha256 = None
             compressed_size = file.seek(0, os.SEEK_END)
             file.seek(0)
             with closing(decompressed(file, without_encryption(self.name), self.source.member)) as blocks:
@@ -115,10 +120,10 @@ class Content:
                     size += len(block)
                     compressed_so_far = compressed_size if file.closed else file.tell()
                     self._check_size(size, compressed_so_far)
-                    if sha256:
+                    if xxh3:
                         digest.update(block)
                     yield block
-        if sha256 and digest.hexdigest() != sha256:
+        if xxh3 and digest.hexdigest() != xxh3:
             raise TemporaryError("changed while it was being loaded")
 
     def open_decrypted(self) -> BinaryIO:

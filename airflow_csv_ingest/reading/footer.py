@@ -73,6 +73,9 @@ class Footer:
         """Tell whether the footer states the sum of a column."""
         return comparable(column) in self._sums
 
+    def restart_sums(self) -> None:
+        self._sums = dict.fromkeys(self._sums, Decimal(0))
+
     def add(self, column: str, converted: Converted) -> None:
         """Add a batch's values to the column's exact sum, if the footer states one."""
         if self.sums(column) and converted.amounts is not None:

@@ -53,7 +53,7 @@ class DeliveryReader:
             with errors_naming(part.name):
                 reader = Reader(
                     part.content,
-                    part.checksums.sha256,
+                    part.checksums.xxh3,
                     format,
                     columns,
                     database_encoding=database_encoding,
@@ -189,7 +189,6 @@ def _shifted(batch: Batch, offset: int) -> Batch:
     return replace(
         batch,
         good=replace(batch.good, lines=batch.good.lines + offset),
-        good_keys=replace(batch.good_keys, lines=batch.good_keys.lines + offset),
         bad_keys=replace(batch.bad_keys, lines=batch.bad_keys.lines + offset),
         faults=_shifted_faults(batch.faults, offset),
     )

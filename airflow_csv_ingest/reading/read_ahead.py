@@ -42,6 +42,8 @@ class _Producer(Thread, Generic[T]):
         self._results: SimpleQueue[T | _End] = SimpleQueue()
         self._stopping = False
         self._finished = Event()
+        for _ in range(READ_AHEAD):
+            self._requests.put(None)
 
     def run(self) -> None:
         try:
@@ -66,8 +68,6 @@ class _Producer(Thread, Generic[T]):
 
     def results(self) -> Iterator[T]:
         """Yield the items in order, and raise the error that ended them, if any."""
-        for _ in range(READ_AHEAD):
-            self._requests.put(None)
         while True:
             result = self._results.get()
             if isinstance(result, _End):

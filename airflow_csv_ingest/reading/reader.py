@@ -20,7 +20,7 @@ from airflow_csv_ingest.reading.derived import DerivedValues, Evaluate, Expressi
 from airflow_csv_ingest.reading.file_columns import FileColumns
 from airflow_csv_ingest.reading.footer import Footer
 from airflow_csv_ingest.reading.header import Header, find_header
-from airflow_csv_ingest.reading.known_lines import LineHashing
+from airflow_csv_ingest.reading.known_lines import LineFilter, LineHashing
 from airflow_csv_ingest.reading.lines import count_lines, last_line_number
 from airflow_csv_ingest.reading.raw_text import Redaction
 from airflow_csv_ingest.reading.read_ahead import read_ahead
@@ -48,7 +48,7 @@ class Reader:
     def __init__(
         self,
         content: Content,
-        sha256: str | None,
+        xxh3: str | None,
         format: Format,
         columns: Sequence[ColumnSpec],
         *,
@@ -60,7 +60,7 @@ class Reader:
         self.name = name
         self._is_first = first_part is None
         self._content = content
-        self._sha256 = sha256
+        self._xxh3 = xxh3
         self._format = format
         if first_part and first_part._above_data.endswith(b"\n") and _begins(content, format, first_part._above_data):
             self.header: Header = first_part.header
@@ -100,16 +100,21 @@ class Reader:
         self.findings = its_pass.finish()
 
     def begin_pass(
-        self, file: FileColumns, key: Sequence[str], only: Collection[str] | None, known: LineHashing | None = None
+        self, file: FileColumns, key: Sequence[str], only: Collection[str] | None, hashing: LineHashing | None = None
     ) -> "Pass":
         """With `only`, the pass reads just those columns, and leaves out the checks of the whole file."""
         columns = [column for column in self.columns if only is None or column.name in only]
         file.turn_to(self)
-        checker = Checker(file, columns, key, self._derived, only is None, known)
-        return Pass(self, file, checker, Skipper(self._format.skip, self.header), is_full=only is None)
+        checker = Checker(file, columns, key, self._derived, only is None, hashing)
+        line_filter = LineFilter(hashing.known) if hashing and hashing.known else None
+        return Pass(self, file, checker, Skipper(self._format.skip, self.header), line_filter, is_full=only is None)
 
     def records(
-        self, footer: Footer | None = None, skipper: Skipper | None = None, verified: bool = False
+        self,
+        footer: Footer | None = None,
+        skipper: Skipper | None = None,
+        line_filter: LineFilter | None = None,
+        verified: bool = False,
     ) -> Generator[Records, None, None]:
         """Yield the records between header and footer, less the skipped ones, in batches that are never empty.
 
@@ -118,11 +123,14 @@ class Reader:
         header = self.header
         skipper = skipper or Skipper(self._format.skip, header)
         batch_bytes = min(max(BATCH_BYTES, BYTES_PER_COLUMN * len(header.names)), MAX_BATCH_BYTES)
-        splitter = Splitter(header.dialect, header.data_line, batch_bytes, self._redaction)
+        gaps = line_filter.gaps if line_filter else None
+        splitter = Splitter(header.dialect, header.data_line, batch_bytes, self._redaction, gaps)
         open_blocks = self._verified_blocks if verified else self._content.blocks
         with closing(_text(open_blocks, self._format)) as blocks:
             top = _at_least(header.data_offset, blocks)
-            below_header = chain([top[header.data_offset :]], blocks)
+            below_header: Iterator[bytes] = chain([top[header.data_offset :]], blocks)
+            if line_filter:
+                below_header = line_filter.filter(below_header)
             yield from filter(len, map(skipper.remove_from, splitter.feed(below_header, self._is_first)))
         last_rows = _DOS_END_MARK.sub(b"", splitter.rest)
         if isinstance(self._format.footer, str):
@@ -165,7 +173,7 @@ class Reader:
 
     def _verified_blocks(self) -> Blocks:
         bytes_read = 0
-        with closing(self._content.blocks(self._sha256)) as blocks:
+        with closing(self._content.blocks(self._xxh3)) as blocks:
             for block in blocks:
                 bytes_read += len(block)
                 self._on_bytes(bytes_read)
@@ -180,10 +188,11 @@ class Pass:
     file: FileColumns
     checker: Checker
     skipper: Skipper
+    line_filter: LineFilter | None
     is_full: bool
 
     def records(self) -> Generator[Records, None, None]:
-        return self.reader.records(self.checker.footer, self.skipper, verified=self.is_full)
+        return self.reader.records(self.checker.footer, self.skipper, self.line_filter, verified=self.is_full)
 
     def check(self, records: Records, known_faults: pa.Table | None) -> Iterator[Batch]:
         """`known_faults` are faults, by line, that the reader cannot see, such as broken constraints."""
@@ -195,6 +204,9 @@ class Pass:
         """Make the checks that need the whole file."""
         if not self.is_full:
             return Findings()
+        if self.line_filter and (count := self.line_filter.gaps.line_count):
+            self.file.turn_to(self.reader)
+            self.checker.make_up_for_known_lines(count, self.reader.records)
         findings = self.checker.finish()
         notes = [*findings.notes, *self.reader.header.notes, *self.skipper.notes()]
         return replace(findings, notes=notes, doubts=[*findings.doubts, *self.skipper.doubts])

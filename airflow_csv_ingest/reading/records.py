@@ -99,6 +99,11 @@ class Records:
         """Return each record as the file has it, without its line end."""
         return arrays.slices(self.text, self.text_starts, self.text_ends)
 
+    def raw_with_line_ends(self) -> pa.Array:
+        data = np.frombuffer(self.text, np.uint8)
+        is_crlf = (data[self.text_ends] == ord("\r")) & (data.take(self.text_ends + 1, mode="clip") == ord("\n"))
+        return arrays.slices(self.text, self.text_starts, self.text_ends + 1 + is_crlf)
+
     def redacted(self) -> pa.Array:
         """Return the raw text, with the fields that are not loaded left blank."""
         if not self.redaction.hides_fields:

@@ -38,6 +38,11 @@ def by_shape(records: Records, names: list[str], ragged: bool) -> RecordsByShape
     return RecordsByShape(rows=fitting.where(~is_header), ragged=records[~fits], repeated_headers=fitting[is_header])
 
 
+def has_surplus_blank_fields(records: Records, width: int) -> bool:
+    """Tell whether any record is of the kind that `by_shape` judges by its neighbours."""
+    return bool((records[records.field_counts > width].filled_widths() <= width).any())
+
+
 def why_ragged(records: Records, width: int) -> pa.Array:
     """Return the reason for each record that has a wrong number of fields."""
     advice = arrays.texts_of(

@@ -32,10 +32,42 @@ class _Syntax:
     quotes: Quotes | None
 
 
+class Gaps:
+    """Where whole lines were taken out of the text that a splitter has yet to split."""
+
+    def __init__(self) -> None:
+        self.line_count = 0
+        """Of all gaps so far."""
+        self._offsets: Ints = np.empty(0, np.int64)
+        self._counts: Ints = np.empty(0, np.int64)
+        self._text_size = 0
+
+    def add(self, offsets: Ints, counts: Ints) -> None:
+        """Note how many lines are missing at each offset of a further piece of text. The last offset is its end."""
+        self._offsets = np.append(self._offsets, self._text_size + offsets[counts > 0].astype(np.int64))
+        self._counts = np.append(self._counts, counts[counts > 0])
+        self._text_size += int(offsets[-1])
+        self.line_count += int(counts.sum())
+
+    def take(self, record_starts: Ints, size: int) -> tuple[Ints, int]:
+        """Leave `size` bytes behind. Returns how many lines are missing above each of their records, and in all."""
+        offsets, later_offsets = np.split(self._offsets, [np.searchsorted(self._offsets, size)])
+        counts, self._counts = np.split(self._counts, [len(offsets)])
+        self._offsets = later_offsets - size
+        self._text_size -= size
+        if not np.isin(offsets, record_starts).all():
+            raise ValidationError("a line that was passed over is inside a quoted field")
+        missing = np.append(0, np.cumsum(counts))
+        return missing[np.searchsorted(offsets, record_starts, "right")], int(missing[-1])
+
+
 class Splitter:
     """Takes text in blocks and gives whole records, holding back what is unfinished or may be a footer."""
 
-    def __init__(self, dialect: Dialect, first_line: int, batch_bytes: int, redaction: Redaction) -> None:
+    def __init__(
+        self, dialect: Dialect, first_line: int, batch_bytes: int, redaction: Redaction, gaps: Gaps | None = None
+    ) -> None:
+        self._gaps = gaps
         self._dialect = dialect
         self._batch_bytes = batch_bytes
         self._redaction = redaction
@@ -51,7 +83,7 @@ class Splitter:
         """
         pending: list[bytes] = []
         pending_bytes = 0
-        wanted_bytes = self._batch_bytes // 8 if starts_small else self._batch_bytes
+        wanted_bytes = self._batch_bytes // (32 if self._gaps else 8) if starts_small else self._batch_bytes
         for block in blocks:
             pending.append(block)
             pending_bytes += len(block)
@@ -117,6 +149,10 @@ class Splitter:
         used_bytes = int(separators[-1]) + 1 if separators.size else 0
         self.rest = text[used_bytes:]
         self.line += int(np.searchsorted(syntax.line_ends, used_bytes))
+        if self._gaps:
+            missing_above, missing = self._gaps.take(text_starts, used_bytes)
+            lines += missing_above
+            self.line += missing
         records = Records(
             text=text,
             has_nul=b"\0" in text,

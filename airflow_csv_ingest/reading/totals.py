@@ -110,7 +110,6 @@ class TotalDetector:
         self._rows = 0
         self._tolerance = np.zeros(width)
         self._has_negatives = np.zeros(width, bool)
-        self._is_partly_summed = np.zeros(width, bool)
         self._last_amounts: dict[int, float] = {}
         self._last_row_line = 0
         self._last_records: list[tuple[int, list[str]]] = []
@@ -129,33 +128,43 @@ class TotalDetector:
             self._filtered.totals[self._positions[name]] += values.sum()
             self._filtered.terms[self._positions[name]] += np.count_nonzero(values)
 
-    def add_unlabelled(self, count: int, amounts: Mapping[str, NDArray[Any]]) -> None:
-        """Take in rows that are known to have no label, and no negative number outside the columns of `amounts`."""
+    def add_unread_rows(self, count: int, signed_columns: Sequence[str]) -> list[str]:
+        """Count rows that have no label, and no negative number outside `signed_columns`. Call it after the last batch.
+
+        Returns the columns in which the last row may be a total. Their sums start again, for `add_to_sums`.
+        Without negatives, a part of a sum is no more than the whole. If it is twice the last row, that is no total.
+        """
         self._rows += count
-        is_summed = np.zeros_like(self._is_partly_summed)
+        self._has_negatives[[self._positions[name] for name in signed_columns]] = True
+        in_doubt = [
+            position
+            for position, amount in self._last_amounts.items()
+            if self._has_negatives[position] or self._all.totals[position] - amount < 2 * amount
+            if amount != 0
+        ]
+        is_filled = all(all(fields) for _, fields in self._last_records[-1:])
+        if not self._judges_the_end or (is_filled and 2 * len(in_doubt) < len(self._last_amounts)):
+            return []
+        self._all.totals[in_doubt] = 0
+        self._all.terms[in_doubt] = 0
+        self._tolerance[in_doubt] = 0
+        return [name for name, position in self._positions.items() if position in in_doubt]
+
+    def add_to_sums(self, amounts: Mapping[str, NDArray[Any] | None]) -> None:
         for name, values in amounts.items():
-            position = self._positions[name]
-            is_summed[position] = True
-            self._all.totals[position] += values.sum(dtype=np.float64)
-            self._all.terms[position] += np.count_nonzero(values)
-            self._tolerance[position] += np.abs(values).sum(dtype=np.float64) * _FLOAT_TOLERANCE
-        self._is_partly_summed |= ~is_summed
+            if values is not None:
+                position = self._positions[name]
+                self._all.totals[position] += values.sum(dtype=np.float64)
+                self._all.terms[position] += np.count_nonzero(values)
+                self._tolerance[position] += np.abs(values).sum(dtype=np.float64) * _FLOAT_TOLERANCE
 
     @property
     def signed_columns(self) -> list[str]:
         return [name for name, position in self._positions.items() if self._has_negatives[position]]
 
     @property
-    def needs_all_rows(self) -> bool:
-        """Whether a row may be a total, so that the rows which were passed over must be seen too.
-
-        Without negatives, a part of a sum is no more than the whole. If it is twice the last row, that is no total.
-        """
-        may_be_a_sum = [
-            self._is_partly_summed[position] and amount != 0 and self._all.totals[position] - amount < 2 * abs(amount)
-            for position, amount in self._last_amounts.items()
-        ]
-        return bool(self._label_counts) or (self._judges_the_end and any(may_be_a_sum))
+    def has_labels(self) -> bool:
+        return bool(self._label_counts)
 
     def _add_rows(self, rows: Records, columns: Mapping[str, Cells], filtered: FilteredRows) -> None:
         cells = {self._positions[name]: column for name, column in columns.items()}

@@ -1,13 +1,17 @@
 """Skipping the rows that the last load has left in the table changes no result, whatever others do to that table."""
 
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+
 import psycopg
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from airflow_csv_ingest import ValidationError
+from airflow_csv_ingest import IngestError, ValidationError
 from airflow_csv_ingest.orders_loader.write.shortcuts import known_rows, row_hashes
-from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import KnownRows
+from airflow_csv_ingest.orders_loader.write.shortcuts.changed_rows import ChangedRows
+from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import Learner
 from airflow_csv_ingest.reading import known_lines, reader
 from tests.loader.test_shortcuts import KEY_TYPES, without_shortcuts
 from tests.site import ID_AND_V, counts, numbered
@@ -17,16 +21,28 @@ TARGETS = {
     "snapshot": ("primary key (id)", {"mode": "snapshot"}),
     "marking": ("gone date, primary key (id)", {"mode": "snapshot", "deleted_column": "gone"}),
     "history": ("valid_from date not null, valid_to date, primary key (id, valid_from)", {"mode": "history"}),
+    "window": ("primary key (id)", {"mode": "replace_day", "day_column": "day", "window": "20d"}),
 }
 SOME_ROW = "id = (select id from t order by id offset 2 limit 1)"
 EDITS = [
     f"update t set n = 77 where {SOME_ROW}",
     f"delete from t where {SOME_ROW}",
+    f"update t set n = n where {SOME_ROW}",
+    "update t set m = 8",
+    "update t set day = '2026-10-09' where id = (select id from t order by id offset 2 limit 1)",
+    "truncate t",
     "vacuum (full, freeze) t",
     "alter table t alter n type bigint",
     "alter table t drop n, add n int check (n > 0)",
     "alter table t rename n to x; alter table t rename m to n; alter table t rename x to m",
     "create table copy (like t including all); insert into copy table t; drop table t; alter table copy rename to t",
+]
+MOMENTS = [
+    (Learner, "add"),
+    (Learner, "save"),
+    (ChangedRows, "__init__"),
+    (ChangedRows, "apply_stage"),
+    (ChangedRows, "finish"),
 ]
 TWENTY_ROWS = "id,v\n" + numbered(1, 20)
 
@@ -34,7 +50,7 @@ TWENTY_ROWS = "id,v\n" + numbered(1, 20)
 @pytest.fixture(autouse=True)
 def small_files_count_as_long(monkeypatch):
     monkeypatch.setattr(reader, "BATCH_ROWS", 8)
-    monkeypatch.setattr(known_lines, "SAMPLE_ROWS", 2)
+    monkeypatch.setattr(known_lines, "TAIL_BYTES", 0)
     monkeypatch.setattr(row_hashes, "PART_ROWS", 8)
     monkeypatch.setattr(known_rows, "SMALLEST_FILE", 0)
     monkeypatch.setattr(known_rows, "MOST_TABLE_BYTES_PER_FILE_BYTE", 10**6)
@@ -42,13 +58,49 @@ def small_files_count_as_long(monkeypatch):
 
 @pytest.fixture
 def compared(monkeypatch):
-    """How many rows each load has sent to be compared."""
+    """How many rows each load that skips has sent to be compared."""
     staged = []
-    real = KnownRows.find_changes
-    monkeypatch.setattr(
-        KnownRows, "find_changes", lambda self, scan, rows, keys: staged.append(rows) or real(self, scan, rows, keys)
-    )
+    real = ChangedRows.finish
+
+    def finish(self, *arguments):
+        staged.append(self.inserted + self.updated + self.unchanged)
+        return real(self, *arguments)
+
+    monkeypatch.setattr(ChangedRows, "finish", finish)
     return staged
+
+
+@contextmanager
+def another_writer(site, moment, edit):
+    """Runs `edit` on another connection just before the first call of a function, or else after the block."""
+    owner, name = moment
+    real = getattr(owner, name)
+    waiting = [edit]
+
+    def write():
+        while waiting:
+            other.execute(waiting.pop())
+
+    with psycopg.connect(site.dsn, autocommit=True) as other, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(owner, name, lambda *arguments: write() or real(*arguments))
+        yield
+        write()
+
+
+@dataclass
+class Step:
+    day: int
+    rows: list
+    edit_before: str | None = None
+    edit_during: tuple | None = None
+    """A moment and a statement."""
+    header: str = "id,n,m,day"
+    line_end: str = "\n"
+    is_undone: bool = False
+
+
+def rarely(*values):
+    return st.sampled_from([None] * 3 * len(values) + list(values))
 
 
 @st.composite
@@ -57,46 +109,74 @@ def days(draw):
     rows = dict.fromkeys(range(20), "1")
     steps = []
     day = 1
-    for _ in range(draw(st.integers(4, 7))):
-        values = st.sampled_from(["1", "1", "2", "", None, None] * 3 + ["oops", "-1", "20", "$1"])
-        rows |= draw(st.dictionaries(st.integers(0, 24), values, max_size=4))
+    line_end = draw(st.sampled_from(["\n", "\r\n"]))
+    for _ in range(draw(st.integers(5, 8))):
+        values = st.sampled_from(["1", "1", "2", "", None, None] * 4 + ["oops", "-1", "20", "$1", '"2\n"'])
+        rows |= draw(st.dictionaries(st.integers(1, 24), values, max_size=4))
         lines = [(key, value) for key, value in rows.items() if value is not None]
-        lines += draw(st.sampled_from([[]] * 9 + [[(3, "5")]]))
+        lines += draw(st.sampled_from([[]] * 14 + [[(3, "5")], lines[:1]]))
         rows = {key: "1" if value in ("oops", "-1") else value for key, value in rows.items()}
-        day = max(day + draw(st.sampled_from([2] * 6 + [0, -1])), 1)
-        steps.append((draw(st.sampled_from([None] * 14 + EDITS)), day, draw(st.permutations(lines))))
+        day = max(day + draw(st.sampled_from([2] * 7 + [0, -1])), 1)
+        step = Step(day, draw(st.permutations(lines)), draw(rarely(*EDITS)), line_end=line_end)
+        step.header = draw(st.sampled_from([step.header] * 14 + ["id,m,n,day"]))
+        step.is_undone = draw(st.sampled_from([False] * 9 + [True]))
+        steps.append(step)
+    if moment := draw(st.sampled_from([None, *MOMENTS])):
+        edit = draw(st.sampled_from(["update t set n = 55 where m = 7", "delete from t where m = 7"]))
+        draw(st.sampled_from(steps[1:])).edit_during = (moment, edit)
     return steps
 
 
-def outcomes(site, target, key_type, steps):
+def text_of(step, key_type):
+    """The row with the key 0 is the only one with a 7, and no file changes it."""
+    lines = [f"{KEY_TYPES[key_type](key)},{value},{9 if key else 7},2026-09-29" for key, value in step.rows]
+    return step.line_end.join([step.header, *lines, ""])
+
+
+def outcomes(site, target, key_type, steps, edits_come="during"):
+    """Load the files into a new table, and list all that can be seen of each load."""
     site.sql("drop table if exists t; drop schema if exists csv_ingest cascade")
     columns, keys = TARGETS[target]
     site.define(
-        f"id {key_type}, n int check (n > 0), m int, {columns}",
+        f"id {key_type}, n int check (n > 0), m int, day date, {columns}",
         target={"key": ["id"], "duplicates": "last", **keys},
         checks={"max_bad_rows": 5, "max_delete": "100%"},
     )
     seen = []
-    for edit, day, rows in steps:
-        if edit:
+    for step in steps:
+        moment, edit = step.edit_during if step.edit_during and target != "history" else (None, None)
+        for statement in filter(None, [step.edit_before, edits_come == "before" and edit]):
+            site.sql(statement)
+        with another_writer(site, moment, edit) if edit and edits_come == "during" else nullcontext():
+            try:
+                result = site.load(text_of(step, key_type), day=step.day)
+                seen.append((result.status, counts(result), result.alarms))
+            except ValidationError as refusal:
+                seen.append(str(refusal))
+        if edit and edits_come == "after":
             site.sql(edit)
-        text = "id,n,m\n" + "".join(f"{KEY_TYPES[key_type](key)},{value},9\n" for key, value in rows)
-        try:
-            result = site.load(text, day=day)
-            seen.append((result.status, counts(result), result.alarms, site.rows()))
-        except ValidationError as refusal:
-            seen.append((str(refusal), site.rows()))
-    return seen
+        seen.append(site.rows())
+        seen.append(site.rows("select line, reason from csv_ingest.rejects"))
+        if step.is_undone:
+            try:
+                site.undo(step.day)
+            except IngestError as refusal:
+                seen.append(type(refusal))
+    late = Step(2, [(key, "3") for key in range(25)])  # it shows which keys the later loads hold
+    return [*seen, counts(site.load(text_of(late, key_type), day=2)) if target == "upsert" else None, site.rows()]
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_skipping_changes_no_result(site, target, compared):
-    @settings(phases=[Phase.generate], max_examples=max(settings().max_examples // 8, 12))
+    """A write during a load must count as one just before it, or one just after it."""
+
+    @settings(phases=[Phase.generate], max_examples=max(settings().max_examples // 8, 10))
     @given(st.sampled_from(list(KEY_TYPES)), days())
     def check(key_type, steps):
+        seen = outcomes(site, target, key_type, steps)
         with without_shortcuts():
-            expected = outcomes(site, target, key_type, steps)
-        assert outcomes(site, target, key_type, steps) == expected
+            if seen != outcomes(site, target, key_type, steps, edits_come="after"):
+                assert seen == outcomes(site, target, key_type, steps, edits_come="before")
 
     check()
     assert any(0 < rows < 5 for rows in compared)
@@ -107,26 +187,34 @@ def test_only_the_changed_rows_are_compared_and_stored(site, target, compared):
     def rows(day):
         return [(key, 2 if key == day else 1) for key in range(day // 2, 40 + day)]
 
-    outcomes(site, target, "int", [(None, day, rows(day)) for day in range(1, 30)])
-    assert compared[1:] == [2] * 27
-    assert site.value("select sum(length(hashes)) / 16 from csv_ingest.known_row_parts") < 2 * len(rows(29))
+    outcomes(site, target, "int", [Step(day, rows(day)) for day in range(1, 18)])
+    assert compared[-15:] == [3] * 15
+    assert site.value("select sum(length(hashes)) / 16 from csv_ingest.known_row_parts") < 2 * len(rows(17))
 
 
 @pytest.mark.parametrize("mode", ["upsert", "snapshot"])
-@pytest.mark.parametrize("moment", ["leave_out_known", "find_changes", "remember"])
-@pytest.mark.parametrize("day", [2, 3], ids=["while it compares all", "while it skips"])
 @pytest.mark.parametrize("edit", ["update t set v = 'edited' where id = 5", "delete from t where id = 5"])
-def test_a_write_during_one_load_is_seen_by_the_next(site, monkeypatch, mode, moment, day, edit):
+@pytest.mark.parametrize("moment", MOMENTS, ids=lambda moment: f"{moment[0].__name__}.{moment[1]}")
+def test_a_write_during_one_load_is_seen_by_the_next(site, mode, moment, edit):
     site.define(ID_AND_V, target={"mode": mode})
-    for earlier in range(1, day):
-        site.load(TWENTY_ROWS, day=earlier)
+    site.sql("insert into t values (1, 'a')")
+    for day in range(1, 2 if moment[0] is Learner else 3):
+        site.load(TWENTY_ROWS, day=day)
 
-    real = getattr(KnownRows, moment)
-    with psycopg.connect(site.dsn, autocommit=True) as other, monkeypatch.context() as patch:
-        patch.setattr(KnownRows, moment, lambda *arguments: other.execute(edit) and real(*arguments))
-        site.load(TWENTY_ROWS.replace("\n9,a", "\n9,b"), day=day)
-    site.load(TWENTY_ROWS, day=day + 1)
+    with another_writer(site, moment, edit):
+        site.load(TWENTY_ROWS.replace("\n9,a", "\n9,b"), day=3)
+    site.load(TWENTY_ROWS, day=4)
     assert site.rows("select count(*), min(v), max(v) from t") == [("20", "a", "a")]
+
+
+def test_a_row_that_another_writer_adds_during_a_load_and_takes_away_again_is_not_known(site):
+    site.define(ID_AND_V)
+    for day in (1, 2):
+        site.load(TWENTY_ROWS, day=day)
+    with another_writer(site, (ChangedRows, "apply_stage"), "insert into t values (21, 'a')"):
+        site.load(TWENTY_ROWS + "21,a\n", day=3)
+    site.sql("delete from t where id = 21")
+    assert site.load(TWENTY_ROWS + "21,a\n", day=4).inserted == 1
 
 
 def test_a_writer_that_commits_after_the_load_is_seen_by_the_next(site):
@@ -192,7 +280,7 @@ def test_known_lines_count_in_a_control_total(site, compared):
     site.define("id int primary key, name text, n numeric", format={"footer": r"^END (?P<rows>\d+) (?P<sum_n>\d+)"})
     for day in (1, 2, 3):
         site.load(amounts(*[2] * 24) + "END 24 48\n", day=day)
-    assert compared == [24, 0]
+    assert compared == [0]
     assert "sums to 48" in site.refusal(amounts(*[2] * 24) + "END 24 50\n", day=4)
 
 
@@ -200,7 +288,7 @@ def test_a_field_that_is_not_loaded_may_change_each_day(site, compared):
     site.define(ID_AND_V)
     for day in (1, 2, 3):
         site.load("id,v,exported\n" + numbered(1, 20, f"{{}},a,{day}\n"), day=day)
-    assert compared == [20, 0]
+    assert compared == [0]
 
 
 def test_the_same_lines_under_another_header_are_other_rows(site):
@@ -228,3 +316,77 @@ def test_a_renamed_label_in_an_array_is_seen(site):
         site.load(text, day=day)
     site.sql("alter type mood rename value 'a' to 'z'; alter type mood rename value 'b' to 'a'")
     assert site.load(text, day=3).updated == 20
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_bad_row_among_known_lines_has_its_own_line(site, compared, line_end):
+    site.define("id int primary key, v text, n int", checks={"max_bad_rows": 1})
+    text = "id,v,n\n" + numbered(1, 5, "{},a,1\n") + '6,"two\nlines",1\n\n' + numbered(7, 30, "{},a,1\n")
+    for day in (1, 2):
+        site.load(text.replace("\n", line_end), day=day)
+    result = site.load(text.replace("\n20,", "\n99,a,oops\n20,").replace("\n", line_end), day=3)
+    assert counts(result) == {"unchanged": 30, "rejected": 1}
+    assert site.value("select line from csv_ingest.rejects") == 23
+    assert compared == [0]
+
+
+def test_a_known_line_inside_quotes_is_part_of_the_value(site):
+    site.define(ID_AND_V, target={"mode": "snapshot"})
+    for day in (1, 2):
+        site.load(TWENTY_ROWS, day=day)
+    result = site.load(TWENTY_ROWS.replace("\n4,a\n5,a\n6,a", '\n4,"a\n5,a\nb"\n6,a'), day=3)
+    assert counts(result) == {"updated": 1, "unchanged": 18, "deleted": 1}
+    assert site.value("select v from t where id = 4") == "a\n5,a\nb"
+
+
+def test_a_known_line_that_comes_twice_is_a_duplicate(site):
+    site.define(ID_AND_V, target={"duplicates": "last"})
+    for day in (1, 2):
+        site.load(TWENTY_ROWS, day=day)
+    result = site.load(TWENTY_ROWS.replace("\n9,a", "\n9,a\n5,a"), day=3)
+    assert counts(result) == {"unchanged": 20, "duplicates": 1}
+
+
+def test_a_rare_spelling_does_not_stop_the_skipping(site, compared):
+    site.define("id int primary key, name text, n numeric")
+    for day in (1, 2, 3, 4):
+        site.load(amounts(1, 1, 1, 1.5, 1, "$2", *[1] * 20), day=day)
+    assert compared == [0, 0]
+
+
+def test_a_key_that_a_skipping_load_lacks_is_left_to_a_late_file(site, compared):
+    site.define(ID_AND_V)
+    for day in (1, 2):
+        site.load(TWENTY_ROWS, day=day)
+    site.load(TWENTY_ROWS.replace("\n5,a", "\n21,a"), day=5)
+    site.load("id,v\n5,late\n6,late\n21,late\n", day=4)
+    assert site.rows("select id from t where v = 'late'") == [("5",)]
+    assert compared == [1]
+
+
+def window(last_day):
+    """Three rows for each of ten days."""
+    rows = [f"2026-10-{day:02},{number},a\n" for day in range(last_day - 9, last_day + 1) for number in range(3)]
+    return "day,id,v\n" + "".join(rows)
+
+
+class TestWindows:
+    @pytest.fixture(autouse=True)
+    def first_window(self, site):
+        target = {"mode": "replace_day", "day_column": "day", "window": "10d"}
+        site.define("day date, id int, v text, primary key (day, id)", target=target, checks={"max_bad_rows": 1})
+        site.load(window(10), day=10)
+
+    def test_only_the_new_day_is_compared(self, site, compared):
+        for day in (11, 12, 13):
+            assert counts(site.load(window(day), day=day)) == {"inserted": 3, "unchanged": 27}
+        assert compared == [3, 3, 3]
+        assert site.value("select count(*) from t") == 39
+
+    def test_a_known_line_of_a_day_that_has_left_the_window_is_a_bad_row(self, site):
+        text = window(11).replace("v\n", "v\n2026-10-01,1,a\n")
+        assert counts(site.load(text, day=11)) == {"inserted": 3, "unchanged": 27, "rejected": 1}
+
+    def test_a_row_that_another_writer_has_put_into_the_new_day_goes(self, site):
+        site.sql("insert into t values ('2026-10-11', 77, 'theirs')")
+        assert site.load(window(11), day=11).deleted == 1

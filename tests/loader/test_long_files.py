@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from airflow_csv_ingest.orders_loader.write import rows
-from airflow_csv_ingest.orders_loader.write.shortcuts import fast_path, known_rows
+from airflow_csv_ingest.orders_loader.write.shortcuts import known_rows, routed_path
 from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff
 from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilter
 from airflow_csv_ingest.reading import reader
@@ -27,9 +27,9 @@ KEYS = {
 @pytest.fixture
 def calls(monkeypatch):
     """Makes a file of a few megabytes a long one, and lists the shortcuts and detours taken."""
-    monkeypatch.setattr(fast_path, "PAUSE_AFTER_BYTES", 3 << 19)
+    monkeypatch.setattr(routed_path, "PAUSE_AFTER_BYTES", 3 << 19)
     monkeypatch.setattr(reader, "BATCH_BYTES", 1 << 20)
-    monkeypatch.setattr(known_rows, "applies", lambda context: False)
+    monkeypatch.setattr(known_rows, "SMALLEST_FILE", 1 << 40)
     seen = set()
 
     def watch(owner, name):

@@ -8,7 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from airflow_csv_ingest import ValidationError
-from airflow_csv_ingest.orders_loader.write.shortcuts import direct, fast_path, precheck
+from airflow_csv_ingest.orders_loader.write.shortcuts import direct, fast_path, precheck, routed_path
 from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff
 from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilter
 from airflow_csv_ingest.reading import reader
@@ -32,7 +32,7 @@ def files(draw):
 @pytest.fixture(autouse=True)
 def small_files_count_as_long(monkeypatch):
     monkeypatch.setattr(reader, "BATCH_ROWS", 4)
-    monkeypatch.setattr(fast_path, "PAUSE_AFTER_BYTES", 250)
+    monkeypatch.setattr(routed_path, "PAUSE_AFTER_BYTES", 250)
     monkeypatch.setattr(KeyFilter, "read_if_worthwhile", read_key_filter_at_any_size)
 
 

@@ -93,6 +93,7 @@ create table {ledger}.deleted_keys (
 create table {ledger}.known_rows (
     feed_id integer not null,
     bounds jsonb not null,
+    load_id bigint not null,
     signature text not null,
     traits jsonb not null,
     row_count bigint not null,

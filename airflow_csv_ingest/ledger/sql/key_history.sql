@@ -21,6 +21,12 @@ where key = %(signature)s
        or count <= %(most_keys)s and low <= %(high)s and high >= %(low)s
           and columns <@ %(columns)s::text[] and by_arrival = %(by_arrival)s)
 
+-- name: shrinkable_key_parts
+select k.id, load_id, count, low, high, null::bytea as parquet, true as can_shrink
+from {ledger}.keys k join {ledger}.loads l on l.id = load_id
+where load_id = %(previous)s and key = %(signature)s
+  and columns <@ %(columns)s::text[] and by_arrival = %(by_arrival)s
+
 -- name: key_part_contents
 select id, parquet from {ledger}.keys where id = any (%(ids)s::bigint[])
 

@@ -1,22 +1,16 @@
 -- Queries on the tables `known_rows` and `known_row_parts`.
 
 -- name: known_rows
-select signature, traits, row_count, checksum, (
+select load_id, window_from, window_to, signature, traits, row_count, checksum, (
     select coalesce(sum(length(hashes)), 0)::bigint from {ledger}.known_row_parts p
     where (p.feed_id, p.bounds) = (k.feed_id, k.bounds)) as hash_bytes
-from {ledger}.known_rows k
-where feed_id = %(feed_id)s and bounds = %(bounds)s::jsonb
+from {ledger}.known_rows k join {ledger}.loads l on l.id = load_id
+where k.feed_id = %(feed_id)s and k.bounds = %(bounds)s::jsonb
 
 -- name: known_row_parts
-select id, hashes, is_current from {ledger}.known_row_parts
+select id, hashes, keys, is_current from {ledger}.known_row_parts
 where feed_id = %(feed_id)s and bounds = %(bounds)s::jsonb
 order by id
-
--- name: hashes_of_known_rows
-select hashes from {ledger}.known_row_parts where id = %(id)s
-
--- name: keys_of_known_rows
-select keys from {ledger}.known_row_parts where id = %(id)s
 
 -- name: add_known_rows
 insert into {ledger}.known_row_parts (feed_id, bounds, hashes, keys, is_current)
@@ -32,9 +26,10 @@ with deleted as (
     where p.id = kept.id and p.is_current <> kept.is_current
 )
 insert into {ledger}.known_rows
-values (%(feed_id)s, %(bounds)s, %(signature)s, %(traits)s, %(row_count)s, %(checksum)s)
+values (%(feed_id)s, %(bounds)s, %(load_id)s, %(signature)s, %(traits)s, %(row_count)s, %(checksum)s)
 on conflict (feed_id, bounds) do update
-set signature = excluded.signature, traits = excluded.traits, row_count = excluded.row_count, checksum = excluded.checksum
+set load_id = excluded.load_id, signature = excluded.signature, traits = excluded.traits,
+    row_count = excluded.row_count, checksum = excluded.checksum
 
 -- name: forget_known_rows
 with parts as (

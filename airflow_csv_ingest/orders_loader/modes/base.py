@@ -48,11 +48,20 @@ class WriteRequest:
             return MarkingStatements(self.plan, self.days_in(column).text(self.delivery.period))
         return Statements(self.plan)
 
-    def write_rows(self, statements: Statements, lines_in_table: int = 0) -> WriteResult:
+    def write_rows(
+        self, statements: Statements, lines_in_table: int = 0, window_column: DayColumn | None = None
+    ) -> WriteResult:
         """Write the rows after line `lines_in_table`, applying their changes with these statements."""
         source = replace(self.source, lines_in_table=lines_in_table)
         context = WriteContext(
-            self.ledger, source, statements, self.mark, self.holders, self.is_forced, self.may_skip_unchanged_rows
+            self.ledger,
+            source,
+            statements,
+            self.mark,
+            self.holders,
+            self.is_forced,
+            self.may_skip_unchanged_rows,
+            window_column,
         )
         return write_rows(context)
 

@@ -25,7 +25,7 @@ class Window(Replacing):
 
     name = "replace_day"
     keeps_versions = False
-    repeats_rows = False
+    repeats_rows = True
 
     def write(self, request: WriteRequest) -> WriteResult:
         plan = request.plan
@@ -42,7 +42,7 @@ class Window(Replacing):
         if own_days != [window]:
             source = replace(source, superseded_lines=_lines_outside(request, column, own_days))
         statements = Statements(replace(plan, restriction_sql=restriction))
-        written = replace(request, source=source).write_rows(statements)
+        written = replace(request, source=source).write_rows(statements, window_column=column)
         if written.counts.rejected and not written.has_too_many_bad_rows(plan):
             _require_ends_from_good_rows(request, column, window)
         if plan.table.is_new and plan.key_names[:1] != [found.name]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from airflow_csv_ingest.ledger import Ledger
+from airflow_csv_ingest.orders_loader.day_column import DayColumn
 from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
@@ -23,6 +24,8 @@ class WriteContext:
     is_forced: bool
     may_skip_unchanged_rows: bool
     """The file may well have the rows of the load before it, and the load commits by itself."""
+    window_column: DayColumn | None
+    """Where the plan's restriction is to the days of a window."""
 
     @property
     def conn(self) -> Connection:

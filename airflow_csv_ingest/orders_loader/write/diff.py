@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn, stage_names, staged_values
+from airflow_csv_ingest.orders_loader.plan import Plan, stage_names, staged_values
 from airflow_csv_ingest.orders_loader.write.stage import FEW_ROWS, PROTECTED_KEYS, STAGE, create_sql
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.postgres.transaction import temporary
@@ -143,19 +143,18 @@ def _count_sql(plan: Plan, changes: str) -> str:
 
 
 def _diff_by_key(plan: Plan, key_range: str) -> str:
-    stored = _stored_rows(plan, key_range)
+    stored = stored_rows(plan, key_range)
     stored_key = [column.stage_name for column in plan.key]
     if plan.deletes and not plan.key_is_unique:
         stored = _FIRST_COPY_OF_EACH_KEY.format(rows=stored, key=stage_names(plan.key), first_column=stored_key[0])
         stored_key[0] = "key_if_first"
     match = [f"{column.staged()} = t.{name}" for column, name in zip(plan.key, stored_key, strict=True)]
-    may_differ = [column for column in plan.compared if plan.may_differ(column)]
-    return _diff(plan, STAGE, stored, " and ".join(match), _differs(may_differ))
+    return _diff(plan, STAGE, stored, " and ".join(match), differs_sql(plan))
 
 
 def _diff_by_whole_rows(plan: Plan, key_range: str) -> str:
     staged = _NUMBERED_COPIES.format(rows=STAGE, values=staged_values(plan.compared))
-    stored = _NUMBERED_COPIES.format(rows=f"({_stored_rows(plan, key_range)})", values=stage_names(plan.compared))
+    stored = _NUMBERED_COPIES.format(rows=f"({stored_rows(plan, key_range)})", values=stage_names(plan.compared))
     return _diff(plan, f"({staged})", stored, match="s.image = t.image and s.copy = t.copy", differs="false")
 
 
@@ -175,21 +174,22 @@ def _diff(plan: Plan, staged: str, stored: str, match: str, differs: str) -> str
     )
 
 
-def _stored_rows(plan: Plan, key_range: str) -> str:
-    """Return a query for the table's rows that the file can meet, under the stage's column names."""
+def stored_rows(plan: Plan, key_range: str, also: Sequence[str] = ()) -> str:
+    """Return a query for the table's rows that the file can meet, under the stage's names. `also` adds columns."""
     # Rows in compressed storage have no ctid, so it is read only where it is used.
     address = "t.ctid" if plan.deletes or not plan.key_is_unique_within_bounds else "'(0,0)'::tid"
     values = [f"{column.in_table_sql}::{column.base_type} as {column.stage_name}" for column in plan.compared]
-    return f"""select {address} as old_row, t.tableoid as old_table, {", ".join(values)}
+    return f"""select {address} as old_row, t.tableoid as old_table, {", ".join([*values, *also])}
                from {plan.table.sql} t
                where {plan.within_bounds_sql} and {key_range}"""
 
 
-def _differs(columns: Sequence[PlanColumn]) -> str:
-    """Return SQL that is true where a staged row differs from the table's in one of these columns.
+def differs_sql(plan: Plan) -> str:
+    """Return SQL that is true where a staged row differs from the one of `stored_rows` with its key.
 
     `is distinct from` is faster, but fails on json and misses a change of case in citext. `*<>` does neither.
     """
+    columns = [column for column in plan.compared if plan.may_differ(column)]
     tests = [
         f"{column.staged()} is distinct from t.{column.stage_name}"
         for column in columns

@@ -10,10 +10,11 @@ from airflow_csv_ingest.ledger import Ledger, key_history
 from airflow_csv_ingest.ledger.key_history import EarlierLoadHints, NewPart, StoredPart
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
 from airflow_csv_ingest.orders_loader.write.key_sets import FETCH_KEYS, KeyPart, KeySet
-from airflow_csv_ingest.orders_loader.write.taken_keys import TakenKeys
-from airflow_csv_ingest.orders_loader.write.written import FileKeys
+from airflow_csv_ingest.orders_loader.write.taken_keys import TakenKeys, note_taken
+from airflow_csv_ingest.orders_loader.write.written import FileKeys, SkippedKeys
 
 MOST_TO_SHRINK = 4  # times the load's own keys, so that a small file never pays for a large one
+SMALL_PART_KEYS = 1 << 15
 
 
 def in_stored_order(key: Iterable[PlanColumn]) -> tuple[PlanColumn, ...]:
@@ -36,6 +37,11 @@ def key_with_signature(plan: Plan, signature: str | None) -> tuple[PlanColumn, .
 def store_keys(ledger: Ledger, load_id: int, signature: str, keys: FileKeys, hints: EarlierLoadHints) -> int:
     """Store the keys that a load holds, and take them from earlier loads. Returns how many a correction withdrew."""
     accepted = keys.of_good_rows.without(keys.dropped_lines).without(keys.held_lines)
+    if keys.skipped:
+        if _hand_over(ledger, load_id, signature, accepted.only(keys.skipped.new_lines), keys.skipped, hints):
+            return 0
+        for skipped_keys in keys.skipped.read():
+            accepted.add_without_lines(skipped_keys)
     unstored = list(accepted.parts)
     taken = TakenKeys(accepted) if ledger.feed.target.undo_for else None
     # The key of a row that was set aside or superseded is not held, but not withdrawn either.
@@ -79,6 +85,44 @@ def store_keys(ledger: Ledger, load_id: int, signature: str, keys: FileKeys, hin
         if taken:
             taken.store(ledger, load_id)
     return withdrawn
+
+
+def _hand_over(
+    ledger: Ledger, load_id: int, signature: str, new_keys: KeySet, skipped: SkippedKeys, hints: EarlierLoadHints
+) -> bool:
+    """Take over the last load's parts, less the keys that are gone. Returns False unless they have all its keys."""
+    last = skipped.last_load_id
+    if hints.corrects or hints.previous != last:
+        return False
+    parts = key_history.shrinkable_parts_of(ledger, signature, hints)
+    if sum(stored.count for stored in parts) != skipped.keys_of_last_load:
+        return False
+
+    to_add = KeySet()
+    to_add.update(new_keys)
+    replaced = []
+    for stored in parts:
+        is_to_be_merged = stored.count < SMALL_PART_KEYS and bool(new_keys.parts)
+        if is_to_be_merged or any(part.overlaps(stored) for part in skipped.gone.parts):
+            part = _with_content(ledger, stored)
+            rest = skipped.gone.remove_from(part)
+            if rest and is_to_be_merged:
+                to_add.add_without_lines(rest.keys())
+            elif rest is part:
+                continue
+            elif rest:
+                key_history.store(ledger, signature, load_id, [_new_part(load_id, rest)])
+            replaced.append(stored.id)
+
+    taken_over = [stored.id for stored in parts if stored.id not in replaced]
+    with ledger.conn.pipeline():
+        key_history.store(ledger, signature, load_id, [], delete=replaced, take_over=taken_over)
+        for holder, held in ((load_id, to_add), (last, skipped.gone)):
+            for part in held.parts:
+                key_history.store(ledger, signature, load_id, [_new_part(holder, part)])
+        if ledger.feed.target.undo_for:
+            note_taken(ledger, load_id, last, new_keys, all_but=True)
+    return True
 
 
 def _earlier_parts(ledger: Ledger, signature: str, keys: KeySet, hints: EarlierLoadHints) -> list[StoredPart]:

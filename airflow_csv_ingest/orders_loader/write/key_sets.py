@@ -165,14 +165,20 @@ class KeySet:
         self._pending: list[tuple[pa.Array, Ints]] = []
         self._partitioned = True
         self._spill = Spill()
+        self._last_line = 0
 
     def add(self, keys: pa.Array, lines: Ints) -> None:
         if len(keys):
             self._pending.append((keys, lines))
+            self._last_line = max(self._last_line, int(lines.max()))
         count = sum(len(keys) for keys, _ in self._pending)
         size = sum(keys.nbytes for keys, _ in self._pending)
         if count >= PART_KEYS or size >= PART_BYTES:
             self.pack()
+
+    def add_without_lines(self, keys: pa.Array) -> None:
+        """Add keys under the next free numbers, which only tell them apart."""
+        self.add(keys, self._last_line + 1 + np.arange(len(keys)))
 
     def pack(self) -> None:
         """Compress the keys that were added since the last time."""
@@ -185,6 +191,12 @@ class KeySet:
     @property
     def parts(self) -> list[KeyPart]:
         return [chunk.part for chunk in self._partition()]
+
+    def lines(self) -> LineSet:
+        lines = LineSet()
+        for chunk in self._partition():
+            lines.add(chunk.lines())
+        return lines
 
     def without(self, lines: LineSet) -> "KeySet":
         """Return the keys of all other lines."""
@@ -199,6 +211,7 @@ class KeySet:
     def update(self, other: "KeySet") -> None:
         other.pack()
         self._chunks += other._chunks
+        self._last_line = max(self._last_line, other._last_line)
         self._partitioned = False
 
     def lines_in(self, other: KeyPart) -> Iterator[Ints]:
@@ -246,6 +259,7 @@ class KeySet:
 
     def _filter(self, keeps: Callable[[Ints], Mask]) -> "KeySet":
         rest = KeySet()
+        rest._last_line = self._last_line
         for chunk in self._partition():
             lines = chunk.lines()
             kept = keeps(lines)

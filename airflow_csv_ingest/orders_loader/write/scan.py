@@ -1,6 +1,6 @@
 """One pass over the file: its good rows go on to be written, and the rest is noted."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -50,9 +50,20 @@ class ScanSummary:
 
 
 class FileScan:
-    """Reads a file once. One thread runs `batches` to its end, and only then is `summary` asked for."""
+    """Reads a file once. One thread runs `batches` to its end, and only then is `summary` asked for.
 
-    def __init__(self, plan: Plan, source: RowSource, rejects: Rejects) -> None:
+    `pick` returns those good rows that are to be written. Only their keys are noted, in `repeats` too.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        source: RowSource,
+        rejects: Rejects,
+        pick: Callable[[Rows], Rows] | None = None,
+        repeats: RepeatWatch | None = None,
+    ) -> None:
+        self._pick = pick
         self._plan = plan
         self._source = source
         self._rejects = rejects
@@ -61,7 +72,7 @@ class FileScan:
         self._held_rows = 0
         self._unreadable_keys = 0
         self._has_protected_keys = False
-        self._repeats = RepeatWatch()
+        self._repeats = repeats or RepeatWatch()
         self._keys = KeySet()
         self._bad_keys = KeySet()
 
@@ -85,8 +96,9 @@ class FileScan:
             for batch in batches:
                 self._rows += batch.count
                 self._filtered_rows += batch.filtered
-                self._note_keys(batch)
-                yield self._rows_to_write(batch.good, held_lines), self._chunks_of_bad_rows(batch)
+                good = self._pick(batch.good) if self._pick and len(batch.good) else batch.good
+                self._note_keys(good, batch.bad_keys)
+                yield self._rows_to_write(good, held_lines), self._chunks_of_bad_rows(batch)
         self._keys.pack()
 
     def summary(self) -> ScanSummary:
@@ -101,18 +113,18 @@ class FileScan:
             bad_keys=self._bad_keys,
         )
 
-    def _note_keys(self, batch: Batch) -> None:
-        key = self._plan.key_names
+    def _note_keys(self, good: Rows, bad: Rows) -> None:
+        plan = self._plan
+        key = plan.key_names
         if not key:
             return
-        keys = keys_of(batch.good_keys, key)
+        keys = keys_of(good, key)
         self._repeats.add(keys)
-        if self._plan.keeps_key_history:
-            if self._plan.version:
-                self._keys.add(keys_of(batch.good, [*key, self._plan.version.name]), batch.good.lines)
-                return
-            self._keys.add(keys, batch.good_keys.lines)
-            self._bad_keys.add(keys_of(batch.bad_keys, key), batch.bad_keys.lines)
+        if plan.keeps_key_history and plan.version:
+            self._keys.add(keys_of(good, [*key, plan.version.name]), good.lines)
+        elif plan.keeps_key_history or self._pick:
+            self._keys.add(keys, good.lines)
+            self._bad_keys.add(keys_of(bad, key), bad.lines)
 
     def _rows_to_write(self, rows: Rows, held_lines: LineSet | None) -> Rows:
         if self._source.lines_in_table:

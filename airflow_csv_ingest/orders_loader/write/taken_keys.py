@@ -33,9 +33,14 @@ class TakenKeys:
         for taken_from, lines in self._lines.items():
             all_but = 2 * len(lines) > count
             listed = self._held.without(lines) if all_but else self._held.only(lines)
-            parquets = (part.parquet for part in listed.parts) if listed.parts else [None]
-            for parquet in parquets:
-                ledger.run("note_taken_keys", load_id=load_id, taken_from=taken_from, all_but=all_but, parquet=parquet)
+            note_taken(ledger, load_id, taken_from, listed, all_but)
+
+
+def note_taken(ledger: Ledger, load_id: int, taken_from: int, listed: KeySet, all_but: bool) -> None:
+    """Record that a load has taken the listed keys from an earlier one, or all its keys but these."""
+    parquets = (part.parquet for part in listed.parts) if listed.parts else [None]
+    for parquet in parquets:
+        ledger.run("note_taken_keys", load_id=load_id, taken_from=taken_from, all_but=all_but, parquet=parquet)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a write did."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -13,8 +13,22 @@ from airflow_csv_ingest.orders_loader.write.apply import ApplyResult
 from airflow_csv_ingest.orders_loader.write.deletions import Losses
 from airflow_csv_ingest.orders_loader.write.key_sets import KeySet
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
+from airflow_csv_ingest.orders_loader.write.rejects import Rejects
 from airflow_csv_ingest.orders_loader.write.scan import ScanSummary
 from airflow_csv_ingest.reading import BadRowReport
+
+
+@dataclass(frozen=True)
+class SkippedKeys:
+    """The keys of the rows that were skipped, and how all the file's keys differ from those of the last load."""
+
+    read: Callable[[], Iterable[pa.Array]]
+    last_load_id: int
+    keys_of_last_load: int
+    gone: KeySet
+    """Those that the last load had, and this one lacks."""
+    new_lines: LineSet
+    """The rows with a key that the last load lacked."""
 
 
 @dataclass(frozen=True)
@@ -22,12 +36,13 @@ class FileKeys:
     """The keys of a file, where the plan keeps a key history."""
 
     of_good_rows: KeySet
-    """Those of the rows in which the reader found no fault."""
+    """Those of the rows in which the reader found no fault, less the skipped ones."""
     of_bad_rows: KeySet
     held_lines: LineSet
     """The good rows whose keys a later load holds."""
     dropped_lines: LineSet = field(default_factory=LineSet)
     """The good rows that the server has since refused, or dropped as duplicates."""
+    skipped: SkippedKeys | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,27 @@ class WriteResult:
 
     def has_too_many_bad_rows(self, plan: Plan) -> bool:
         return self.conflicting_duplicates > 0 or self.counts.rejected > plan.bad_rows_allowed(self.counts.rows)
+
+
+def result_of(
+    scan: ScanSummary,
+    applied: ApplyResult,
+    rejects: Rejects,
+    keys: FileKeys,
+    breaks_a_foreign_key: bool,
+    direct: int = 0,
+) -> WriteResult:
+    """Describe a write in which the server has dropped no row."""
+    return WriteResult(
+        counts=count_rows(scan, applied, rejected=rejects.report.rows, superseded=scan.held_rows, direct=direct),
+        bad_rows=rejects.report,
+        first_rejects=rejects.kept,
+        keys=keys,
+        losses=applied.losses,
+        dropped_by_triggers=applied.dropped_by_triggers,
+        spared_deletes=applied.changes.spared_deletes,
+        breaks_a_foreign_key=breaks_a_foreign_key,
+    )
 
 
 def count_rows(

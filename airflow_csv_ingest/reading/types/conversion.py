@@ -88,5 +88,9 @@ class Converter:
         """Spell out all that the values have shown of how the column reads."""
         return self.inferred.describe() if self.inferred else ""
 
+    def witness_lines(self) -> list[int]:
+        """Return the lines that have shown what `convention` says."""
+        return self.inferred.example_lines() if self.inferred else []
+
     def would_round(self, rows: Mask) -> Fault:
         return would_round(self.type, rows)

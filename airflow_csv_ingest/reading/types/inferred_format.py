@@ -103,7 +103,10 @@ class InferredFormat:
 
     def describe(self) -> str:
         """Name the reading, and those that any value proves."""
-        return repr([self.choice, self._assumed, sorted(self._proofs)])
+        return repr([self.choice, self._assumed if self._proofs else None, sorted(self._proofs)])
+
+    def example_lines(self) -> list[int]:
+        return [example.line for example in (self._ambiguous, *self._proofs.values()) if example]
 
     @property
     def is_disputed(self) -> bool:

@@ -48,6 +48,7 @@ class NumberConverter(Converter):
         self.inferred = InferredFormat(column, declared, setting, context.whole_file)
         self._needed_proof = False
         self._currency: str | None = None
+        self._line_of_the_currency = 0
 
     def observe(self, texts: pa.Array, lines: Ints) -> None:
         self.inferred.add_proofs(NumberShapes(texts, self.format).proofs(), texts, lines)
@@ -64,6 +65,9 @@ class NumberConverter(Converter):
     def convention(self) -> str:
         return repr([super().convention(), self._currency])
 
+    def witness_lines(self) -> list[int]:
+        return [*super().witness_lines(), self._line_of_the_currency]
+
     def read(self, texts: pa.Array, lines: Ints) -> tuple[DecimalArray, list[Fault]]:
         """Return the exact numbers, and the faults of the texts that are none."""
         batch = NumberShapes(texts, self.format)
@@ -76,7 +80,7 @@ class NumberConverter(Converter):
         numbers = batch.read(mark)
         currencies = batch.rows_by_unit(mark)
         percentages = currencies.pop("%", np.zeros(len(texts), bool))
-        faults += self._percent_faults(percentages, numbers) + self._currency_faults(currencies)
+        faults += self._percent_faults(percentages, numbers) + self._currency_faults(currencies, lines)
         return numbers.hundredths() if self.column.options.percent == "fraction" else numbers, faults
 
     def roughly(self, texts: pa.Array) -> NDArray[np.float64]:
@@ -96,12 +100,13 @@ class NumberConverter(Converter):
             return [Fault(~percentages & numbers.nonzero, f"has no % sign, so it may be a fraction already; {advice}")]
         return []
 
-    def _currency_faults(self, currencies: dict[str, Mask]) -> list[Fault]:
+    def _currency_faults(self, currencies: dict[str, Mask], lines: Ints) -> list[Fault]:
         """The first currency in the column is its own."""
         if self.column.options.percent:
             return [Fault(rows, "is an amount of money, not a percentage") for rows in currencies.values()]
         if currencies and self._currency is None:
             self._currency = min(currencies, key=lambda currency: int(currencies[currency].argmax()))
+            self._line_of_the_currency = int(lines[currencies[self._currency].argmax()])
         advice = "to keep both, read the column as text, and take number and currency from it with `sql`"
         reason = f"has another currency than the {self._currency} above it; {advice}"
         return [Fault(rows, reason) for currency, rows in currencies.items() if currency != self._currency]

@@ -5,18 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from airflow_csv_ingest.ledger.known_rows import KnownRowStore
+from airflow_csv_ingest.ledger.known_rows import KnownRowStore, Summary
 from airflow_csv_ingest.orders_loader.write.key_sets import as_parquet, from_parquet
-from airflow_csv_ingest.reading.arrays import Mask, to_arrow, to_numpy
-from airflow_csv_ingest.reading.known_lines import HASH_BYTES
+from airflow_csv_ingest.orders_loader.write.shortcuts.hash_index import HashIndex
+from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow
+from airflow_csv_ingest.reading.known_lines import HASH_BYTES, Hashes, Traits, hashes_in
 from airflow_csv_ingest.reading.spill import Spill
 
 PART_ROWS = 1 << 18
-
-Hashes = NDArray[np.uint64]
-"""Has the two halves of a hash for each row."""
 
 
 @dataclass(frozen=True)
@@ -24,56 +21,67 @@ class _Part:
     id: int
     places: slice
     """Where its rows are, among those of all parts."""
+    read_keys: Callable[[], bytes]
+
+    def keys(self) -> pa.Array:
+        return from_parquet(self.read_keys())
 
 
 class StoredRows:
     """The rows that the ledger knows, and which of them the file has had so far."""
 
-    def __init__(self, store: KnownRowStore, hash_bytes: int) -> None:
-        count = hash_bytes // HASH_BYTES
-        self._store = store
+    def __init__(self, store: KnownRowStore, summary: Summary) -> None:
+        self.traits = Traits(**summary.traits)
+        count = summary.hash_bytes // HASH_BYTES
         self._parts: list[_Part] = []
-        self._first_halves = np.empty(count, np.uint64)
-        self._second_halves = np.empty(count, np.uint64)
+        self._hashes = np.empty((count, 2), np.uint64)
         self._is_current = np.empty(count, bool)
         self._is_seen = np.zeros(count, bool)
+        self._sightings: list[int] = []
+        self._index: HashIndex | None = None
+        spill = Spill()
         for stored in store.parts():
-            hashes = _from_bytes(stored.hashes)
+            hashes = hashes_in(stored.hashes)
             start = self._parts[-1].places.stop if self._parts else 0
             places = slice(start, start + len(hashes))
-            self._parts.append(_Part(stored.id, places))
-            self._first_halves[places] = hashes[:, 0]
-            self._second_halves[places] = hashes[:, 1]
+            self._parts.append(_Part(stored.id, places, spill.keep(stored.keys)))
+            self._hashes[places] = hashes
             self._is_current[places] = np.unpackbits(np.frombuffer(stored.is_current, np.uint8), count=len(hashes))
 
-        self._first_halves[~self._is_current] = 0  # a row may have gone and come back, and only its last entry counts
-        self._places = np.argsort(self._first_halves).astype(np.uint32)
-        self._first_halves.sort()
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self._is_current))
 
     @property
     def seen(self) -> int:
         return int(np.count_nonzero(self._is_seen))
 
-    def find(self, of_rows: pa.Array) -> Mask:
-        """Flag the hashes that are known, and note their rows as seen. Two threads may, as no note is taken back."""
-        hashes = halves(of_rows)
-        order = np.argsort(hashes[:, 0])  # a search in rising order stays in the processor's cache
-        wanted = hashes[order]
-        ranks = np.searchsorted(self._first_halves, wanted[:, 0]).clip(max=len(self._places) - 1)
-        places = self._places[ranks]
-        is_equal = (self._first_halves[ranks] == wanted[:, 0]) & (self._second_halves[places] == wanted[:, 1])
-        is_found = is_equal & self._is_current[places]
-        self._is_seen[places[is_found]] = True
-        flags = np.zeros(len(hashes), bool)
-        flags[order[is_found]] = True
-        return flags
+    @property
+    def saw_a_row_twice(self) -> bool:
+        return sum(self._sightings) > self.seen
 
-    def unseen_keys(self) -> Iterator[pa.Array]:
-        """Yield the keys of the known rows that the file has changed, or lacks."""
+    def build_index(self) -> None:
+        """Prepare for `look_up`."""
+        self._index = HashIndex(self._hashes, self._is_current)
+
+    def drop_index(self) -> None:
+        self._index = None
+
+    def look_up(self, hashes: Hashes) -> Ints:
+        assert self._index
+        return self._index.look_up(hashes)
+
+    def note_seen(self, places: Ints) -> None:
+        """Two threads may call it, as no note is taken back."""
+        self._is_seen[places] = True
+        self._sightings.append(len(places))
+
+    def seen_and_unseen_keys(self) -> Iterator[tuple[pa.Array, pa.Array]]:
+        """Yield, part by part, the keys of the rows that the file has, and of those that it has changed or lacks."""
         for part in self._parts:
-            is_unseen = self._is_current[part.places] & ~self._is_seen[part.places]
-            if is_unseen.any():
-                yield self._keys(part, is_unseen)
+            keys = part.keys()
+            is_seen = self._is_seen[part.places]
+            yield keys.filter(to_arrow(is_seen)), keys.filter(to_arrow(self._is_current[part.places] & ~is_seen))
 
     def compact_into(self, new: "NewRows") -> dict[int, bytes]:
         """Return the new flags of each part that stays. The seen rows of the other parts move to `new`.
@@ -82,16 +90,13 @@ class StoredRows:
         """
         kept = {}
         for part in reversed(self._parts):
-            is_seen = self._is_seen[part.places]
+            is_seen: Mask = self._is_seen[part.places]
             seen = np.count_nonzero(is_seen)
-            if 2 * seen > len(is_seen) and seen > min(new.count, PART_ROWS // 2):
+            if 2 * seen > len(is_seen) and 2 * seen > min(new.count, PART_ROWS):
                 kept[part.id] = np.packbits(is_seen).tobytes()
             elif seen:
-                new.add(_from_bytes(self._store.hashes(part.id))[is_seen], self._keys(part, is_seen))
+                new.add(self._hashes[part.places][is_seen], part.keys().filter(to_arrow(is_seen)))
         return kept
-
-    def _keys(self, part: _Part, wanted: Mask) -> pa.Array:
-        return from_parquet(self._store.keys(part.id)).filter(to_arrow(wanted))
 
 
 class NewRows:
@@ -122,11 +127,3 @@ class NewRows:
             self._pending = []
             parquet = as_parquet(pa.concat_arrays(keys))
             self._parts.append((self._spill.keep(np.concatenate(hashes).tobytes()), self._spill.keep(parquet)))
-
-
-def halves(hashes: pa.Array) -> Hashes:
-    return to_numpy(hashes, f"V{HASH_BYTES}").view(np.uint64).reshape(-1, 2)
-
-
-def _from_bytes(data: bytes) -> Hashes:
-    return np.frombuffer(data, np.uint64).reshape(-1, 2)
