@@ -95,11 +95,12 @@ def milliseconds(times):
 
 
 def ten_times_the_rows(bench):
-    def twice(day, rows):
-        """Into an empty table, and then with 2% changed."""
-        bench.conn.execute("truncate orders")
-        for offset, options in enumerate([{}, {"changed": lambda numbers: numbers % 50 == 7}]):
-            file = bench.write(day + offset, 0, rows, **options)
+    def three_days(rows):
+        """Into an empty table, and then twice with 2% changed. Only the last load can skip rows."""
+        bench.conn.execute("drop table orders; drop schema csv_ingest cascade")
+        create_orders(bench.conn, bench.orders)
+        for day in range(3):
+            file = day_of_changes(bench, day, rows)
             bench.conn.execute("vacuum analyze orders")
             bench.conn.execute("checkpoint")
             _, peak, [result] = bench.command("load", bench.feed_file, file, "--json")
@@ -107,10 +108,13 @@ def ten_times_the_rows(bench):
             yield json.loads(result)["seconds"], peak
 
     rows = bench.rows
-    usual, large = list(twice(0, rows)), list(twice(2, 10 * rows))
-    for name, (short, low), (long, high) in zip(["empty table", "2% changed"], usual, large, strict=True):
-        figures = f"{long:.1f} s, {long / short:.1f} times as long; {high:.0f} MB of memory, against {low:.0f} MB"
-        yield f"{10 * rows:,} rows against {rows:,}, {name}", figures
+    names = ["empty table", "2% changed, all compared", "2% changed, the rest skipped"]
+    for kind in ("uuid", "rising"):
+        bench.orders = bench.orders.but(key_kind=kind)
+        usual, large = list(three_days(rows)), list(three_days(10 * rows))
+        for name, (short, low), (long, high) in zip(names, usual, large, strict=True):
+            figures = f"{long:.1f} s, {long / short:.1f} times as long; {high:.0f} MB of memory, against {low:.0f} MB"
+            yield f"{10 * rows:,} rows against {rows:,}, {kind} key, {name}", figures
 
     bench.conn.execute("vacuum analyze orders")
     scans = "select seq_scan from pg_stat_xact_user_tables where relname = 'orders'"

@@ -1,6 +1,6 @@
 """The rows of a feed's last large load, by their hashes, so that the next load can skip them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -12,25 +12,32 @@ from airflow_csv_ingest.ledger.ledger import Ledger
 
 
 @dataclass(frozen=True)
-class Summary:
-    """A row of the table `known_rows`, with its load's window and the size of its parts' hashes."""
+class KnownState:
+    """A row of the table `known_rows`."""
 
     load_id: int
-    window_from: date | None
-    window_to: date | None
     signature: str
     traits: dict[str, Any]
     row_count: int
     checksum: Decimal
-    hash_bytes: int
+    xor_of_second_halves: int
+
+
+@dataclass(frozen=True)
+class Summary(KnownState):
+    """It also has its load's window, and the number of hashes in its parts."""
+
+    window_from: date | None
+    window_to: date | None
+    hash_count: int
 
 
 @dataclass(frozen=True)
 class KnownPart:
-    """A row of the table `known_row_parts`."""
+    """A row of the table `known_row_parts`, without the second halves of its hashes."""
 
     id: int
-    hashes: bytes
+    first_halves: bytes
     keys: bytes
     is_current: bytes
 
@@ -48,23 +55,22 @@ class KnownRowStore:
     def parts(self) -> Iterator[KnownPart]:
         return self.ledger.stream("known_row_parts", class_row(KnownPart), bounds=self.bounds)
 
-    def save(
-        self,
-        load_id: int,
-        signature: str,
-        traits: Mapping[str, Any],
-        row_count: int,
-        checksum: int,
-        kept: Mapping[int, bytes],
-    ) -> None:
-        """Record the table's checksum. Only the `kept` parts stay, each with its new flags."""
-        values = {"signature": signature, "traits": traits, "row_count": row_count, "checksum": Decimal(checksum)}
+    def second_halves(self, places: Mapping[int, Sequence[int]]) -> bytes:
+        """Fetch those at some places of each part, end to end."""
+        lists = {part_id: ",".join(map(str, its)) for part_id, its in places.items() if its}  # quicker than an array
+        with self.ledger.conn.pipeline():
+            cursors = [self.ledger.run("second_halves", id=part_id, places=its) for part_id, its in lists.items()]
+        return b"".join(halves for cursor in cursors for (halves,) in cursor)
+
+    def save(self, state: KnownState, kept: Mapping[int, bytes]) -> None:
+        """Only the `kept` parts stay, each with its new flags."""
         self.ledger.run(
-            "save_known_rows", load_id=load_id, bounds=self.bounds, kept=list(kept), flags=list(kept.values()), **values
+            "save_known_rows", bounds=self.bounds, kept=list(kept), flags=list(kept.values()), **vars(state)
         )
 
-    def add(self, hashes: bytes, keys: bytes, is_current: bytes) -> None:
-        self.ledger.run("add_known_rows", bounds=self.bounds, hashes=hashes, keys=keys, is_current=is_current)
+    def add(self, first_halves: bytes, second_halves: bytes, keys: bytes, is_current: bytes) -> None:
+        hashes = {"first_halves": first_halves, "second_halves": second_halves}
+        self.ledger.run("add_known_rows", bounds=self.bounds, keys=keys, is_current=is_current, **hashes)
 
     def forget(self) -> None:
         self.ledger.run("forget_known_rows", bounds=self.bounds)

@@ -40,13 +40,8 @@ def halves(column: pa.Array) -> Hashes:
     return to_numpy(column, f"V{HASH_BYTES}").view(np.uint64).reshape(-1, 2)
 
 
-def hashes_in(data: bytes) -> Hashes:
-    """Read hashes that lie end to end."""
-    return np.frombuffer(data, np.uint64).reshape(-1, 2)
-
-
 def _hash_each(texts: Iterable[bytes]) -> Hashes:
-    return hashes_in(b"".join(map(xxh3_128_digest, texts)))
+    return np.frombuffer(b"".join(map(xxh3_128_digest, texts)), np.uint64).reshape(-1, 2)
 
 
 @dataclass(frozen=True)
@@ -80,7 +75,7 @@ class KnownLines(Protocol):
     def look_up(self, hashes: Hashes) -> Ints:
         """Return the place of each hash among the known ones, or -1."""
 
-    def note_seen(self, places: Ints) -> None:
+    def note_seen(self, places: Ints, hashes: Hashes) -> None:
         """Take note that the file has these lines."""
 
 
@@ -130,7 +125,7 @@ class LineFilter:
         places = self._known.look_up(hashes)
         is_known: Mask = (places >= 0) & ~np.isin(hashes[:, 0], self._witnesses)
         is_known[np.flatnonzero(is_known)[-MAX_CLOSING_ROWS:]] = False
-        self._known.note_seen(places[is_known])
+        self._known.note_seen(places[is_known], hashes.compress(is_known, axis=0))
         return is_known
 
 

@@ -13,16 +13,16 @@ T = TypeVar("T")
 
 
 @contextmanager
-def read_ahead(items: Iterator[T]) -> Iterator[Iterator[T]]:
+def read_ahead(items: Iterator[T]) -> Iterator["ReadAhead[T]"]:
     """Work on the next items in a thread. Arrow, NumPy and libpq all release the GIL.
 
     However the block is left, the thread has ended by then, and `items` is closed if it is a generator. A generator
     left to the garbage collector could be closed from any thread, and then wait for a lock which that thread holds.
     """
-    producer = _Producer(items)
+    producer = ReadAhead(items)
     try:
         producer.start()
-        yield producer.results()
+        yield producer
     finally:
         producer.stop()
 
@@ -32,7 +32,7 @@ class _End:
     error: BaseException | None = None
 
 
-class _Producer(Thread, Generic[T]):
+class ReadAhead(Thread, Generic[T]):
     """Takes one item for each request, and closes the items when it ends."""
 
     def __init__(self, items: Iterator[T]) -> None:
@@ -66,7 +66,12 @@ class _Producer(Thread, Generic[T]):
             if isinstance(self._items, Generator):
                 self._items.close()
 
-    def results(self) -> Iterator[T]:
+    @property
+    def is_ahead(self) -> bool:
+        """Whether the next item, or the end, is ready."""
+        return not self._results.empty()
+
+    def __iter__(self) -> Iterator[T]:
         """Yield the items in order, and raise the error that ended them, if any."""
         while True:
             result = self._results.get()

@@ -189,7 +189,7 @@ def test_only_the_changed_rows_are_compared_and_stored(site, target, compared):
 
     outcomes(site, target, "int", [Step(day, rows(day)) for day in range(1, 18)])
     assert compared[-15:] == [3] * 15
-    assert site.value("select sum(length(hashes)) / 16 from csv_ingest.known_row_parts") < 2 * len(rows(17))
+    assert site.value("select sum(length(first_halves)) / 8 from csv_ingest.known_row_parts") < 2 * len(rows(17))
 
 
 @pytest.mark.parametrize("mode", ["upsert", "snapshot"])
@@ -390,3 +390,12 @@ class TestWindows:
     def test_a_row_that_another_writer_has_put_into_the_new_day_goes(self, site):
         site.sql("insert into t values ('2026-10-11', 77, 'theirs')")
         assert site.load(window(11), day=11).deleted == 1
+
+
+def test_half_a_hash_is_not_enough_to_skip_a_row(site, monkeypatch):
+    real = known_lines.xxh3_128_digest
+    monkeypatch.setattr(known_lines, "xxh3_128_digest", lambda line: real(line.split(b",")[0])[:8] + real(line)[8:])
+    site.define(ID_AND_V)
+    for day in (1, 2):
+        site.load(TWENTY_ROWS, day=day)
+    assert site.load(TWENTY_ROWS.replace("\n9,a", "\n9,b"), day=3).updated == 1

@@ -77,7 +77,7 @@ def test_an_interrupt_while_it_waits_for_the_thread(tmp_path):
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt), read_ahead(items) as ready:
-            assert next(ready) == 1 and busy.wait(10)
+            assert next(iter(ready)) == 1 and busy.wait(10)
     finally:
         signal.signal(signal.SIGINT, handler)
     assert left_behind(tmp_path) == []

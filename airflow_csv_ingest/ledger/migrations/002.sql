@@ -98,19 +98,22 @@ create table {ledger}.known_rows (
     traits jsonb not null,
     row_count bigint not null,
     checksum numeric not null,
+    xor_of_second_halves bigint not null,
     primary key (feed_id, bounds)
 );
 
--- Those rows: 16 bytes of hash, a key in Parquet, and a bit that is set while the row is still among them.
+-- Those rows: a hash in two halves of 8 bytes, a key in Parquet, and a bit that is set while the row is still known.
 create table {ledger}.known_row_parts (
     id bigint generated always as identity primary key,
     feed_id integer not null,
     bounds jsonb not null,
-    hashes bytea not null,
+    first_halves bytea not null,
+    second_halves bytea not null,
     keys bytea not null,
     is_current bytea not null
 );
-alter table {ledger}.known_row_parts alter hashes set storage external, alter keys set storage external;
+alter table {ledger}.known_row_parts
+    alter first_halves set storage external, alter second_halves set storage external, alter keys set storage external;
 create index on {ledger}.known_row_parts (feed_id);
 
 -- What a load has changed, a few thousand rows at a time. Each array has an item for each change. A row is in the

@@ -19,7 +19,7 @@ from airflow_csv_ingest.orders_loader.write.shortcuts.xmin_checksum import (
     checksum_sql,
     rows_in_reach,
 )
-from airflow_csv_ingest.orders_loader.write.stage import STAGE, create_sql
+from airflow_csv_ingest.orders_loader.write.stage import STAGE
 from airflow_csv_ingest.postgres import has_rows, run
 from airflow_csv_ingest.postgres.transaction import temporary
 
@@ -77,7 +77,7 @@ class ChangedRows:
             of_new_days=checksum_sql(f"{rows_in_reach(self._plan)} and not ({then})"),
             own=checksum_sql(OWN_ROW),
         )
-        statements = [CREATE_OWN_ROW, create_sql(STAGE, self._plan.columns), _PREFER_INDEXES, query]
+        statements = [CREATE_OWN_ROW, _PREFER_INDEXES, query]
         [(*sums, self._horizon)] = run(self._conn, "; ".join(statements)).set_result(-1)
         of_the_last_load, left_behind, new_days, self._own_row = map(XminChecksum.of, sums[::2], sums[1::2])
         if of_the_last_load != XminChecksum.of(summary.row_count, summary.checksum) or new_days.row_count:

@@ -23,7 +23,7 @@ TABLE_BYTES_PER_NEW_BYTE = 6
 PAGE_BYTES = 8192
 PAGES_AT_A_TIME = 4096
 LAST_PAGE = 2**32 - 1
-FLAGS_PER_PAGE = 2048
+FLAGS_PER_PAGE = 1024
 MOST_FLAGS = 1 << 26
 
 # For the kinds of which equal values have one binary form, the SQL that gives that form.
@@ -60,7 +60,7 @@ def applies(plan: Plan) -> bool:
 
 @dataclass(frozen=True)
 class KeyFilter:
-    """A flag for each hash of a key, which is set if the table has a key with that hash."""
+    """A Bloom filter: each key of the table sets two flags."""
 
     key: list[str]
     flags: Mask
@@ -87,7 +87,7 @@ class KeyFilter:
     def flag_new_rows(self, rows: Rows) -> Mask:
         """Flag the rows whose key the table surely lacks."""
         keys = copy_binary.end_to_end([rows.values[name] for name in self.key])
-        return np.logical_not(self.flags[_places(keys, len(self.flags))])
+        return np.logical_not(self.flags[_places(keys, len(self.flags))].all(axis=0))
 
 
 def _binary_form(column: PlanColumn) -> str:
@@ -95,5 +95,7 @@ def _binary_form(column: PlanColumn) -> str:
 
 
 def _places(keys: pa.Array, flag_count: int) -> Ints:
-    """Return the place of each key's flag. `flag_count` is a power of two."""
-    return (fingerprints(keys) >> np.uint64(65 - flag_count.bit_length())).view(np.int64)
+    """Return the places of each key's two flags, as two rows. `flag_count` is a power of two."""
+    hashes = fingerprints(keys)
+    both = np.stack([hashes, hashes << np.uint64(32)])
+    return (both >> np.uint64(65 - flag_count.bit_length())).view(np.int64)

@@ -7,11 +7,12 @@ since. Where a row is just its line, the hash is of that line. Otherwise it is o
 import hashlib
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
+from decimal import Decimal
 from functools import cache
 from importlib.metadata import version
 from zoneinfo import ZoneInfo
 
-from airflow_csv_ingest.ledger.known_rows import KnownRowStore, Summary
+from airflow_csv_ingest.ledger.known_rows import KnownRowStore, KnownState, Summary
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.diff import ChangeSet
 from airflow_csv_ingest.orders_loader.write.key_sets import keys_of
@@ -26,7 +27,7 @@ SMALLEST_FILE = 4 << 20  # bytes
 MOST_TABLE_BYTES_PER_FILE_BYTE = 8
 """The checksum reads the whole table, which an upsert of a much smaller file would not."""
 MOST_ROWS = 20_000_000
-"""Each known row takes 26 bytes of memory."""
+"""Each known row takes about 20 bytes of memory."""
 
 _TABLES_AND_SIZE = """
     select array_agg(oid::oid order by oid), sum(pg_relation_size(oid))
@@ -85,9 +86,15 @@ class KnownRows:
         if not is_worthwhile or keeps_unknown_rows:
             self.store.forget()
             return
-        kept = stored.compact_into(new) if stored else {}
-        traits = asdict(context.source.reader.findings.traits)
-        self.store.save(context.source.load_id, self._signature, traits, expected.row_count, expected.checksum, kept)
+        state = KnownState(
+            load_id=context.source.load_id,
+            signature=self._signature,
+            traits=asdict(context.source.reader.findings.traits),
+            row_count=expected.row_count,
+            checksum=Decimal(expected.checksum),
+            xor_of_second_halves=new.xor ^ (stored.seen_xor if stored else 0),
+        )
+        self.store.save(state, kept=stored.compact_into(new) if stored else {})
         new.add_to(self.store)
 
 

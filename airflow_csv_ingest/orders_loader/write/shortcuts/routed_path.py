@@ -1,6 +1,6 @@
 """Sending each row where it costs least: straight into the table if it is surely new, and else into the stage."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,7 +24,7 @@ from airflow_csv_ingest.reading import Rows
 from airflow_csv_ingest.reading.arrays import to_numpy
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
-PAUSE_AFTER_BYTES = 8 << 20  # of staged rows, for the shortcuts that need the connection
+PAUSE_AFTER_BYTES = 4 << 20  # of staged rows, for the shortcuts that need the connection
 
 
 def routed_path(
@@ -56,13 +56,15 @@ class _RoutedRows:
     """A chunk that is ready to be sent, and what it holds."""
 
     chunk: CopyChunk
-    direct: int = 0
+    direct: Rows | None = None
     staged: int = 0
     staged_keys: KeyRange | None = None
+    unfiltered: Rows | None = None
+    """The staged rows, if there was no key filter yet."""
 
 
 class _Router:
-    """Sends one file. A second thread runs `_route`, and changes nothing here but the learner and the direct keys."""
+    """Sends one file. A second thread runs `_route`, and changes nothing here but the learner."""
 
     def __init__(self, context: WriteContext, learner: Learner | None) -> None:
         conn = context.conn
@@ -83,9 +85,10 @@ class _Router:
     def send(self, scan: FileScan, held_lines: LineSet, known_faults: KnownFaults | None) -> None:
         bytes_since_pause = 0
         with CopyWriter(self._conn) as writer, read_ahead(self._route(scan, held_lines, known_faults)) as ready:
-            for routed in ready:
+            for routed in self._filtered(ready):
                 writer.write(routed.chunk)
-                self.direct += routed.direct
+                if routed.direct:
+                    self._note_direct(routed.direct)
                 self._staged += routed.staged
                 if self.learner and self.learner.gives_up(self.direct, self._staged):
                     self.learner = None
@@ -102,6 +105,11 @@ class _Router:
                         self._chunked_diff.diff_chunk(self._staged)
             writer.flush()
 
+    def _note_direct(self, rows: Rows) -> None:
+        self.direct += len(rows)
+        if self._plan.journal and self._plan.key:
+            self.direct_keys.add(rows)
+
     def find_changes(self, summary: ScanSummary) -> ChangeSet:
         """Compare the staged rows with the table."""
         plan = self._plan
@@ -117,6 +125,14 @@ class _Router:
         if self._chunked_diff:
             return self._chunked_diff.finish(self._staged)
         return find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range)
+
+    def _filtered(self, ready: Iterable[_RoutedRows]) -> Iterator[_RoutedRows]:
+        """Route again what was waiting while the key filter was read."""
+        for routed in ready:
+            if self._key_filter and routed.unfiltered:
+                yield from self._route_good_rows(routed.unfiltered)
+            else:
+                yield routed
 
     def _read_key_filter(self) -> None:
         if self._key_filter is None and self._goes_direct and key_filter.applies(self._plan):
@@ -135,17 +151,15 @@ class _Router:
 
     def _route_good_rows(self, rows: Rows) -> Iterator[_RoutedRows]:
         is_new = self._mark.flag_new_rows(rows) if self._goes_direct else np.zeros(len(rows), bool)
-        if self._key_filter:
-            is_new |= self._key_filter.flag_new_rows(rows)
+        if its_filter := self._key_filter:
+            is_new |= its_filter.flag_new_rows(rows)
         if is_new.any():
             new_rows = rows.where(is_new)
-            if self._plan.journal and self._plan.key:
-                self.direct_keys.add(new_rows)
-            yield _RoutedRows(direct.chunk_for_table(self._plan, new_rows), direct=len(new_rows))
+            yield _RoutedRows(direct.chunk_for_table(self._plan, new_rows), direct=new_rows)
         if not is_new.all():
             others = rows.where(~is_new)
             chunk = stage.chunk_for(stage.STAGE, self._plan.columns, others)
-            yield _RoutedRows(chunk, staged=len(others), staged_keys=self._key_range(others))
+            yield _RoutedRows(chunk, None, len(others), self._key_range(others), None if its_filter else others)
 
     def _key_range(self, rows: Rows) -> KeyRange | None:
         if self._mark.column is None:

@@ -1,7 +1,14 @@
-"""The hashes and keys of many rows: looking today's rows up among the stored ones, and storing the difference."""
+"""The hashes and keys of many rows: looking today's rows up among the stored ones, and storing the difference.
+
+Only the first half of each stored hash is fetched, which spares time and memory. The second halves of all rows that
+were found are then checked at once, by their XOR.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import xor
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +17,7 @@ from airflow_csv_ingest.ledger.known_rows import KnownRowStore, Summary
 from airflow_csv_ingest.orders_loader.write.key_sets import as_parquet, from_parquet
 from airflow_csv_ingest.orders_loader.write.shortcuts.hash_index import HashIndex
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow
-from airflow_csv_ingest.reading.known_lines import HASH_BYTES, Hashes, Traits, hashes_in
+from airflow_csv_ingest.reading.known_lines import Hashes, Traits
 from airflow_csv_ingest.reading.spill import Spill
 
 PART_ROWS = 1 << 18
@@ -27,25 +34,32 @@ class _Part:
         return from_parquet(self.read_keys())
 
 
+class _Sighting(NamedTuple):
+    rows: int
+    xor: int
+
+
 class StoredRows:
     """The rows that the ledger knows, and which of them the file has had so far."""
 
     def __init__(self, store: KnownRowStore, summary: Summary) -> None:
         self.traits = Traits(**summary.traits)
-        count = summary.hash_bytes // HASH_BYTES
+        self._store = store
+        self._stored_xor = summary.xor_of_second_halves
+        count = summary.hash_count
         self._parts: list[_Part] = []
-        self._hashes = np.empty((count, 2), np.uint64)
+        self._first_halves = np.empty(count, np.uint64)
         self._is_current = np.empty(count, bool)
         self._is_seen = np.zeros(count, bool)
-        self._sightings: list[int] = []
+        self._sightings: list[_Sighting] = []
         self._index: HashIndex | None = None
         spill = Spill()
         for stored in store.parts():
-            hashes = hashes_in(stored.hashes)
+            hashes = np.frombuffer(stored.first_halves, np.uint64)
             start = self._parts[-1].places.stop if self._parts else 0
             places = slice(start, start + len(hashes))
             self._parts.append(_Part(stored.id, places, spill.keep(stored.keys)))
-            self._hashes[places] = hashes
+            self._first_halves[places] = hashes
             self._is_current[places] = np.unpackbits(np.frombuffer(stored.is_current, np.uint8), count=len(hashes))
 
     @property
@@ -58,23 +72,34 @@ class StoredRows:
 
     @property
     def saw_a_row_twice(self) -> bool:
-        return sum(self._sightings) > self.seen
+        return sum(sighting.rows for sighting in self._sightings) > self.seen
+
+    @property
+    def seen_xor(self) -> int:
+        """Of the second halves of the hashes that the file has had."""
+        return reduce(xor, (sighting.xor for sighting in self._sightings), 0)
+
+    def second_halves_agree(self) -> bool:
+        """Tell whether each row that was found has its whole hash among the stored ones."""
+        is_unseen = self._is_current & ~self._is_seen
+        unseen = self._store.second_halves({part.id: _true_places(is_unseen[part.places]) for part in self._parts})
+        return self.seen_xor ^ _xor_of(np.frombuffer(unseen, np.uint64)) == self._stored_xor
 
     def build_index(self) -> None:
         """Prepare for `look_up`."""
-        self._index = HashIndex(self._hashes, self._is_current)
+        self._index = HashIndex(self._first_halves, self._is_current)
 
     def drop_index(self) -> None:
         self._index = None
 
     def look_up(self, hashes: Hashes) -> Ints:
         assert self._index
-        return self._index.look_up(hashes)
+        return self._index.look_up(hashes[:, 0])
 
-    def note_seen(self, places: Ints) -> None:
+    def note_seen(self, places: Ints, hashes: Hashes) -> None:
         """Two threads may call it, as no note is taken back."""
         self._is_seen[places] = True
-        self._sightings.append(len(places))
+        self._sightings.append(_Sighting(len(places), _xor_of(hashes[:, 1])))
 
     def seen_and_unseen_keys(self) -> Iterator[tuple[pa.Array, pa.Array]]:
         """Yield, part by part, the keys of the rows that the file has, and of those that it has changed or lacks."""
@@ -95,7 +120,9 @@ class StoredRows:
             if 2 * seen > len(is_seen) and 2 * seen > min(new.count, PART_ROWS):
                 kept[part.id] = np.packbits(is_seen).tobytes()
             elif seen:
-                new.add(self._hashes[part.places][is_seen], part.keys().filter(to_arrow(is_seen)))
+                second_halves = np.frombuffer(self._store.second_halves({part.id: _true_places(is_seen)}), np.uint64)
+                hashes = np.column_stack([self._first_halves[part.places][is_seen], second_halves])
+                new.add(hashes, part.keys().filter(to_arrow(is_seen)))
         return kept
 
 
@@ -104,6 +131,8 @@ class NewRows:
 
     def __init__(self) -> None:
         self.count = 0
+        self.xor = 0
+        """Of the second halves of their hashes."""
         self._pending: list[tuple[Hashes, pa.Array]] = []
         self._parts: list[tuple[Callable[[], bytes], Callable[[], bytes]]] = []
         self._spill = Spill()
@@ -111,6 +140,7 @@ class NewRows:
     def add(self, hashes: Hashes, keys: pa.Array) -> None:
         if len(hashes):
             self.count += len(hashes)
+            self.xor ^= _xor_of(hashes[:, 1])
             self._pending.append((hashes, keys))
         if sum(len(hashes) for hashes, _ in self._pending) >= PART_ROWS:
             self._pack()
@@ -118,8 +148,9 @@ class NewRows:
     def add_to(self, store: KnownRowStore) -> None:
         self._pack()
         for read_hashes, read_keys in self._parts:
-            hashes = read_hashes()
-            store.add(hashes, read_keys(), np.packbits(np.ones(len(hashes) // HASH_BYTES, bool)).tobytes())
+            first_halves, second_halves = np.frombuffer(read_hashes(), np.uint64).reshape(-1, 2).T
+            is_current = np.packbits(np.ones(len(first_halves), bool))
+            store.add(first_halves.tobytes(), second_halves.tobytes(), read_keys(), is_current.tobytes())
 
     def _pack(self) -> None:
         if self._pending:
@@ -127,3 +158,13 @@ class NewRows:
             self._pending = []
             parquet = as_parquet(pa.concat_arrays(keys))
             self._parts.append((self._spill.keep(np.concatenate(hashes).tobytes()), self._spill.keep(parquet)))
+
+
+def _xor_of(halves: Ints) -> int:
+    """Give it as a bigint."""
+    return int(np.bitwise_xor.reduce(halves.view(np.int64)))
+
+
+def _true_places(flags: Mask) -> list[int]:
+    places: list[int] = np.flatnonzero(flags).tolist()
+    return places

@@ -21,7 +21,7 @@ from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import KnownRow
 from airflow_csv_ingest.orders_loader.write.shortcuts.precheck import KnownFaults
 from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewRows, StoredRows
 from airflow_csv_ingest.orders_loader.write.written import FileKeys, SkippedKeys, WriteResult, result_of
-from airflow_csv_ingest.postgres.copy_writer import CopyChunk, copy_chunks
+from airflow_csv_ingest.postgres.copy_writer import CopyChunk, CopyWriter
 from airflow_csv_ingest.reading import Rows
 from airflow_csv_ingest.reading.known_lines import LineHashing
 from airflow_csv_ingest.reading.read_ahead import read_ahead
@@ -34,12 +34,19 @@ def skip_path(
     rejects = Rejects(context.ledger, context.source.load_id, context.plan.max_bad_rows)
     sorter = _Sorter(context, known, summary, rejects, known_faults)
     try:
-        with read_ahead(sorter.chunks()) as ready:
+        with read_ahead(sorter.chunks()) as ready, CopyWriter(context.conn) as writer:
             table = ChangedRows(context, summary)
-            for chunks, has_rows_to_write in ready:
-                copy_chunks(context.conn, chunks)
-                if has_rows_to_write:
+            has_staged_rows = False
+            for chunk in ready:
+                writer.write(chunk)
+                has_staged_rows |= chunk.destination.table_and_columns == stage.STAGE
+                if has_staged_rows and not ready.is_ahead:
+                    writer.flush()
                     table.apply_stage()
+                    has_staged_rows = False
+            writer.flush()
+            if has_staged_rows:
+                table.apply_stage()
     except (ValidationError, TemporaryError):  # only all its rows can refuse a file, and a repeated key can clash
         raise CannotSkipError from None
 
@@ -80,14 +87,15 @@ class _Sorter:
         self._converted_known_rows = 0
         self._outcome: tuple[ScanSummary, SkippedKeys] | None = None
 
-    def chunks(self) -> Iterator[tuple[list[CopyChunk], bool]]:
-        """Yield what each batch has for the server, and whether any of it goes to the stage."""
+    def chunks(self) -> Iterator[CopyChunk]:
+        """Yield the rows to stage, and the bad ones."""
         self.stored.build_index()
         hashing = LineHashing(self.stored if self._passes_over_lines else None) if self._reader.layout else None
         with self._scan.batches(None, self._faults, hashing) as batches:
             for rows, chunks_of_bad_rows in batches:
-                staged = [stage.chunk_for(stage.STAGE, self._plan.columns, rows)] if len(rows) else []
-                yield [*staged, *chunks_of_bad_rows], bool(staged)
+                yield from chunks_of_bad_rows
+                if len(rows):
+                    yield stage.chunk_for(stage.STAGE, self._plan.columns, rows)
         self.stored.drop_index()
         self._outcome = self._sum_up()
 
@@ -98,13 +106,15 @@ class _Sorter:
         is_in_doubt = self._passes_over_lines and traits.needs_all_rows
         if self._reader.layout and (is_in_doubt or traits.conventions != self.stored.traits.conventions):
             raise CannotSkipError
+        if not self._outcome[0].may_repeat_a_key and not self.stored.second_halves_agree():
+            raise CannotSkipError
         return self._outcome
 
     def _leave_out_known(self, rows: Rows) -> Rows:
         hashes = self._known.hashes_of(rows)
         places = self.stored.look_up(hashes)
         is_new = places < 0
-        self.stored.note_seen(places[~is_new])
+        self.stored.note_seen(places[~is_new], hashes[~is_new])
         self._converted_known_rows += int(np.count_nonzero(~is_new))
         rows = rows.where(is_new)
         if len(rows):
