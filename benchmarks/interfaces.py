@@ -18,6 +18,7 @@ import yaml
 from airflow_csv_ingest import Feed, load_file
 from airflow_csv_ingest.arrival import Inbox, LedgerMemory, Store
 from airflow_csv_ingest.feed.document import as_yaml, merged
+from benchmarks.backfill import backfill
 from benchmarks.contenders import close_and_insert
 from benchmarks.data import Orders
 from benchmarks.problems import problems
@@ -310,4 +311,4 @@ def idle_poll(bench):
 
 
 ALL = [ten_times_the_rows, rerun, commands, round_trips, long_history, key_history, many_feeds, dag_run, watcher]
-ALL += [why_and_undo, idle_poll, pgp, parts, history, year_of_history, problems]
+ALL += [why_and_undo, idle_poll, pgp, parts, history, year_of_history, problems, backfill]

@@ -171,14 +171,29 @@ def as_utf8(open_blocks: Callable[[], Blocks], encoding: str) -> Blocks:
     """Recode the blocks to UTF-8, without a byte order mark. Bytes that are not of `encoding` refuse the file."""
     try:
         with closing(open_blocks()) as blocks:
-            for index, text in enumerate(codecs.iterdecode(blocks, encoding)):
-                yield (_without_byte_order_mark(text, encoding) if index == 0 else text).encode()
+            texts = (
+                _checked_utf8(blocks) if encoding == "utf-8" else map(str.encode, codecs.iterdecode(blocks, encoding))
+            )
+            for index, text in enumerate(texts):
+                yield _without_byte_order_mark(text.decode(), encoding).encode() if index == 0 else text
     except UnicodeError as error:
         found = f"the byte 0x{error.object[error.start]:02X}" if isinstance(error, UnicodeDecodeError) else "the text"
         with closing(open_blocks()) as blocks:
             line = _line_of_first_gap(codecs.iterdecode(blocks, encoding, _MARK_GAP))
         advice = " to the file's encoding, such as cp1252 or utf-16"
         raise EncodingError(f"{found} is not {encoding}", advice=advice, line=line) from None
+
+
+def _checked_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield whole characters. Encoding them again would take twice as long as decoding them."""
+    rest = b""
+    for block in blocks:
+        data = rest + block
+        _, size = codecs.utf_8_decode(data)
+        rest = data[size:]
+        if size:
+            yield data[:size]
+    rest.decode()
 
 
 def _without_byte_order_mark(text: str, encoding: str) -> str:
