@@ -11,7 +11,7 @@ from devtools.airflow import Airflow
 from devtools.processes import wait_for
 
 DAYS = 90
-FIRST_DAY = date(2020, 1, 1)
+FIRST_DAY = date.today() - timedelta(DAYS + 10)
 ROWS = 1000
 
 
@@ -19,7 +19,7 @@ def backfill(bench):
     """The two take turns, a third of the days at a time. Each has first loaded one day, to warm up."""
     bench.conn.execute("create table by_hand (like orders including all); create table loaded_files (sha256 text)")
     for day in range(DAYS + 1):
-        bench.write(day, day * ROWS, ROWS)
+        bench.orders.write(bench.root / f"orders-{FIRST_DAY + timedelta(day)}.csv", day * ROWS, ROWS)
     seconds = {"load_orders": 0.0, "by_hand": 0.0}
     with Airflow(bench.folder / "airflow", bench.server, bench.dsn) as airflow:
         airflow.env["BY_HAND_ROOT"] = str(bench.root)
@@ -48,4 +48,6 @@ def _seconds_of_a_backfill(airflow, dag_id, first, days):
             "select from dag_run where dag_id = %s and run_type = 'backfill' and state in ('queued', 'running')"
         )
         wait_for(lambda: not conn.execute(unfinished, [dag_id]).rowcount, f"the backfill of {dag_id}", 1200, 0.2)
-    return time.perf_counter() - started
+        seconds = time.perf_counter() - started
+        wait_for(lambda: not conn.execute("select from backfill where completed_at is null").rowcount, "its end", 120)
+    return seconds

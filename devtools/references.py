@@ -59,10 +59,10 @@ def feed_reference():
         schema = model.model_json_schema()["properties"]
         for name, field in model.model_fields.items():
             key = schema[field.alias or name]
-            if "$ref" not in key and field.description:
+            if "$ref" not in key and "description" in key:
                 choices = [f"`{it}`" for option in key.get("anyOf", [key]) for it in option.get("enum", ())]
                 listed = f" One of {', '.join(choices)}." if choices and name != "thousands" else ""
-                lines.append(_row(f"`{field.alias or name}`", _default(field), field.description + listed))
+                lines.append(_row(f"`{field.alias or name}`", _default(field), key["description"] + listed))
     return "\n".join(lines) + "\n"
 
 

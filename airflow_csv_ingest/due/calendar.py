@@ -81,7 +81,9 @@ def _first_run(cron: str, timezone: str, offset: Offset, period: Period) -> date
     fields = cron.split()
     if len(fields) != 5 or offset.hours:
         return _first_tick(cron, timezone, offset, period)
-    midnight = _first_tick("0 0 " + " ".join(fields[2:]), "UTC", offset, period)
+    midnight: datetime | None = period.first_run_time(offset, "UTC")
+    if fields[2:] != ["*", "*", "*"] or period.length != "day" or offset.months:
+        midnight = _first_tick("0 0 " + " ".join(fields[2:]), "UTC", offset, period)
     if midnight is None:
         return None
     return datetime.combine(midnight.date(), _first_time_of_day(*fields[:2]), ZoneInfo(timezone))

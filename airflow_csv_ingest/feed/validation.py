@@ -1,7 +1,10 @@
 """What all sections of a feed share, and how their faults come to name a file and a line."""
 
+import ast
+import inspect
 from collections.abc import Sequence
 from difflib import get_close_matches
+from itertools import pairwise
 from typing import Any
 
 import pydantic
@@ -31,7 +34,17 @@ class KeyProblem(ValueError):
 
 
 class Section(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: pydantic.GetJsonSchemaHandler) -> dict[str, Any]:
+        """Describe each key by the text below it. Pydantic's option for that would read the source in every task."""
+        schema = handler(core_schema)
+        keys = handler.resolve_ref_schema(schema)["properties"]
+        for name, text in _attribute_docstrings(cls).items():
+            if field := cls.model_fields.get(name):
+                keys[field.alias or name]["description"] = text
+        return schema
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -71,3 +84,14 @@ def located(at: KeyPath, cause: str, documents: Sequence[Document]) -> FeedError
             if line:
                 return FeedError(cause, file=str(document.path), line=line)
     return FeedError(cause, file=str(documents[0].path), line=1)
+
+
+def _attribute_docstrings(model: type) -> dict[str, str]:
+    [definition] = ast.parse(inspect.getsource(model)).body
+    assert isinstance(definition, ast.ClassDef)
+    texts = {}
+    for pair in pairwise(definition.body):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                texts[name] = inspect.cleandoc(text)
+    return texts

@@ -101,7 +101,7 @@ def test_a_weekday_stays_missing_after_the_vendor_has_given_it_up(site):
     assert [day.day for day in missing] == [october(day) for day in (1, 8, 15, 22)]
 
 
-@pytest.mark.parametrize("schedule", ["30 6,18 * * 1-5", "15 23 1,15 * 0", "*/20 3 l * *", "0 0 * * 2#1"])
+@pytest.mark.parametrize("schedule", ["0 6 * * *", "30 6,18 * * 1-5", "15 23 1,15 * 0", "*/20 3 l * *", "0 0 * * 2#1"])
 @pytest.mark.parametrize("offset", [0, -1, "-1mo"])
 def test_due_times_are_those_of_croniter(site, schedule, offset):
     feed = site.define(schedule=schedule, timezone="America/New_York", source={"day_offset": offset}).feed
