@@ -28,6 +28,8 @@ class Case:
     setup: str = ""
     rival_orders: Orders | None = None
     """Where the rival is our own loader on a clean file."""
+    edit: str = ""
+    """What someone does to the table after those files."""
     same_table: bool = True
     far_away: bool = False
     """The database is 20 ms away, at 100 Mbit/s."""
@@ -59,6 +61,8 @@ def cases(seed, rows):
     yield Case(".gz: 2% changed", orders.but(gzipped=True), few_changed, [tuned], two_days)
     yield Case("20 ms away: 2% changed", orders, few_changed, [tuned], two_days, far_away=True)
     yield Case("every row changed", orders, all_changed, [tuned, floor], [*first_day, changed_before])
+    by_hand = "update orders set note = 'by hand' where order_id % 1000 = 3"
+    yield Case("0.1% edited by hand: 2% changed", orders, few_changed, [tuned], two_days, edit=by_hand)
     turnover = File(3, rows // 200, rows, few_changed.changed)
     for kind in ("rising", "uuid"):
         name = f"{kind} key: 2% changed, 0.5% new, 0.5% left out"

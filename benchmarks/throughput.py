@@ -49,6 +49,7 @@ def measure(server, case, rounds):
             for earlier in case.before:
                 ours(case, path := write(folder, case.orders, earlier), conn)
                 path.unlink()
+            conn.execute(case.edit or "select")
             conn.execute("vacuum analyze")
         file = write(folder, case.orders, case.file)
         rival_file = write(f"{folder}/clean", case.rival_orders, case.file) if case.rival_orders else file

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from decimal import Decimal
 from typing import Any
 
 from psycopg.rows import class_row
@@ -18,8 +17,7 @@ class KnownState:
     load_id: int
     signature: str
     traits: dict[str, Any]
-    row_count: int
-    checksum: Decimal
+    xmin_counts: dict[str, int]
     xor_of_second_halves: int
 
 

@@ -146,6 +146,7 @@ class LoadRecord:
     rows: int
     rows_in_table: int
     inserted: int
+    updated: int
     superseded: int
     rejected: int
     window_from: date | None

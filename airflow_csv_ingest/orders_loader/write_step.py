@@ -88,7 +88,6 @@ def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | N
         ledger.mark_emptied(placement.load_id)
     if not ledger.state.knows_table and not file.plan.table.is_new:
         note_rows_from_before(ledger, attempt.delivery.day)
-    is_the_latest = not placement.history.later
     request = WriteRequest(
         ledger=ledger,
         delivery=attempt.delivery,
@@ -100,9 +99,16 @@ def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | N
         mark=placement.mark,
         holders=newer.holders,
         is_forced=attempt.options.force,
-        may_skip_unchanged_rows=placement.mode.repeats_rows and is_the_latest and not placement.in_callers_transaction,
+        may_skip_unchanged_rows=_may_skip_unchanged_rows(placement),
     )
     return placement.mode.write(request)
+
+
+def _may_skip_unchanged_rows(placement: Placement) -> bool:
+    previous = placement.history.previous
+    changes_most_rows = previous is not None and 2 * previous.updated > previous.rows
+    is_the_latest = not placement.history.later
+    return placement.mode.repeats_rows and is_the_latest and not (changes_most_rows or placement.in_callers_transaction)
 
 
 def _notes(placement: Placement, corrects: LoadRecord | None, added_columns: list[str]) -> list[str]:

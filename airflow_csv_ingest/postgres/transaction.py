@@ -74,6 +74,14 @@ def transaction(conn: Connection, lock_timeout: timedelta, keep: bool = True) ->
 
 
 @contextmanager
+def looking_rows_up(conn: Connection) -> Iterator[None]:
+    """Have the server fetch rows one by one in the block, and not read a whole table. Use it under a savepoint."""
+    run(conn, _set_locally({"random_page_cost": "'0.05'"}))
+    yield
+    run(conn, _set_locally({"random_page_cost": _SETTINGS["random_page_cost"]}))
+
+
+@contextmanager
 def _cancelling(conn: Connection) -> Iterator[None]:
     """Cancel the statement that an exception has interrupted, as Airflow's timeout does. The server would go on."""
     try:

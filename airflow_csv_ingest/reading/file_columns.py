@@ -14,12 +14,12 @@ from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.cells import CellReader
-from airflow_csv_ingest.reading.columns import ColumnSpec
+from airflow_csv_ingest.reading.columns import ColumnSpec, ColumnType
 from airflow_csv_ingest.reading.derived import WHERE, BatchResults, Evaluate, Expression, Result
 from airflow_csv_ingest.reading.header import Header
 from airflow_csv_ingest.reading.records import Records
 from airflow_csv_ingest.reading.row_shapes import RecordsByShape, by_shape
-from airflow_csv_ingest.reading.types.conversion import Context
+from airflow_csv_ingest.reading.types.conversion import Context, Converted
 from airflow_csv_ingest.reading.types.converters import converter_for
 from airflow_csv_ingest.reading.types.inferred_format import WholeFile
 from airflow_csv_ingest.reading.types.numbers import NumberConverter
@@ -36,6 +36,11 @@ def read_constant(column: ColumnSpec) -> pa.Array:
     if reason:
         raise ValidationError(f"column {column.name}: its value {column.constant!r} {reason}")
     return converted.values
+
+
+def read_as_the_server_spells(name: str, type: ColumnType, texts: pa.Array) -> Converted:
+    """Convert values that come from the table."""
+    return converter_for(ColumnSpec(name, type, Column()), Context(_SERVERS_NUMBERS)).convert_without_lines(texts)
 
 
 def _context_of_results(expression: Expression, format: Format) -> Context:

@@ -9,9 +9,10 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from airflow_csv_ingest import IngestError, ValidationError
-from airflow_csv_ingest.orders_loader.write.shortcuts import known_rows, row_hashes
+from airflow_csv_ingest.orders_loader.write.shortcuts import fast_path, known_rows, row_hashes, skip_path
 from airflow_csv_ingest.orders_loader.write.shortcuts.changed_rows import ChangedRows
 from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import Learner
+from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.reading import known_lines, reader
 from tests.loader.test_shortcuts import KEY_TYPES, without_shortcuts
 from tests.site import ID_AND_V, counts, numbered
@@ -28,6 +29,9 @@ EDITS = [
     f"update t set n = 77 where {SOME_ROW}",
     f"delete from t where {SOME_ROW}",
     f"update t set n = n where {SOME_ROW}",
+    f"create temp table twin as select * from t where {SOME_ROW}; delete from t where {SOME_ROW};"
+    "insert into t select * from twin; drop table twin",
+    f"update t set n = 66 where id = (select id from t order by id desc limit 1); delete from t where {SOME_ROW}",
     "update t set m = 8",
     "update t set day = '2026-10-09' where id = (select id from t order by id offset 2 limit 1)",
     "truncate t",
@@ -40,7 +44,8 @@ EDITS = [
 MOMENTS = [
     (Learner, "add"),
     (Learner, "save"),
-    (ChangedRows, "__init__"),
+    (skip_path, "check_table"),
+    (ChangedRows, "write"),
     (ChangedRows, "apply_stage"),
     (ChangedRows, "finish"),
 ]
@@ -53,6 +58,7 @@ def small_files_count_as_long(monkeypatch):
     monkeypatch.setattr(known_lines, "TAIL_BYTES", 0)
     monkeypatch.setattr(row_hashes, "PART_ROWS", 8)
     monkeypatch.setattr(known_rows, "SMALLEST_FILE", 0)
+    monkeypatch.setattr(fast_path, "SMALLEST_FILE_BY_ADDRESS", 0)
     monkeypatch.setattr(known_rows, "MOST_TABLE_BYTES_PER_FILE_BYTE", 10**6)
 
 
@@ -97,6 +103,7 @@ class Step:
     header: str = "id,n,m,day"
     line_end: str = "\n"
     is_undone: bool = False
+    key_of_another_writer: int | None = None
 
 
 def rarely(*values):
@@ -120,11 +127,13 @@ def days(draw):
         step = Step(day, draw(st.permutations(lines)), draw(rarely(*EDITS)), line_end=line_end)
         step.header = draw(st.sampled_from([step.header] * 14 + ["id,m,n,day"]))
         step.is_undone = draw(st.sampled_from([False] * 9 + [True]))
+        step.key_of_another_writer = draw(rarely(22, 23, 30))
         steps.append(step)
     if moment := draw(st.sampled_from([None, *MOMENTS])):
         edit = draw(st.sampled_from(["update t set n = 55 where m = 7", "delete from t where m = 7"]))
         draw(st.sampled_from(steps[1:])).edit_during = (moment, edit)
-    return steps
+    late = Step(max(day - 1, 1), [(key, "3") for key in range(25)])  # it shows which keys the later loads hold
+    return [*steps, late]
 
 
 def text_of(step, key_type):
@@ -147,6 +156,9 @@ def outcomes(site, target, key_type, steps, edits_come="during"):
         moment, edit = step.edit_during if step.edit_during and target != "history" else (None, None)
         for statement in filter(None, [step.edit_before, edits_come == "before" and edit]):
             site.sql(statement)
+        if step.key_of_another_writer and target != "history":
+            theirs = "insert into t (id, n, day) values (%s, 44, '2026-09-29') on conflict do nothing"
+            site.sql(theirs, KEY_TYPES[key_type](step.key_of_another_writer))
         with another_writer(site, moment, edit) if edit and edits_come == "during" else nullcontext():
             try:
                 result = site.load(text_of(step, key_type), day=step.day)
@@ -162,8 +174,7 @@ def outcomes(site, target, key_type, steps, edits_come="during"):
                 site.undo(step.day)
             except IngestError as refusal:
                 seen.append(type(refusal))
-    late = Step(2, [(key, "3") for key in range(25)])  # it shows which keys the later loads hold
-    return [*seen, counts(site.load(text_of(late, key_type), day=2)) if target == "upsert" else None, site.rows()]
+    return seen
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -194,7 +205,7 @@ def test_only_the_changed_rows_are_compared_and_stored(site, target, compared):
 
 @pytest.mark.parametrize("mode", ["upsert", "snapshot"])
 @pytest.mark.parametrize("edit", ["update t set v = 'edited' where id = 5", "delete from t where id = 5"])
-@pytest.mark.parametrize("moment", MOMENTS, ids=lambda moment: f"{moment[0].__name__}.{moment[1]}")
+@pytest.mark.parametrize("moment", MOMENTS, ids=lambda moment: moment[1])
 def test_a_write_during_one_load_is_seen_by_the_next(site, mode, moment, edit):
     site.define(ID_AND_V, target={"mode": mode})
     site.sql("insert into t values (1, 'a')")
@@ -399,3 +410,53 @@ def test_half_a_hash_is_not_enough_to_skip_a_row(site, monkeypatch):
     for day in (1, 2):
         site.load(TWENTY_ROWS, day=day)
     assert site.load(TWENTY_ROWS.replace("\n9,a", "\n9,b"), day=3).updated == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "spelling"),
+    [
+        ("id int", "{}"),
+        ("id text", " é {}"),
+        ("id numeric(6,2)", "{}.5"),
+        ("id date", "2026-03-{:02}"),
+        ("id timestamptz", "2026-03-{:02} 10:00:00.25+02"),
+        ("id uuid", "{:032}"),
+    ],
+)
+def test_a_few_edited_rows_cost_a_few_rows(site, compared, key, spelling):
+    site.define(f"{key} primary key, n int, v text, remark text default ''", target={"mode": "snapshot"})
+    site.sql("set datestyle = 'SQL, DMY'; set timezone = 'Asia/Kolkata'")
+    text = "id,n,v\n" + "".join(f"{spelling.format(n)},{n},a\n" for n in range(1, 21))
+    site.load(text, day=1)
+    site.sql("update t set v = 'edited' where n = 3; update t set remark = 'theirs' where n = 4")
+    site.sql("insert into t values (%s, 25, 'theirs')", spelling.format(25))
+    assert counts(site.load(text, day=2)) == {"updated": 1, "unchanged": 19, "deleted": 1}
+    assert counts(site.load(text, day=3)) == {"unchanged": 20}
+    assert compared == [2, 0]
+
+
+def test_an_insert_does_not_make_up_for_a_delete(site):
+    site.define(ID_AND_V)
+    for day in (1, 2):
+        site.load(TWENTY_ROWS, day=day)
+    site.sql("update t set id = 99 where id = 5")
+    assert counts(site.load(TWENTY_ROWS, day=3)) == {"inserted": 1, "unchanged": 19}
+
+
+def test_each_sender_of_a_table_skips_its_own_rows(site, compared):
+    keys = {"source": {"file": "{shop}-{date}.csv"}, "target": {"scope": ["shop"]}}
+    site.define("shop text, id int, v text, primary key (shop, id)", columns={"shop": {"value": "{shop}"}}, **keys)
+    for day in (1, 2, 3, 4):
+        for shop in ("north", "south"):
+            site.load(TWENTY_ROWS.replace("\n9,a", f"\n9,{day}"), name=f"{shop}-2026-10-0{day}.csv")
+    assert compared[-4:] == [1] * 4
+
+
+@pytest.mark.parametrize("day", [2, 3], ids=["while it compares all", "while it skips"])
+def test_a_row_that_another_writer_updates_after_the_diff_is_still_written(site, day):
+    site.define(f"{ID_AND_V}, remark text default ''")
+    for earlier in range(1, day):
+        site.load(TWENTY_ROWS, day=earlier)
+    with another_writer(site, (Statements, "prepare"), "update t set remark = 'theirs' where id = 9"):
+        assert site.load(TWENTY_ROWS.replace("\n9,a", "\n9,b"), day=day).updated == 1
+    assert site.rows("select v, remark from t where id = 9") == [("b", "theirs")]

@@ -32,6 +32,7 @@ def files(draw):
 @pytest.fixture(autouse=True)
 def small_files_count_as_long(monkeypatch):
     monkeypatch.setattr(reader, "BATCH_ROWS", 4)
+    monkeypatch.setattr(fast_path, "SMALLEST_FILE_BY_ADDRESS", 100)
     monkeypatch.setattr(routed_path, "PAUSE_AFTER_BYTES", 250)
     monkeypatch.setattr(KeyFilter, "read_if_worthwhile", read_key_filter_at_any_size)
 

@@ -89,15 +89,14 @@ create table {ledger}.deleted_keys (
     primary key (key, feed_id, load_id)
 );
 
--- A feed's last large load within these bounds. While the table has this checksum, it has that load's rows unchanged.
+-- A feed's last large load within these bounds. While the table has these counts, it has that load's rows unchanged.
 create table {ledger}.known_rows (
     feed_id integer not null,
     bounds jsonb not null,
     load_id bigint not null,
     signature text not null,
     traits jsonb not null,
-    row_count bigint not null,
-    checksum numeric not null,
+    xmin_counts jsonb not null,
     xor_of_second_halves bigint not null,
     primary key (feed_id, bounds)
 );

@@ -1,7 +1,7 @@
 -- Queries on the tables `known_rows` and `known_row_parts`.
 
 -- name: known_rows
-select load_id, window_from, window_to, signature, traits, row_count, checksum, xor_of_second_halves, (
+select load_id, window_from, window_to, signature, traits, xmin_counts, xor_of_second_halves, (
     select coalesce(sum(length(first_halves)) / 8, 0)::bigint from {ledger}.known_row_parts p
     where (p.feed_id, p.bounds) = (k.feed_id, k.bounds)) as hash_count
 from {ledger}.known_rows k join {ledger}.loads l on l.id = load_id
@@ -32,12 +32,10 @@ with deleted as (
     where p.id = kept.id and p.is_current <> kept.is_current
 )
 insert into {ledger}.known_rows
-values (%(feed_id)s, %(bounds)s, %(load_id)s, %(signature)s, %(traits)s, %(row_count)s, %(checksum)s,
-    %(xor_of_second_halves)s)
+values (%(feed_id)s, %(bounds)s, %(load_id)s, %(signature)s, %(traits)s, %(xmin_counts)s, %(xor_of_second_halves)s)
 on conflict (feed_id, bounds) do update
 set load_id = excluded.load_id, signature = excluded.signature, traits = excluded.traits,
-    row_count = excluded.row_count, checksum = excluded.checksum,
-    xor_of_second_halves = excluded.xor_of_second_halves
+    xmin_counts = excluded.xmin_counts, xor_of_second_halves = excluded.xor_of_second_halves
 
 -- name: forget_known_rows
 with parts as (

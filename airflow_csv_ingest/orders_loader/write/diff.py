@@ -50,7 +50,7 @@ class ChangeSet:
 
     It has the stage's columns, the `line` in the file, and the address of the old row in `old_row` and `old_table`.
     A change with both is an update, one with no old row an insert, and one with no line a delete. With a unique key and
-    no deletes, `old_row` is the dummy `(0,0)`, which must not be used as an address.
+    no deletes, `old_row` may be the dummy `(0,0)`, so find the old row with `old_row_sql`.
     """
 
     relation: str
@@ -86,6 +86,10 @@ class ChangeSet:
     def writes(self) -> str:
         """The inserts and the updates."""
         return f"(select * from {self.relation} s where line is not null)"
+
+    def old_row_sql(self, plan: Plan) -> str:
+        """Return SQL that is true where `t` is the row that the update `s` is for. The key also picks its partition."""
+        return f"{plan.same_key_sql} and {'t.ctid = s.old_row' if plan.updates_by_address else self.key_range}"
 
     def sparing_deletes(self, plan: Plan, unreadable_keys: int) -> "ChangeSet":
         """Call off all deletes if a bad row's key is unknown, since it may be that of any of them."""
@@ -177,7 +181,8 @@ def _diff(plan: Plan, staged: str, stored: str, match: str, differs: str) -> str
 def stored_rows(plan: Plan, key_range: str, also: Sequence[str] = ()) -> str:
     """Return a query for the table's rows that the file can meet, under the stage's names. `also` adds columns."""
     # Rows in compressed storage have no ctid, so it is read only where it is used.
-    address = "t.ctid" if plan.deletes or not plan.key_is_unique_within_bounds else "'(0,0)'::tid"
+    needs_address = plan.deletes or plan.updates_by_address or not plan.key_is_unique_within_bounds
+    address = "t.ctid" if needs_address else "'(0,0)'::tid"
     values = [f"{column.in_table_sql}::{column.base_type} as {column.stage_name}" for column in plan.compared]
     return f"""select {address} as old_row, t.tableoid as old_table, {", ".join([*values, *also])}
                from {plan.table.sql} t

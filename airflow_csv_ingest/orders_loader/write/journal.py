@@ -56,7 +56,7 @@ def changes_sql(plan: Plan, changes: ChangeSet) -> str | None:
     entries = []
     if changes.to_update:
         old_row = _old_row(plan, [column.sql for column in plan.stored])
-        match = SAME_ADDRESS if plan.deletes else f"{plan.same_key_sql} and {changes.key_range}"
+        match = SAME_ADDRESS if plan.deletes else changes.old_row_sql(plan)
         entries.append(
             f"select {line_and_key}, {old_row}, {new_row} from {table} t join {changes.updates} s on {match}"
         )

@@ -1,13 +1,13 @@
 """Making a file's rows known, so that the next load can skip those that it has too.
 
-The ledger keeps a hash and the key of each row, and a checksum by which to tell that nobody has written to the table
-since. Where a row is just its line, the hash is of that line. Otherwise it is of the row's values.
+The ledger keeps a hash and the key of each row, and the `xmin` counts that show whether anyone has written to the
+table since. Where a row is just its line, the hash is of that line. Otherwise it is of the row's values.
 """
 
 import hashlib
+from collections import Counter
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
-from decimal import Decimal
 from functools import cache
 from importlib.metadata import version
 from zoneinfo import ZoneInfo
@@ -16,16 +16,16 @@ from airflow_csv_ingest.ledger.known_rows import KnownRowStore, KnownState, Summ
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.diff import ChangeSet
 from airflow_csv_ingest.orders_loader.write.key_sets import keys_of
-from airflow_csv_ingest.orders_loader.write.shortcuts import xmin_checksum
+from airflow_csv_ingest.orders_loader.write.shortcuts import xmin_counts
 from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewRows, StoredRows
-from airflow_csv_ingest.orders_loader.write.shortcuts.xmin_checksum import XminChecksum
+from airflow_csv_ingest.orders_loader.write.shortcuts.xmin_counts import MOST_WRITERS, XminCounts
 from airflow_csv_ingest.postgres import copy_binary, run
 from airflow_csv_ingest.reading import Rows
 from airflow_csv_ingest.reading.known_lines import LINE_HASH, Hashes, LineHashing, halves, hashes_of
 
 SMALLEST_FILE = 4 << 20  # bytes
 MOST_TABLE_BYTES_PER_FILE_BYTE = 8
-"""The checksum reads the whole table, which an upsert of a much smaller file would not."""
+"""Counting by `xmin` reads the whole table, which an upsert of a much smaller file would not."""
 MOST_ROWS = 20_000_000
 """Each known row takes about 20 bytes of memory."""
 
@@ -74,24 +74,25 @@ class KnownRows:
         values = [rows.values[column.name] for column in self._context.plan.compared]
         return halves(hashes_of(copy_binary.encode_each(values)))
 
-    def save(self, new: NewRows, stored: StoredRows | None, expected: XminChecksum, written_rows: int) -> None:
+    def are_worth_saving(self, rows: int, written_rows: int) -> bool:
+        return 0 < rows <= MOST_ROWS and (self._context.mark.no_rows_can_match or 2 * written_rows <= rows)
+
+    def save(self, new: NewRows, stored: StoredRows | None, counts: XminCounts, written_rows: int) -> None:
         """Record the file's rows, which are the new ones and the stored ones that it had, unless most have changed.
 
-        The checksum is worked out and not taken, so whatever another writer does from now on makes the next one differ.
+        The `counts` are worked out and not taken, so whatever another writer does from now on shows in the next ones.
         """
         context = self._context
         rows = new.count + (stored.seen if stored else 0)
-        is_worthwhile = 0 < rows <= MOST_ROWS and (context.mark.no_rows_can_match or 2 * written_rows <= rows)
-        keeps_unknown_rows = context.plan.deletes and expected.row_count != rows  # as for a bad row's key
-        if not is_worthwhile or keeps_unknown_rows:
+        keeps_unknown_rows = context.plan.deletes and counts.total() != rows  # as for a bad row's key
+        if not self.are_worth_saving(rows, written_rows) or keeps_unknown_rows or len(counts) >= MOST_WRITERS:
             self.store.forget()
             return
         state = KnownState(
             load_id=context.source.load_id,
             signature=self._signature,
             traits=asdict(context.source.reader.findings.traits),
-            row_count=expected.row_count,
-            checksum=Decimal(expected.checksum),
+            xmin_counts=counts,
             xor_of_second_halves=new.xor ^ (stored.seen_xor if stored else 0),
         )
         self.store.save(state, kept=stored.compact_into(new) if stored else {})
@@ -121,21 +122,25 @@ class Learner:
         return self._is_given_up
 
     def save(self, changes: ChangeSet, direct_rows: int) -> None:
-        """Call it just before applying the changes. Their diff must have taken the checksum, if any row could match."""
+        """Call it just before applying the changes. Their diff must have taken the counts, if any row could match."""
         conn = self._context.conn
-        written_rows = changes.to_insert + changes.to_update + direct_rows
-        is_first = self._context.mark.no_rows_can_match
-        if changes.spared_deletes or (2 * written_rows > self._new.count and not is_first):
+        staged_writes = changes.to_insert + changes.to_update
+        written_rows = staged_writes + direct_rows
+        if changes.spared_deletes or not self._known.are_worth_saving(self._new.count, written_rows):
             self._known.store.forget()
             return
-        own_row = XminChecksum.of_an_own_row(conn)
-        before = own_row * direct_rows if is_first else xmin_checksum.read_at_the_diff(conn)
-        old_rows = XminChecksum.of_old_rows(conn, self._context.plan, changes)
-        self._known.save(self._new, None, before - old_rows + own_row * (changes.to_insert + changes.to_update), 0)
+        own_xmin = xmin_counts.own_xmin(conn)
+        is_first = self._context.mark.no_rows_can_match
+        before = Counter({own_xmin: direct_rows}) if is_first else xmin_counts.read_at_the_diff(conn)
+        old_rows = xmin_counts.of_old_rows(conn, self._context.plan, changes)
+        if len(before) > MOST_WRITERS or not old_rows <= before:  # another writer has come between
+            self._known.store.forget()
+            return
+        self._known.save(self._new, None, before - old_rows + Counter({own_xmin: staged_writes}), written_rows)
 
 
 def _signature(context: WriteContext, table_oids: list[int]) -> str:
-    """Name all that a hash and a checksum depend on. A restored table has another oid."""
+    """Name all that the hashes and the counts depend on. A restored table has another oid."""
     plan = context.plan
     feed = context.ledger.feed
     columns = [(it.number, it.name, it.declared_type, it.base_type, it.type) for it in plan.compared]

@@ -1,6 +1,7 @@
 """Sending each row where it costs least: straight into the table if it is surely new, and else into the stage."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,13 +14,14 @@ from airflow_csv_ingest.orders_loader.write.journal import DirectKeys
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
 from airflow_csv_ingest.orders_loader.write.rejects import Rejects
 from airflow_csv_ingest.orders_loader.write.scan import FileScan, ScanSummary
-from airflow_csv_ingest.orders_loader.write.shortcuts import direct, key_filter, xmin_checksum
+from airflow_csv_ingest.orders_loader.write.shortcuts import direct, key_filter, xmin_counts
 from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff, KeyRange
 from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilter
 from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import KnownRows, Learner
 from airflow_csv_ingest.orders_loader.write.shortcuts.precheck import KnownFaults
 from airflow_csv_ingest.orders_loader.write.written import FileKeys, WriteResult, result_of
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk, CopyWriter
+from airflow_csv_ingest.postgres.transaction import looking_rows_up
 from airflow_csv_ingest.reading import Rows
 from airflow_csv_ingest.reading.arrays import to_numpy
 from airflow_csv_ingest.reading.read_ahead import read_ahead
@@ -41,9 +43,10 @@ def routed_path(
     if summary.may_repeat_a_key:
         return None
     changes = router.find_changes(summary).sparing_deletes(plan, summary.unreadable_keys)
-    if router.learner:
-        router.learner.save(changes, router.direct)
-    applied = apply_changes(conn, context.statements, context.statements.prepare(conn, changes))
+    with looking_rows_up(conn) if plan.updates_by_address and changes.to_update else nullcontext():
+        if router.learner:
+            router.learner.save(changes, router.direct)
+        applied = apply_changes(conn, context.statements, context.statements.prepare(conn, changes))
     new_table.add_primary_key(conn, plan)
     keys = FileKeys(summary.keys, summary.bad_keys, held_lines)
     breaks_a_foreign_key = known_faults is not None and known_faults.breaks_a_foreign_key
@@ -101,7 +104,7 @@ class _Router:
                     bytes_since_pause = 0
                     writer.flush()
                     self._read_key_filter()
-                    if not self.learner:  # its checksum needs the whole diff in one statement
+                    if not self.learner:  # its counts need the whole diff in one statement
                         self._chunked_diff.diff_chunk(self._staged)
             writer.flush()
 
@@ -118,7 +121,7 @@ class _Router:
         if mark.column and self.direct:  # the rows that went straight in are not to be deleted
             key_range = f"(t.{mark.column.sql} > {mark.value_sql(mark.highest)}) is not true"
         if self.learner and not mark.no_rows_can_match:
-            also = xmin_checksum.prepare_at_the_diff(self._conn, plan)
+            also = xmin_counts.prepare_at_the_diff(self._conn, plan)
             return find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range, also=also)
         if mark.no_rows_can_match or not (self._staged or plan.deletes):
             return ChangeSet.of_inserts(self._staged)

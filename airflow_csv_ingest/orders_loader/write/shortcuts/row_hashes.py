@@ -5,6 +5,7 @@ were found are then checked at once, by their XOR.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from operator import xor
@@ -14,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_csv_ingest.ledger.known_rows import KnownRowStore, Summary
-from airflow_csv_ingest.orders_loader.write.key_sets import as_parquet, from_parquet
+from airflow_csv_ingest.orders_loader.write.key_sets import among, as_parquet, from_parquet
 from airflow_csv_ingest.orders_loader.write.shortcuts.hash_index import HashIndex
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow
 from airflow_csv_ingest.reading.known_lines import Hashes, Traits
@@ -45,11 +46,12 @@ class StoredRows:
     def __init__(self, store: KnownRowStore, summary: Summary) -> None:
         self.traits = Traits(**summary.traits)
         self._store = store
-        self._stored_xor = summary.xor_of_second_halves
+        self.summary = summary
         count = summary.hash_count
         self._parts: list[_Part] = []
         self._first_halves = np.empty(count, np.uint64)
         self._is_current = np.empty(count, bool)
+        self._is_edited = np.zeros(count, bool)
         self._is_seen = np.zeros(count, bool)
         self._sightings: list[_Sighting] = []
         self._index: HashIndex | None = None
@@ -83,14 +85,24 @@ class StoredRows:
         """Tell whether each row that was found has its whole hash among the stored ones."""
         is_unseen = self._is_current & ~self._is_seen
         unseen = self._store.second_halves({part.id: _true_places(is_unseen[part.places]) for part in self._parts})
-        return self.seen_xor ^ _xor_of(np.frombuffer(unseen, np.uint64)) == self._stored_xor
+        return self.seen_xor ^ _xor_of(np.frombuffer(unseen, np.uint64)) == self.summary.xor_of_second_halves
 
-    def build_index(self) -> None:
-        """Prepare for `look_up`."""
-        self._index = HashIndex(self._first_halves, self._is_current)
+    def start_again_without(self, keys: pa.Array) -> int:
+        """Forget what the file has had, and no longer find the rows with these keys. Returns how many there are."""
+        self._is_seen[:] = False
+        self._sightings = []
+        for part in self._parts:
+            self._is_edited[part.places] = self._is_current[part.places] & among(part.keys(), keys)
+        return int(np.count_nonzero(self._is_edited))
 
-    def drop_index(self) -> None:
-        self._index = None
+    @contextmanager
+    def indexed(self) -> Iterator[None]:
+        """Allow `look_up` in the block."""
+        self._index = HashIndex(self._first_halves, self._is_current & ~self._is_edited)
+        try:
+            yield
+        finally:
+            self._index = None
 
     def look_up(self, hashes: Hashes) -> Ints:
         assert self._index
