@@ -115,8 +115,6 @@ class Plan:
     """Narrows the bounds further, as to the days of a window."""
     journal: JournalTables | None = None
     """None where the changes are not kept."""
-    updates_by_address: bool = False
-    """An update then misses a row that another writer has changed since the diff."""
 
     def column(self, name: str) -> PlanColumn:
         return next(column for column in self.columns if column.name == name)

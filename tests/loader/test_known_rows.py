@@ -9,7 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from airflow_csv_ingest import IngestError, ValidationError
-from airflow_csv_ingest.orders_loader.write.shortcuts import fast_path, known_rows, row_hashes, skip_path
+from airflow_csv_ingest.orders_loader.write.shortcuts import known_rows, row_hashes, skip_path
 from airflow_csv_ingest.orders_loader.write.shortcuts.changed_rows import ChangedRows
 from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import Learner
 from airflow_csv_ingest.orders_loader.write.statements import Statements
@@ -58,7 +58,6 @@ def small_files_count_as_long(monkeypatch):
     monkeypatch.setattr(known_lines, "TAIL_BYTES", 0)
     monkeypatch.setattr(row_hashes, "PART_ROWS", 8)
     monkeypatch.setattr(known_rows, "SMALLEST_FILE", 0)
-    monkeypatch.setattr(fast_path, "SMALLEST_FILE_BY_ADDRESS", 0)
     monkeypatch.setattr(known_rows, "MOST_TABLE_BYTES_PER_FILE_BYTE", 10**6)
 
 

@@ -27,7 +27,7 @@ KEYS = {
 @pytest.fixture
 def calls(monkeypatch):
     """Makes a file of a few megabytes a long one, and lists the shortcuts and detours taken."""
-    monkeypatch.setattr(routed_path, "PAUSE_AFTER_BYTES", 3 << 19)
+    monkeypatch.setattr(routed_path, "DIFF_AFTER_BYTES", 3 << 19)
     monkeypatch.setattr(reader, "BATCH_BYTES", 1 << 20)
     monkeypatch.setattr(known_rows, "SMALLEST_FILE", 1 << 40)
     seen = set()

@@ -32,13 +32,13 @@ def files(draw):
 @pytest.fixture(autouse=True)
 def small_files_count_as_long(monkeypatch):
     monkeypatch.setattr(reader, "BATCH_ROWS", 4)
-    monkeypatch.setattr(fast_path, "SMALLEST_FILE_BY_ADDRESS", 100)
-    monkeypatch.setattr(routed_path, "PAUSE_AFTER_BYTES", 250)
+    monkeypatch.setattr(routed_path, "DIFF_AFTER_BYTES", 250)
+    monkeypatch.setattr(routed_path, "SAMPLE_AFTER_ROWS", 3)
     monkeypatch.setattr(KeyFilter, "read_if_worthwhile", read_key_filter_at_any_size)
 
 
-def read_key_filter_at_any_size(conn, plan, bytes_left, read=KeyFilter.read_if_worthwhile):
-    return read(conn, plan, bytes_left=10**12)
+def read_key_filter_at_any_size(conn, plan, rows, bytes_left, read=KeyFilter.read_if_worthwhile):
+    return read(conn, plan, rows, bytes_left=10**12)
 
 
 @contextmanager

@@ -25,10 +25,6 @@ _ORPHAN = """
     limit 1"""
 
 
-class ClashError(TemporaryError):
-    """A row was not where the diff had found it."""
-
-
 @dataclass(frozen=True)
 class ApplyResult:
     """What applying a change set did to the table."""
@@ -133,5 +129,5 @@ def _require_no_orphans(conn: Connection, plan: Plan, changes: ChangeSet) -> Non
             raise ConflictError(f"{cause} [{value!r:.200}]", cause_for_sender=cause)
 
 
-def _clash(table: Table) -> ClashError:
-    return ClashError(f"another writer changed or deleted rows of {table} under the load")
+def _clash(table: Table) -> TemporaryError:
+    return TemporaryError(f"another writer changed or deleted rows of {table} under the load")

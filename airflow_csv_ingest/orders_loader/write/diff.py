@@ -12,10 +12,12 @@ CHANGES = temporary("changes")
 SAME_ADDRESS = "t.ctid = s.old_row and t.tableoid = s.old_table"
 """True where the row `t` of the table is the old row of the change `s`."""
 
+_NO_ADDRESS = "'(0,0)'::tid"
+
 _DIFF = """
-    select {values}, s.line, t.old_row, t.old_table
+    select {values}, s.line, {old_row} as old_row, {old_table} as old_table
     from {staged} s {join} join ({stored}) t on {match}
-    where (s.line is null or t.old_row is null or {differs}) and {is_not_deleted_yet}"""
+    where (s.line is null or {old_row} is null or {differs}) and {is_not_deleted_yet}"""
 
 # Equal rows without a key pair off one by one.
 _NUMBERED_COPIES = """
@@ -50,7 +52,7 @@ class ChangeSet:
 
     It has the stage's columns, the `line` in the file, and the address of the old row in `old_row` and `old_table`.
     A change with both is an update, one with no old row an insert, and one with no line a delete. With a unique key and
-    no deletes, `old_row` may be the dummy `(0,0)`, so find the old row with `old_row_sql`.
+    no deletes, `old_row` is the dummy `(0,0)`, which must not be used as an address.
     """
 
     relation: str
@@ -86,10 +88,6 @@ class ChangeSet:
     def writes(self) -> str:
         """The inserts and the updates."""
         return f"(select * from {self.relation} s where line is not null)"
-
-    def old_row_sql(self, plan: Plan) -> str:
-        """Return SQL that is true where `t` is the row that the update `s` is for. The key also picks its partition."""
-        return f"{plan.same_key_sql} and {'t.ctid = s.old_row' if plan.updates_by_address else self.key_range}"
 
     def sparing_deletes(self, plan: Plan, unreadable_keys: int) -> "ChangeSet":
         """Call off all deletes if a bad row's key is unknown, since it may be that of any of them."""
@@ -167,7 +165,14 @@ def _diff(plan: Plan, staged: str, stored: str, match: str, differs: str) -> str
     join = "full" if plan.deletes else "left"
     deleted = plan.deleted_column
     is_not_deleted_yet = f"(s.line is not null or t.{deleted.stage_name} is null)" if deleted else "true"
+    old_row = "t.old_row"
+    old_table = "t.old_table"
+    if not _needs_addresses(plan):  # the scan then passes its rows on as they are, which halves its time
+        old_row = f"case when t.{plan.key[0].stage_name} is not null then {_NO_ADDRESS} end"
+        old_table = "null::oid"
     return _DIFF.format(
+        old_row=old_row,
+        old_table=old_table,
         is_not_deleted_yet=is_not_deleted_yet,
         values=values,
         staged=staged,
@@ -178,11 +183,14 @@ def _diff(plan: Plan, staged: str, stored: str, match: str, differs: str) -> str
     )
 
 
+def _needs_addresses(plan: Plan) -> bool:
+    return plan.deletes or not plan.key_is_unique_within_bounds
+
+
 def stored_rows(plan: Plan, key_range: str, also: Sequence[str] = ()) -> str:
     """Return a query for the table's rows that the file can meet, under the stage's names. `also` adds columns."""
     # Rows in compressed storage have no ctid, so it is read only where it is used.
-    needs_address = plan.deletes or plan.updates_by_address or not plan.key_is_unique_within_bounds
-    address = "t.ctid" if needs_address else "'(0,0)'::tid"
+    address = "t.ctid" if _needs_addresses(plan) else _NO_ADDRESS
     values = [f"{column.in_table_sql}::{column.base_type} as {column.stage_name}" for column in plan.compared]
     return f"""select {address} as old_row, t.tableoid as old_table, {", ".join([*values, *also])}
                from {plan.table.sql} t

@@ -4,6 +4,7 @@ The server writes down the rows that a change set meets. Of the rows that go str
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from threading import Lock
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +57,7 @@ def changes_sql(plan: Plan, changes: ChangeSet) -> str | None:
     entries = []
     if changes.to_update:
         old_row = _old_row(plan, [column.sql for column in plan.stored])
-        match = SAME_ADDRESS if plan.deletes else changes.old_row_sql(plan)
+        match = SAME_ADDRESS if plan.deletes else f"{plan.same_key_sql} and {changes.key_range}"
         entries.append(
             f"select {line_and_key}, {old_row}, {new_row} from {table} t join {changes.updates} s on {match}"
         )
@@ -110,11 +111,14 @@ class DirectKeys:
         self._pending: list[tuple[pa.Array, Ints]] = []
         self._parts: list[list[Callable[[], bytes]]] = []
         self._spill = Spill()
+        self._lock = Lock()
 
     def add(self, rows: Rows) -> None:
-        self._pending.append((keys_of(rows, self._key), rows.lines))
-        if sum(len(lines) for _, lines in self._pending) >= PART_KEYS:
-            self._pack()
+        """Two threads may call it."""
+        with self._lock:
+            self._pending.append((keys_of(rows, self._key), rows.lines))
+            if sum(len(lines) for _, lines in self._pending) >= PART_KEYS:
+                self._pack()
 
     def __iter__(self) -> Iterator[InsertedKeys]:
         self._pack()

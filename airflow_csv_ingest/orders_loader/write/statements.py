@@ -31,12 +31,12 @@ class Statements:
         return " and ".join([self.delete(changes), *unreferenced])
 
     def update(self, changes: ChangeSet, only: str = "true", by_address: bool = False) -> str:
-        """With `by_address`, the old rows are found without their key, which may have no index."""
+        """Find the old rows by their key, which another writer's update leaves valid, or else `by_address`."""
         plan = self.plan
         may_differ = [column for column in plan.stored if plan.may_differ(column)]
         columns = may_differ or plan.key  # there are none if only a column that is not stored differs
         settings = ", ".join(f"{column.sql} = {column.staged()}" for column in columns)
-        match = SAME_ADDRESS if by_address else changes.old_row_sql(plan)
+        match = SAME_ADDRESS if by_address else f"{plan.same_key_sql} and {changes.key_range}"
         return f"update {plan.table.sql} t set {settings} from {changes.updates} s where {only} and {match}"
 
     def insert(self, changes: ChangeSet, only: str = "true") -> str:

@@ -38,7 +38,7 @@ def lock_old_rows(conn: Connection, plan: Plan, changes: ChangeSet) -> bool:
     """
     wanted = [
         (changes.to_delete, changes.deletes, SAME_ADDRESS),
-        (changes.to_update, changes.updates, changes.old_row_sql(plan)),
+        (changes.to_update, changes.updates, f"{plan.same_key_sql} and {changes.key_range}"),
     ]
     for expected, relation, match in wanted:
         if expected:

@@ -7,6 +7,8 @@ from airflow_csv_ingest.orders_loader.write.diff import ChangeSet, diff_sql, fin
 from airflow_csv_ingest.orders_loader.write.high_water_mark import HighWaterMark
 from airflow_csv_ingest.orders_loader.write.stage import STAGE
 from airflow_csv_ingest.postgres import Connection, run
+from airflow_csv_ingest.reading import Rows
+from airflow_csv_ingest.reading.arrays import to_numpy
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,12 @@ class ChunkedDiff:
         self._is_in_key_order = False
         self._has_changes = False
 
-    def note_staged(self, keys: KeyRange) -> None:
+    def note_staged(self, rows: Rows) -> None:
         """Take note of a batch that goes to the stage."""
+        if self._mark.column is None:
+            return
+        values = to_numpy(rows.values[self._mark.column.name])
+        keys = KeyRange(int(values.min()), int(values.max()))
         self._all_keys = keys.joined(self._all_keys)
         self._keys_in_stage = keys.joined(self._keys_in_stage)
         self._is_in_key_order = keys.width <= self._keys_in_stage.width * 2 / 3

@@ -5,13 +5,11 @@ Where that proves wrong, all is undone and the staged path takes over. So a clea
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 
 import psycopg
 
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
-from airflow_csv_ingest.orders_loader.write.apply import ClashError
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.held_rows import HolderGroup
 from airflow_csv_ingest.orders_loader.write.key_sets import KeySet, keys_of, stored_parts
@@ -25,8 +23,6 @@ from airflow_csv_ingest.orders_loader.write.shortcuts.table_check import CannotS
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.postgres.errors import is_row_error
-
-SMALLEST_FILE_BY_ADDRESS = 1 << 20  # bytes
 
 # For a bad value of these types the server raises a data error. For others it may raise the error of bad SQL.
 _TYPES_WITH_DATA_ERRORS = ("json", "jsonb", "bytea", "interval", "inet", "cidr", "macaddr", "time with time zone")
@@ -50,22 +46,12 @@ def _shows_bad_values(column: PlanColumn) -> bool:
 def fast_path(context: WriteContext) -> WriteResult | None:
     """Write the file, if need be once more without the rows that break a constraint. Returns None if neither works."""
     held_lines = _find_held_lines(context)
-    context = _by_address_if_large(context)
     known = None if held_lines else KnownRows.if_applicable(context)
     if written := _try_to_write(context, held_lines, known, known_faults=None):
         return written
     if known_faults := precheck.check_file(context.conn, context.plan, context.source.reader, held_lines):
         return _try_to_write(context, held_lines, known, known_faults)
     return None
-
-
-def _by_address_if_large(context: WriteContext) -> WriteContext:
-    """Spare the updates of a large file a second and a third search of the index."""
-    table = context.plan.table
-    if context.source.size < SMALLEST_FILE_BY_ADDRESS or table.has_children or not table.writes_rows_as_given:
-        return context
-    plan = replace(context.plan, updates_by_address=True)
-    return replace(context, statements=replace(context.statements, plan=plan))
 
 
 def _find_held_lines(context: WriteContext) -> LineSet:
@@ -94,7 +80,7 @@ def _try_to_write(
 
 
 def _all_or_nothing(conn: Connection, write: Callable[[], WriteResult | None]) -> WriteResult | None:
-    """Take a write back unless it gives a result. It gives none if the table refuses a row, or lacks one."""
+    """Take a write back unless it gives a result. It gives none if the table refuses a row."""
     run(conn, "savepoint csv_ingest_fast_path")
     try:
         if written := write():
@@ -102,8 +88,6 @@ def _all_or_nothing(conn: Connection, write: Callable[[], WriteResult | None]) -
     except CannotSkipError:
         run(conn, "rollback to csv_ingest_fast_path")
         raise
-    except ClashError:  # the staged path finds a row by its key, wherever it has moved
-        pass
     except psycopg.Error as error:
         if not is_row_error(error):
             raise

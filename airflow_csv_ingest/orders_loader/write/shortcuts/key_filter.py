@@ -11,15 +11,16 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn
-from airflow_csv_ingest.orders_loader.write.stage import STAGE
+from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn, stage_names
 from airflow_csv_ingest.postgres import Connection, copy_binary, run
 from airflow_csv_ingest.reading import Rows, arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask
 from airflow_csv_ingest.reading.fingerprints import fingerprints
+from airflow_csv_ingest.reading.types.converters import as_text
 
 TABLE_BYTES_PER_NEW_BYTE = 6
 """The keys of so many bytes of table can be read in the time that one byte of new rows loses in the stage."""
+SAMPLE_ROWS = 100
 PAGE_BYTES = 8192
 PAGES_AT_A_TIME = 4096
 LAST_PAGE = 2**32 - 1
@@ -36,15 +37,11 @@ _BINARY_FORM = {
     "timestamptz": "timestamptz_send({value})",
 }
 
-# The table's size, and the share of new keys among 100 of the rows staged last. COPY may leave 64 pages empty.
+# The table's size, and the share of new keys in a sample. Each of the arrays has a column of the key, as text.
 _SIZE_AND_NEW_SHARE = f"""
     select sum(pages)::bigint, max(pages), (
         select avg((not exists (select from {{table}} t where {{same_key}} offset 0))::int)::float8
-        from (
-            select * from {STAGE}
-            where ctid >= (select format('(%s,0)', greatest(pg_relation_size('{STAGE}') / {PAGE_BYTES} - 80, 0))::tid)
-            limit 100
-        ) s)
+        from (select {{key}} from unnest({{arrays}}) texts ({{names}})) s)
     from (select $1::regclass union select relid from pg_partition_tree($1)) family (oid),
          lateral (select pg_relation_size(oid) / {PAGE_BYTES} + 1 as pages) size"""
 
@@ -66,11 +63,19 @@ class KeyFilter:
     flags: Mask
 
     @classmethod
-    def read_if_worthwhile(cls, conn: Connection, plan: Plan, bytes_left: int) -> Self | None:
-        """Read the table's keys if the rest of the file, judged by the rows staged last, has enough new ones."""
+    def read_if_worthwhile(cls, conn: Connection, plan: Plan, rows: Rows, bytes_left: int) -> Self | None:
+        """Read the table's keys if the rest of the file, judged by these rows, has enough new ones."""
         table = plan.table.sql
-        query = _SIZE_AND_NEW_SHARE.format(table=table, same_key=plan.same_key_sql)
-        [(pages, longest_partition, new_share)] = run(conn, query, table)
+        query = _SIZE_AND_NEW_SHARE.format(
+            table=table,
+            same_key=plan.same_key_sql,
+            key=", ".join(f"{column.stage_name}::{column.stage_type}" for column in plan.key),
+            arrays=", ".join(f"${number}::text[]" for number in range(2, len(plan.key) + 2)),
+            names=stage_names(plan.key),
+        )
+        sample = rows.where(np.arange(len(rows)) % max(len(rows) // SAMPLE_ROWS, 1) == 0)
+        texts = [as_text(sample.values[name]).to_pylist() for name in plan.key_names]
+        [(pages, longest_partition, new_share)] = run(conn, query, table, *texts)
         if TABLE_BYTES_PER_NEW_BYTE * (new_share or 0) * bytes_left <= PAGE_BYTES * pages:
             return None
 

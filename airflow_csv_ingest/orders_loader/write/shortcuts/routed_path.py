@@ -1,7 +1,6 @@
 """Sending each row where it costs least: straight into the table if it is surely new, and else into the stage."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,18 +14,17 @@ from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
 from airflow_csv_ingest.orders_loader.write.rejects import Rejects
 from airflow_csv_ingest.orders_loader.write.scan import FileScan, ScanSummary
 from airflow_csv_ingest.orders_loader.write.shortcuts import direct, key_filter, xmin_counts
-from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff, KeyRange
+from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff
 from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilter
 from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import KnownRows, Learner
 from airflow_csv_ingest.orders_loader.write.shortcuts.precheck import KnownFaults
 from airflow_csv_ingest.orders_loader.write.written import FileKeys, WriteResult, result_of
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk, CopyWriter
-from airflow_csv_ingest.postgres.transaction import looking_rows_up
 from airflow_csv_ingest.reading import Rows
-from airflow_csv_ingest.reading.arrays import to_numpy
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
-PAUSE_AFTER_BYTES = 4 << 20  # of staged rows, for the shortcuts that need the connection
+DIFF_AFTER_BYTES = 8 << 20  # of staged rows
+SAMPLE_AFTER_ROWS = 5000  # that are staged
 
 
 def routed_path(
@@ -43,10 +41,9 @@ def routed_path(
     if summary.may_repeat_a_key:
         return None
     changes = router.find_changes(summary).sparing_deletes(plan, summary.unreadable_keys)
-    with looking_rows_up(conn) if plan.updates_by_address and changes.to_update else nullcontext():
-        if router.learner:
-            router.learner.save(changes, router.direct)
-        applied = apply_changes(conn, context.statements, context.statements.prepare(conn, changes))
+    if router.learner:
+        router.learner.save(changes, router.direct)
+    applied = apply_changes(conn, context.statements, context.statements.prepare(conn, changes))
     new_table.add_primary_key(conn, plan)
     keys = FileKeys(summary.keys, summary.bad_keys, held_lines)
     breaks_a_foreign_key = known_faults is not None and known_faults.breaks_a_foreign_key
@@ -59,59 +56,49 @@ class _RoutedRows:
     """A chunk that is ready to be sent, and what it holds."""
 
     chunk: CopyChunk
-    direct: Rows | None = None
-    staged: int = 0
-    staged_keys: KeyRange | None = None
-    unfiltered: Rows | None = None
-    """The staged rows, if there was no key filter yet."""
+    direct: int = 0
+    staged: Rows | None = None
+    is_filtered: bool = False
+    """The key filter has had its say on the staged rows."""
 
 
 class _Router:
-    """Sends one file. A second thread runs `_route`, and changes nothing here but the learner."""
+    """Sends one file. A second thread runs `_route`, and changes nothing here but the learner and the direct keys."""
 
     def __init__(self, context: WriteContext, learner: Learner | None) -> None:
         conn = context.conn
         plan = context.plan
         mark = context.mark
+        self.learner = learner
         self.direct = 0
         self.direct_keys = DirectKeys(plan.key_names)
         self._staged = 0
+        self._bytes_since_diff = 0
+        self._rows_since_sample = 0
         self._conn = conn
         self._plan = plan
         self._source = context.source
-        self.learner = learner
         self._mark = mark
         self._goes_direct = direct.applies(plan)
         self._key_filter: KeyFilter | None = None
         self._chunked_diff = None if plan.deletes or mark.no_rows_can_match else ChunkedDiff(conn, plan, mark)
+        self._may_filter = self._chunked_diff is not None and self._goes_direct and key_filter.applies(plan)
 
     def send(self, scan: FileScan, held_lines: LineSet, known_faults: KnownFaults | None) -> None:
-        bytes_since_pause = 0
         with CopyWriter(self._conn) as writer, read_ahead(self._route(scan, held_lines, known_faults)) as ready:
-            for routed in self._filtered(ready):
-                writer.write(routed.chunk)
-                if routed.direct:
-                    self._note_direct(routed.direct)
-                self._staged += routed.staged
+            for routed in ready:
+                if self._may_filter and routed.staged and not routed.is_filtered:
+                    self._send_unfiltered(writer, routed, routed.staged)
+                else:
+                    self._write(writer, routed)
                 if self.learner and self.learner.gives_up(self.direct, self._staged):
                     self.learner = None
-                if not (self._chunked_diff and routed.staged):
-                    continue
-                if routed.staged_keys:
-                    self._chunked_diff.note_staged(routed.staged_keys)
-                bytes_since_pause += len(routed.chunk.data)
-                if bytes_since_pause > PAUSE_AFTER_BYTES:
-                    bytes_since_pause = 0
+                # A learner's counts need the whole diff in one statement.
+                if self._chunked_diff and self._bytes_since_diff > DIFF_AFTER_BYTES and not self.learner:
+                    self._bytes_since_diff = 0
                     writer.flush()
-                    self._read_key_filter()
-                    if not self.learner:  # its counts need the whole diff in one statement
-                        self._chunked_diff.diff_chunk(self._staged)
+                    self._chunked_diff.diff_chunk(self._staged)
             writer.flush()
-
-    def _note_direct(self, rows: Rows) -> None:
-        self.direct += len(rows)
-        if self._plan.journal and self._plan.key:
-            self.direct_keys.add(rows)
 
     def find_changes(self, summary: ScanSummary) -> ChangeSet:
         """Compare the staged rows with the table."""
@@ -129,18 +116,25 @@ class _Router:
             return self._chunked_diff.finish(self._staged)
         return find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range)
 
-    def _filtered(self, ready: Iterable[_RoutedRows]) -> Iterator[_RoutedRows]:
-        """Route again what was waiting while the key filter was read."""
-        for routed in ready:
-            if self._key_filter and routed.unfiltered:
-                yield from self._route_good_rows(routed.unfiltered)
-            else:
-                yield routed
+    def _send_unfiltered(self, writer: CopyWriter, routed: _RoutedRows, rows: Rows) -> None:
+        """Read the key filter if many of these rows are new. If there is one by then, route them again."""
+        self._rows_since_sample += len(rows)
+        if self._key_filter is None and self._rows_since_sample >= SAMPLE_AFTER_ROWS:
+            self._rows_since_sample = 0
+            writer.flush()
+            bytes_left = self._source.size - self._source.reader.bytes_read + len(routed.chunk.data)
+            self._key_filter = KeyFilter.read_if_worthwhile(self._conn, self._plan, rows, bytes_left)
+        for again in self._route_good_rows(rows) if self._key_filter else [routed]:
+            self._write(writer, again)
 
-    def _read_key_filter(self) -> None:
-        if self._key_filter is None and self._goes_direct and key_filter.applies(self._plan):
-            bytes_left = self._source.size - self._source.reader.bytes_read
-            self._key_filter = KeyFilter.read_if_worthwhile(self._conn, self._plan, bytes_left)
+    def _write(self, writer: CopyWriter, routed: _RoutedRows) -> None:
+        writer.write(routed.chunk)
+        self.direct += routed.direct
+        if routed.staged:
+            self._staged += len(routed.staged)
+            self._bytes_since_diff += len(routed.chunk.data)
+            if self._chunked_diff:
+                self._chunked_diff.note_staged(routed.staged)
 
     def _route(self, scan: FileScan, held_lines: LineSet, known_faults: KnownFaults | None) -> Iterator[_RoutedRows]:
         line_hashing = self.learner.line_hashing() if self.learner else None
@@ -158,14 +152,10 @@ class _Router:
             is_new |= its_filter.flag_new_rows(rows)
         if is_new.any():
             new_rows = rows.where(is_new)
-            yield _RoutedRows(direct.chunk_for_table(self._plan, new_rows), direct=new_rows)
+            if self._plan.journal and self._plan.key:
+                self.direct_keys.add(new_rows)
+            yield _RoutedRows(direct.chunk_for_table(self._plan, new_rows), direct=len(new_rows))
         if not is_new.all():
             others = rows.where(~is_new)
             chunk = stage.chunk_for(stage.STAGE, self._plan.columns, others)
-            yield _RoutedRows(chunk, None, len(others), self._key_range(others), None if its_filter else others)
-
-    def _key_range(self, rows: Rows) -> KeyRange | None:
-        if self._mark.column is None:
-            return None
-        values = to_numpy(rows.values[self._mark.column.name])
-        return KeyRange(int(values.min()), int(values.max()))
+            yield _RoutedRows(chunk, staged=others, is_filtered=its_filter is not None)

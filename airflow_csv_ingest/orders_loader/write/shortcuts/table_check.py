@@ -1,6 +1,5 @@
 """Checking that the known rows are still as the last load left them, and finding the few that are not."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -85,8 +84,8 @@ def _find_edits(context: WriteContext, rows: str, before: XminCounts, now: XminC
         raise CannotSkipError
 
     texts = ", ".join(f"json_agg(to_json(t.{column.sql}) #>> '{{}}')" for column in plan.key)  # ISO under any DateStyle
-    query = f"select {texts} from {rows} and t.xmin::text in (select json_object_keys($1))"
-    [columns] = run(context.conn, query, json.dumps(written))
+    query = f"select {texts} from {rows} and t.xmin = any ($1::xid[])"
+    [columns] = run(context.conn, query, list(written))
     values = {}
     for column, its_texts in zip(plan.key, columns, strict=True):
         if len(its_texts or ()) != written.total() or None in its_texts:

@@ -49,7 +49,7 @@ def of_old_rows(conn: Connection, plan: Plan, changes: ChangeSet) -> XminCounts:
     if plan.deletes:
         rows = f"{plan.table.sql} t join {changes.relation} s on {SAME_ADDRESS} and {plan.is_live_sql}"
     else:
-        rows = f"{plan.table.sql} t join {changes.updates} s on {changes.old_row_sql(plan)}"
+        rows = f"{plan.table.sql} t join {changes.updates} s on {plan.same_key_sql}"
     [(counts,)] = run(conn, f"select {counts_sql(rows)}")
     return Counter(counts)
 
