@@ -21,6 +21,7 @@ from airflow_csv_ingest.feed.document import as_yaml, merged
 from benchmarks.backfill import backfill
 from benchmarks.contenders import close_and_insert
 from benchmarks.data import Orders
+from benchmarks.features import features
 from benchmarks.problems import problems
 from benchmarks.repair import why_and_undo
 from benchmarks.throughput import create_orders
@@ -311,4 +312,4 @@ def idle_poll(bench):
 
 
 ALL = [ten_times_the_rows, rerun, commands, round_trips, long_history, key_history, many_feeds, dag_run, watcher]
-ALL += [why_and_undo, idle_poll, pgp, parts, history, year_of_history, problems, backfill]
+ALL += [why_and_undo, idle_poll, pgp, parts, history, year_of_history, problems, backfill, features]

@@ -81,8 +81,10 @@ def _first_run(cron: str, timezone: str, offset: Offset, period: Period) -> date
     fields = cron.split()
     if len(fields) != 5 or offset.hours:
         return _first_tick(cron, timezone, offset, period)
-    midnight: datetime | None = period.first_run_time(offset, "UTC")
-    if fields[2:] != ["*", "*", "*"] or period.length != "day" or offset.months:
+    midnight: datetime | None
+    if fields[2:] == ["*", "*", "*"] and period.length == "day" and not offset.months:  # each day has a run
+        midnight = period.first_run_time(offset, "UTC")
+    else:
         midnight = _first_tick("0 0 " + " ".join(fields[2:]), "UTC", offset, period)
     if midnight is None:
         return None

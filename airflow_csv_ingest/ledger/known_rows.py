@@ -1,6 +1,6 @@
 """The rows of a feed's last large load, by their hashes, so that the next load can skip them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -22,7 +22,7 @@ class KnownState:
 
 
 @dataclass(frozen=True)
-class Summary(KnownState):
+class KnownRowsSummary(KnownState):
     """It also has its load's window, and the number of hashes in its parts."""
 
     window_from: date | None
@@ -47,17 +47,20 @@ class KnownRowStore:
     ledger: Ledger
     bounds: Mapping[str, str]
 
-    def summary(self) -> Summary | None:
-        return next(iter(self.ledger.fetch("known_rows", class_row(Summary), bounds=self.bounds)), None)
+    def summary(self) -> KnownRowsSummary | None:
+        return next(iter(self.ledger.fetch("known_rows", class_row(KnownRowsSummary), bounds=self.bounds)), None)
 
     def parts(self) -> Iterator[KnownPart]:
         return self.ledger.stream("known_row_parts", class_row(KnownPart), bounds=self.bounds)
 
-    def second_halves(self, places: Mapping[int, Sequence[int]]) -> bytes:
+    def second_halves(self, places_by_part: Iterable[tuple[int, Sequence[int]]]) -> bytes:
         """Fetch those at some places of each part, end to end."""
-        lists = {part_id: ",".join(map(str, its)) for part_id, its in places.items() if its}  # quicker than an array
         with self.ledger.conn.pipeline():
-            cursors = [self.ledger.run("second_halves", id=part_id, places=its) for part_id, its in lists.items()]
+            cursors = [
+                self.ledger.run("second_halves", id=part_id, places=",".join(map(str, places)))  # quicker than an array
+                for part_id, places in places_by_part
+                if places
+            ]
         return b"".join(halves for cursor in cursors for (halves,) in cursor)
 
     def save(self, state: KnownState, kept: Mapping[int, bytes]) -> None:

@@ -11,6 +11,7 @@ from airflow_csv_ingest.orders_loader.new_columns import RehearsalPassed
 from airflow_csv_ingest.orders_loader.outcome import Outcome
 from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.planning import OpenedFile, open_file
+from airflow_csv_ingest.orders_loader.write.context import MOST_CHANGED_SHARE
 from airflow_csv_ingest.orders_loader.write.scan import RowSource
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
 
@@ -106,7 +107,7 @@ def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | N
 
 def _may_skip_unchanged_rows(placement: Placement) -> bool:
     previous = placement.history.previous
-    changes_most_rows = previous is not None and 2 * previous.updated > previous.rows
+    changes_most_rows = previous is not None and previous.updated > MOST_CHANGED_SHARE * previous.rows
     is_the_latest = not placement.history.later
     return placement.mode.repeats_rows and is_the_latest and not (changes_most_rows or placement.in_callers_transaction)
 

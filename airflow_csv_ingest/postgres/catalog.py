@@ -15,6 +15,8 @@ from airflow_csv_ingest.reading import ColumnType, comparable
 
 ADDED_COMMENT = "Added by csv-ingest; a file may lack it."
 
+WITH_PARTITIONS = "(select $1::regclass union select relid from pg_partition_tree($1)) family (oid)"
+"""SQL for the table `$1` and its partitions."""
 _DESCRIBE = (files(__package__) / "catalog.sql").read_text("utf-8")
 
 

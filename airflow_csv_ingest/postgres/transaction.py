@@ -74,8 +74,11 @@ def transaction(conn: Connection, lock_timeout: timedelta, keep: bool = True) ->
 
 
 @contextmanager
-def looking_rows_up(conn: Connection) -> Iterator[None]:
-    """Have the server fetch rows one by one in the block, and not read a whole table. Use it under a savepoint."""
+def preferring_index_scans(conn: Connection) -> Iterator[None]:
+    """Have the server fetch rows one by one in the block, and not read a whole table.
+
+    Use it under a savepoint. After an error, only the rollback restores the setting.
+    """
     run(conn, _set_locally({"random_page_cost": "'0.05'"}))
     yield
     run(conn, _set_locally({"random_page_cost": _SETTINGS["random_page_cost"]}))

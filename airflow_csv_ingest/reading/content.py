@@ -193,7 +193,7 @@ def _checked_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
         rest = data[size:]
         if size:
             yield data[:size]
-    rest.decode()
+    rest.decode()  # raises if the file ends inside a character
 
 
 def _without_byte_order_mark(text: str, encoding: str) -> str:

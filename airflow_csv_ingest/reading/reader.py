@@ -206,7 +206,7 @@ class Pass:
             return Findings()
         if self.line_filter and (count := self.line_filter.gaps.line_count):
             self.file.turn_to(self.reader)
-            self.checker.make_up_for_known_lines(count, self.reader.records)
+            self.checker.make_up_for_known_lines(count, partial(self.reader.records, verified=True))
         findings = self.checker.finish()
         notes = [*findings.notes, *self.reader.header.notes, *self.skipper.notes()]
         return replace(findings, notes=notes, doubts=[*findings.doubts, *self.skipper.doubts])

@@ -50,7 +50,7 @@ class Gaps:
         self.line_count += int(counts.sum())
 
     def take(self, record_starts: Ints, size: int) -> tuple[Ints, int]:
-        """Leave `size` bytes behind. Returns how many lines are missing above each of their records, and in all."""
+        """Consume `size` bytes. Returns how many lines are missing above each of their records, and in all."""
         offsets, later_offsets = np.split(self._offsets, [np.searchsorted(self._offsets, size)])
         counts, self._counts = np.split(self._counts, [len(offsets)])
         self._offsets = later_offsets - size

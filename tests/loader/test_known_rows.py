@@ -12,6 +12,7 @@ from airflow_csv_ingest import IngestError, ValidationError
 from airflow_csv_ingest.orders_loader.write.shortcuts import known_rows, row_hashes, skip_path
 from airflow_csv_ingest.orders_loader.write.shortcuts.changed_rows import ChangedRows
 from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import Learner
+from airflow_csv_ingest.orders_loader.write.shortcuts.skipping_scan import SkippingScan
 from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.reading import known_lines, reader
 from tests.loader.test_shortcuts import KEY_TYPES, without_shortcuts
@@ -65,13 +66,14 @@ def small_files_count_as_long(monkeypatch):
 def compared(monkeypatch):
     """How many rows each load that skips has sent to be compared."""
     staged = []
-    real = ChangedRows.finish
+    real = SkippingScan.outcome
 
-    def finish(self, *arguments):
-        staged.append(self.inserted + self.updated + self.unchanged)
-        return real(self, *arguments)
+    def outcome(self):
+        scanned = real(self)
+        staged.append(self.new.count)
+        return scanned
 
-    monkeypatch.setattr(ChangedRows, "finish", finish)
+    monkeypatch.setattr(SkippingScan, "outcome", outcome)
     return staged
 
 
@@ -459,3 +461,17 @@ def test_a_row_that_another_writer_updates_after_the_diff_is_still_written(site,
     with another_writer(site, (Statements, "prepare"), "update t set remark = 'theirs' where id = 9"):
         assert site.load(TWENTY_ROWS.replace("\n9,a", "\n9,b"), day=day).updated == 1
     assert site.rows("select v, remark from t where id = 9") == [("b", "theirs")]
+
+
+def test_an_export_with_its_new_rows_at_the_top_is_skipped_too(site, compared):
+    site.define(ID_AND_V)
+    for day in (1, 2, 3):
+        site.load("id,v\n" + "".join(f"{key},a\n" for key in range(40 + day, 0, -1)), day=day)
+    assert compared == [1]
+
+
+def test_a_new_row_may_take_the_unique_value_of_one_that_goes(site):
+    site.define("id int primary key, v text unique", target={"mode": "snapshot"})
+    text = "id,v\n" + numbered(1, 20, "{0},v{0}\n")
+    site.load(text, day=1)
+    assert counts(site.load(text.replace("\n9,", "\n0,"), day=2)) == {"inserted": 1, "unchanged": 19, "deleted": 1}

@@ -12,6 +12,9 @@ from airflow_csv_ingest.orders_loader.write.scan import RowSource
 from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.postgres import Connection
 
+MOST_CHANGED_SHARE = 0.5
+"""If a load changes more of its rows, the next one is not expected to have many of them."""
+
 
 @dataclass(frozen=True)
 class WriteContext:
@@ -25,7 +28,7 @@ class WriteContext:
     may_skip_unchanged_rows: bool
     """The file may well have the rows of the load before it, and the load commits by itself."""
     window_column: DayColumn | None
-    """Where the plan's restriction is to the days of a window."""
+    """The column that holds the day, if the load is a window."""
 
     @property
     def conn(self) -> Connection:

@@ -90,7 +90,10 @@ def store_keys(ledger: Ledger, load_id: int, signature: str, keys: FileKeys, hin
 def _hand_over(
     ledger: Ledger, load_id: int, signature: str, new_keys: KeySet, skipped: SkippedKeys, hints: EarlierLoadHints
 ) -> bool:
-    """Take over the last load's parts, less the keys that are gone. Returns False unless they have all its keys."""
+    """Take over the last load's parts, less the keys that are gone. Small parts are merged with the new keys.
+
+    Returns False, and changes nothing, for a correction, if another load came between, or if the parts lack some keys.
+    """
     last = skipped.last_load_id
     if hints.corrects or hints.previous != last:
         return False
@@ -108,7 +111,7 @@ def _hand_over(
             rest = skipped.gone.remove_from(part)
             if rest and is_to_be_merged:
                 to_add.add_without_lines(rest.keys())
-            elif rest is part:
+            elif rest is part:  # it has none of the keys that are gone
                 continue
             elif rest:
                 key_history.store(ledger, signature, load_id, [_new_part(load_id, rest)])

@@ -78,7 +78,6 @@ def result_of(
     applied: ApplyResult,
     rejects: Rejects,
     keys: FileKeys,
-    breaks_a_foreign_key: bool,
     direct: int = 0,
 ) -> WriteResult:
     """Describe a write in which the server has dropped no row."""
@@ -90,7 +89,6 @@ def result_of(
         losses=applied.losses,
         dropped_by_triggers=applied.dropped_by_triggers,
         spared_deletes=applied.changes.spared_deletes,
-        breaks_a_foreign_key=breaks_a_foreign_key,
     )
 
 

@@ -44,7 +44,6 @@ class ChangedRows:
         self._start = start
         self.inserted = 0
         self.updated = 0
-        self.unchanged = 0
         self.counts = start.counts.copy()
         """As they are after the changes so far, unless another writer is at work."""
         self.has_met_another_writer = False
@@ -79,9 +78,9 @@ class ChangedRows:
         self._apply(ChangeSet(CHANGES, to_insert, to_update))
         self.inserted += to_insert
         self.updated += to_update
-        self.unchanged += sum(unchanged.values())
-        self.has_met_another_writer |= not (changed | unchanged).keys() <= self._start.counts.keys()
-        self.counts.subtract(changed)
+        last_writers = {*changed, *unchanged}
+        self.has_met_another_writer |= not last_writers <= self._start.counts.keys()
+        self.counts -= Counter(changed)
         self.counts += Counter({self._start.own_xmin: to_insert + to_update})
 
     def finish(self, gone: KeySet, scan: ScanSummary) -> ApplyResult:

@@ -5,6 +5,7 @@ Where that proves wrong, all is undone and the staged path takes over. So a clea
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import psycopg
@@ -50,7 +51,8 @@ def fast_path(context: WriteContext) -> WriteResult | None:
     if written := _try_to_write(context, held_lines, known, known_faults=None):
         return written
     if known_faults := precheck.check_file(context.conn, context.plan, context.source.reader, held_lines):
-        return _try_to_write(context, held_lines, known, known_faults)
+        written = _try_to_write(context, held_lines, known, known_faults)
+        return written and replace(written, breaks_a_foreign_key=known_faults.breaks_a_foreign_key)
     return None
 
 

@@ -11,7 +11,7 @@ _MULTIPLIER = 0x9E3779B97F4A7C15
 
 
 class HashIndex:
-    """A row of tables. Each slot names one hash, and those that lose their slot to another go to the next table."""
+    """A cascade of hash tables. Each slot names one hash, and those that lose their slot go to the next table."""
 
     def __init__(self, hashes: Ints, is_wanted: Mask) -> None:
         self._hashes = hashes

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from airflow_csv_ingest.orders_loader.plan import Plan, PlanColumn, stage_names
 from airflow_csv_ingest.postgres import Connection, copy_binary, run
+from airflow_csv_ingest.postgres.catalog import WITH_PARTITIONS
 from airflow_csv_ingest.reading import Rows, arrays
 from airflow_csv_ingest.reading.arrays import Ints, Mask
 from airflow_csv_ingest.reading.fingerprints import fingerprints
@@ -42,7 +43,7 @@ _SIZE_AND_NEW_SHARE = f"""
     select sum(pages)::bigint, max(pages), (
         select avg((not exists (select from {{table}} t where {{same_key}} offset 0))::int)::float8
         from (select {{key}} from unnest({{arrays}}) texts ({{names}})) s)
-    from (select $1::regclass union select relid from pg_partition_tree($1)) family (oid),
+    from {WITH_PARTITIONS},
          lateral (select pg_relation_size(oid) / {PAGE_BYTES} + 1 as pages) size"""
 
 _KEYS_ON_PAGES = """

@@ -12,14 +12,15 @@ from functools import cache
 from importlib.metadata import version
 from zoneinfo import ZoneInfo
 
-from airflow_csv_ingest.ledger.known_rows import KnownRowStore, KnownState, Summary
-from airflow_csv_ingest.orders_loader.write.context import WriteContext
+from airflow_csv_ingest.ledger.known_rows import KnownRowsSummary, KnownRowStore, KnownState
+from airflow_csv_ingest.orders_loader.write.context import MOST_CHANGED_SHARE, WriteContext
 from airflow_csv_ingest.orders_loader.write.diff import ChangeSet
 from airflow_csv_ingest.orders_loader.write.key_sets import keys_of
 from airflow_csv_ingest.orders_loader.write.shortcuts import xmin_counts
-from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewRows, StoredRows
+from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewHashes, StoredHashes
 from airflow_csv_ingest.orders_loader.write.shortcuts.xmin_counts import MOST_WRITERS, XminCounts
 from airflow_csv_ingest.postgres import copy_binary, run
+from airflow_csv_ingest.postgres.catalog import WITH_PARTITIONS
 from airflow_csv_ingest.reading import Rows
 from airflow_csv_ingest.reading.known_lines import LINE_HASH, Hashes, LineHashing, halves, hashes_of
 
@@ -29,9 +30,7 @@ MOST_TABLE_BYTES_PER_FILE_BYTE = 8
 MOST_ROWS = 20_000_000
 """Each known row takes about 20 bytes of memory."""
 
-_TABLES_AND_SIZE = """
-    select array_agg(oid::oid order by oid), sum(pg_relation_size(oid))
-    from (select $1::regclass union select relid from pg_partition_tree($1)) family (oid)"""
+_TABLES_AND_SIZE = f"select array_agg(oid::oid order by oid), sum(pg_relation_size(oid)) from {WITH_PARTITIONS}"
 
 
 class KnownRows:
@@ -61,7 +60,7 @@ class KnownRows:
             return None
         return cls(context, _signature(context, tables))
 
-    def summary(self) -> Summary | None:
+    def summary(self) -> KnownRowsSummary | None:
         """Return None unless the ledger has rows whose hashes mean what this file's would."""
         if self._context.mark.no_rows_can_match:
             return None
@@ -75,17 +74,18 @@ class KnownRows:
         return halves(hashes_of(copy_binary.encode_each(values)))
 
     def are_worth_saving(self, rows: int, written_rows: int) -> bool:
-        return 0 < rows <= MOST_ROWS and (self._context.mark.no_rows_can_match or 2 * written_rows <= rows)
+        has_changed_little = written_rows <= MOST_CHANGED_SHARE * rows or self._context.mark.no_rows_can_match
+        return 0 < rows <= MOST_ROWS and has_changed_little
 
-    def save(self, new: NewRows, stored: StoredRows | None, counts: XminCounts, written_rows: int) -> None:
+    def save(self, new: NewHashes, stored: StoredHashes | None, counts: XminCounts, written_rows: int) -> None:
         """Record the file's rows, which are the new ones and the stored ones that it had, unless most have changed.
 
-        The `counts` are worked out and not taken, so whatever another writer does from now on shows in the next ones.
+        `counts` are computed from our own changes, so whatever another writer does meanwhile shows next time.
         """
         context = self._context
         rows = new.count + (stored.seen if stored else 0)
         keeps_unknown_rows = context.plan.deletes and counts.total() != rows  # as for a bad row's key
-        if not self.are_worth_saving(rows, written_rows) or keeps_unknown_rows or len(counts) >= MOST_WRITERS:
+        if not self.are_worth_saving(rows, written_rows) or keeps_unknown_rows or len(counts) > MOST_WRITERS:
             self.store.forget()
             return
         state = KnownState(
@@ -105,7 +105,7 @@ class Learner:
     def __init__(self, context: WriteContext, known: KnownRows) -> None:
         self._context = context
         self._known = known
-        self._new = NewRows()
+        self._new = NewHashes()
         self._is_given_up = False
 
     def line_hashing(self) -> LineHashing | None:
@@ -115,14 +115,20 @@ class Learner:
     def add(self, rows: Rows) -> None:
         self._new.add(self._known.hashes_of(rows), keys_of(rows, self._context.plan.key_names))
 
-    def gives_up(self, direct_rows: int, staged_rows: int) -> bool:
-        """Stop hashing a file of too many rows, or one that adds mostly new ones to the table's."""
-        is_mostly_new = direct_rows > staged_rows and not self._context.mark.no_rows_can_match
+    def give_up_if_pointless(self, direct_rows: int) -> bool:
+        """Stop hashing a file of too many rows, or one that adds mostly new ones. Returns whether it has stopped."""
+        source = self._context.source
+        rows_in_file = self._new.count * source.size / max(source.reader.bytes_read, 1)
+        enough_to_tell = max(self._new.count / 2, rows_in_file / 5)  # the new rows may all be at the top
+        is_mostly_new = direct_rows > enough_to_tell and not self._context.mark.no_rows_can_match
         self._is_given_up = is_mostly_new or self._new.count > MOST_ROWS
         return self._is_given_up
 
     def save(self, changes: ChangeSet, direct_rows: int) -> None:
-        """Call it just before applying the changes. Their diff must have taken the counts, if any row could match."""
+        """Store the file's hashes, and the `xmin` counts that the table will have after these changes.
+
+        Call it just before applying them. Their diff must have taken the counts, if any row could match.
+        """
         conn = self._context.conn
         staged_writes = changes.to_insert + changes.to_update
         written_rows = staged_writes + direct_rows
@@ -144,12 +150,15 @@ def _signature(context: WriteContext, table_oids: list[int]) -> str:
     plan = context.plan
     feed = context.ledger.feed
     columns = [(it.number, it.name, it.declared_type, it.base_type, it.type) for it in plan.compared]
-    days = (window.column.number, window.timezone) if (window := context.window_column) else plan.restriction_sql
-    rows_in_reach = [plan.deletes, plan.has_values_sql(plan.bounds), days, plan.is_live_sql]
-    facts: list[object] = [table_oids, columns, sorted(plan.key_names), rows_in_reach]
+    facts: list[object] = [table_oids, columns, sorted(plan.key_names), plan.deletes]
+    if window := context.window_column:  # its days move, so they are checked apart from this
+        facts += [window.column.number, window.timezone]
+        plan = replace(plan, restriction_sql=None)
+    facts.append(xmin_counts.rows_in_reach(plan))
     if layout := context.source.reader.layout:
         compared = [column.name for column in plan.compared]
-        specs = [replace(spec, allowed=None) for spec in context.source.reader.columns if spec.name in compared]
+        specs = [spec for spec in context.source.reader.columns if spec.name in compared]
+        specs = [replace(spec, allowed=None) for spec in specs]  # that too has the window's days
         facts += [layout, specs, feed.format, _offsets(feed.format.timezone), _own_version()]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 

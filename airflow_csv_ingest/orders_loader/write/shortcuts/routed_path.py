@@ -46,8 +46,7 @@ def routed_path(
     applied = apply_changes(conn, context.statements, context.statements.prepare(conn, changes))
     new_table.add_primary_key(conn, plan)
     keys = FileKeys(summary.keys, summary.bad_keys, held_lines)
-    breaks_a_foreign_key = known_faults is not None and known_faults.breaks_a_foreign_key
-    written = result_of(summary, applied, rejects, keys, breaks_a_foreign_key, router.direct)
+    written = result_of(summary, applied, rejects, keys, router.direct)
     return replace(written, direct_keys=router.direct_keys)
 
 
@@ -91,7 +90,7 @@ class _Router:
                     self._send_unfiltered(writer, routed, routed.staged)
                 else:
                     self._write(writer, routed)
-                if self.learner and self.learner.gives_up(self.direct, self._staged):
+                if self.learner and self.learner.give_up_if_pointless(self.direct):
                     self.learner = None
                 # A learner's counts need the whole diff in one statement.
                 if self._chunked_diff and self._bytes_since_diff > DIFF_AFTER_BYTES and not self.learner:

@@ -4,7 +4,7 @@ Only the first half of each stored hash is fetched, which spares time and memory
 were found are then checked at once, by their XOR.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from airflow_csv_ingest.ledger.known_rows import KnownRowStore, Summary
+from airflow_csv_ingest.ledger.known_rows import KnownRowsSummary, KnownRowStore
 from airflow_csv_ingest.orders_loader.write.key_sets import among, as_parquet, from_parquet
 from airflow_csv_ingest.orders_loader.write.shortcuts.hash_index import HashIndex
 from airflow_csv_ingest.reading.arrays import Ints, Mask, to_arrow
@@ -40,10 +40,10 @@ class _Sighting(NamedTuple):
     xor: int
 
 
-class StoredRows:
+class StoredHashes:
     """The rows that the ledger knows, and which of them the file has had so far."""
 
-    def __init__(self, store: KnownRowStore, summary: Summary) -> None:
+    def __init__(self, store: KnownRowStore, summary: KnownRowsSummary) -> None:
         self.traits = Traits(**summary.traits)
         self._store = store
         self.summary = summary
@@ -83,9 +83,8 @@ class StoredRows:
 
     def second_halves_agree(self) -> bool:
         """Tell whether each row that was found has its whole hash among the stored ones."""
-        is_unseen = self._is_current & ~self._is_seen
-        unseen = self._store.second_halves({part.id: _true_places(is_unseen[part.places]) for part in self._parts})
-        return self.seen_xor ^ _xor_of(np.frombuffer(unseen, np.uint64)) == self.summary.xor_of_second_halves
+        unseen = self._second_halves(self._parts, self._is_current & ~self._is_seen)
+        return self.seen_xor ^ _xor_of(unseen) == self.summary.xor_of_second_halves
 
     def start_again_without(self, keys: pa.Array) -> int:
         """Forget what the file has had, and no longer find the rows with these keys. Returns how many there are."""
@@ -109,7 +108,7 @@ class StoredRows:
         return self._index.look_up(hashes[:, 0])
 
     def note_seen(self, places: Ints, hashes: Hashes) -> None:
-        """Two threads may call it, as no note is taken back."""
+        """Mark these rows as present in the file. Two threads may call it, as no mark is taken back."""
         self._is_seen[places] = True
         self._sightings.append(_Sighting(len(places), _xor_of(hashes[:, 1])))
 
@@ -120,7 +119,7 @@ class StoredRows:
             is_seen = self._is_seen[part.places]
             yield keys.filter(to_arrow(is_seen)), keys.filter(to_arrow(self._is_current[part.places] & ~is_seen))
 
-    def compact_into(self, new: "NewRows") -> dict[int, bytes]:
+    def compact_into(self, new: "NewHashes") -> dict[int, bytes]:
         """Return the new flags of each part that stays. The seen rows of the other parts move to `new`.
 
         A part goes when half of it is dead, or when it is smaller than what is written anyway. So parts stay few.
@@ -132,13 +131,17 @@ class StoredRows:
             if 2 * seen > len(is_seen) and 2 * seen > min(new.count, PART_ROWS):
                 kept[part.id] = np.packbits(is_seen).tobytes()
             elif seen:
-                second_halves = np.frombuffer(self._store.second_halves({part.id: _true_places(is_seen)}), np.uint64)
+                second_halves = self._second_halves([part], self._is_seen)
                 hashes = np.column_stack([self._first_halves[part.places][is_seen], second_halves])
                 new.add(hashes, part.keys().filter(to_arrow(is_seen)))
         return kept
 
+    def _second_halves(self, parts: Sequence[_Part], is_wanted: Mask) -> Ints:
+        places = ((part.id, np.flatnonzero(is_wanted[part.places]).tolist()) for part in parts)
+        return np.frombuffer(self._store.second_halves(places), np.uint64)
 
-class NewRows:
+
+class NewHashes:
     """The rows that are to become known. They wait outside memory until the load has gone well."""
 
     def __init__(self) -> None:
@@ -173,10 +176,5 @@ class NewRows:
 
 
 def _xor_of(halves: Ints) -> int:
-    """Give it as a bigint."""
+    """XOR the halves, as a signed value for a bigint column."""
     return int(np.bitwise_xor.reduce(halves.view(np.int64)))
-
-
-def _true_places(flags: Mask) -> list[int]:
-    places: list[int] = np.flatnonzero(flags).tolist()
-    return places

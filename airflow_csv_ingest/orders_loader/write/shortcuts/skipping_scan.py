@@ -13,7 +13,7 @@ from airflow_csv_ingest.orders_loader.write.rejects import Rejects
 from airflow_csv_ingest.orders_loader.write.scan import FileScan, ScanSummary
 from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import KnownRows
 from airflow_csv_ingest.orders_loader.write.shortcuts.precheck import KnownFaults
-from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewRows, StoredRows
+from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewHashes, StoredHashes
 from airflow_csv_ingest.orders_loader.write.shortcuts.table_check import CannotSkipError
 from airflow_csv_ingest.orders_loader.write.written import SkippedKeys
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk
@@ -22,7 +22,7 @@ from airflow_csv_ingest.reading.known_lines import LineHashing
 
 
 class SkippingScan:
-    """A second thread runs `chunks` to its end, and only then is `outcome` asked for.
+    """Reads a file, and yields its unknown rows. A second thread runs `chunks` to its end, and then `outcome` is ready.
 
     `keys_of_others` are those of the rows that someone else has written since the last load.
     """
@@ -31,12 +31,12 @@ class SkippingScan:
         self,
         context: WriteContext,
         known: KnownRows,
-        stored: StoredRows,
+        stored: StoredHashes,
         known_faults: KnownFaults | None,
         keys_of_others: pa.Array | None = None,
     ) -> None:
         plan = context.plan
-        self.new = NewRows()
+        self.new = NewHashes()
         self.rejects = Rejects(context.ledger, context.source.load_id, plan.max_bad_rows)
         self._plan = plan
         self._reader = context.source.reader

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_csv_ingest.feed.period import Days
-from airflow_csv_ingest.ledger.known_rows import Summary
+from airflow_csv_ingest.ledger.known_rows import KnownRowsSummary
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.key_sets import keys_of
 from airflow_csv_ingest.orders_loader.write.shortcuts.xmin_counts import (
@@ -37,7 +37,7 @@ class Edits:
     keys: pa.Array
     """Of the rows that they have inserted or updated."""
     lost_rows: int
-    """How many rows they have updated or deleted. Unless so many of the keys are known, it is not clear which."""
+    """How many of the rows that the last load left they have updated or deleted."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class TableAtStart:
     """SQL for the known rows `t` of the days that have left a window, if there are any."""
 
 
-def check_table(context: WriteContext, summary: Summary) -> TableAtStart:
+def check_table(context: WriteContext, summary: KnownRowsSummary) -> TableAtStart:
     """Raises `CannotSkipError` if the table has changed in ways that only comparing each row can find."""
     plan = context.plan
     last_plan = plan
