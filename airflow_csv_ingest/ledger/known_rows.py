@@ -63,11 +63,15 @@ class KnownRowStore:
             ]
         return b"".join(halves for cursor in cursors for (halves,) in cursor)
 
-    def save(self, state: KnownState, kept: Mapping[int, bytes]) -> None:
+    def save(self, state: KnownState, kept: Mapping[int, bytes], has_skipped: bool) -> None:
         """Only the `kept` parts stay, each with its new flags."""
-        self.ledger.run(
-            "save_known_rows", bounds=self.bounds, kept=list(kept), flags=list(kept.values()), **vars(state)
-        )
+        parts = {"kept": list(kept), "flags": list(kept.values())}
+        self.ledger.run("save_known_rows", bounds=self.bounds, has_skipped=has_skipped, **parts, **vars(state))
+
+    def count_a_miss(self) -> int:
+        """Note a load that skips no rows. Returns how many in a row have not."""
+        [(misses,)] = self.ledger.run("count_a_miss", bounds=self.bounds)
+        return int(misses)
 
     def add(self, first_halves: bytes, second_halves: bytes, keys: bytes, is_current: bytes) -> None:
         hashes = {"first_halves": first_halves, "second_halves": second_halves}

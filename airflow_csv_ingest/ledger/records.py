@@ -146,7 +146,6 @@ class LoadRecord:
     rows: int
     rows_in_table: int
     inserted: int
-    updated: int
     superseded: int
     rejected: int
     window_from: date | None

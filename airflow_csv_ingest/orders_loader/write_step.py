@@ -11,7 +11,6 @@ from airflow_csv_ingest.orders_loader.new_columns import RehearsalPassed
 from airflow_csv_ingest.orders_loader.outcome import Outcome
 from airflow_csv_ingest.orders_loader.placement import Placement
 from airflow_csv_ingest.orders_loader.planning import OpenedFile, open_file
-from airflow_csv_ingest.orders_loader.write.context import MOST_CHANGED_SHARE
 from airflow_csv_ingest.orders_loader.write.scan import RowSource
 from airflow_csv_ingest.orders_loader.write.written import WriteResult
 
@@ -89,6 +88,7 @@ def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | N
         ledger.mark_emptied(placement.load_id)
     if not ledger.state.knows_table and not file.plan.table.is_new:
         note_rows_from_before(ledger, attempt.delivery.day)
+    is_the_latest = not placement.history.later
     request = WriteRequest(
         ledger=ledger,
         delivery=attempt.delivery,
@@ -100,16 +100,9 @@ def _write_rows(placement: Placement, file: OpenedFile, corrects: LoadRecord | N
         mark=placement.mark,
         holders=newer.holders,
         is_forced=attempt.options.force,
-        may_skip_unchanged_rows=_may_skip_unchanged_rows(placement),
+        may_skip_unchanged_rows=placement.mode.repeats_rows and is_the_latest and not placement.in_callers_transaction,
     )
     return placement.mode.write(request)
-
-
-def _may_skip_unchanged_rows(placement: Placement) -> bool:
-    previous = placement.history.previous
-    changes_most_rows = previous is not None and previous.updated > MOST_CHANGED_SHARE * previous.rows
-    is_the_latest = not placement.history.later
-    return placement.mode.repeats_rows and is_the_latest and not (changes_most_rows or placement.in_callers_transaction)
 
 
 def _notes(placement: Placement, corrects: LoadRecord | None, added_columns: list[str]) -> list[str]:

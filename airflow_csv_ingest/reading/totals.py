@@ -142,8 +142,8 @@ class TotalDetector:
             if self._has_negatives[position] or self._all.totals[position] - amount < 2 * amount
             if amount != 0
         ]
-        is_filled = all(all(fields) for _, fields in self._last_records[-1:])
-        if not self._judges_the_end or (is_filled and 2 * len(in_doubt) < len(self._last_amounts)):
+        _, last_fields = self._last_records[-1]
+        if not (self._judges_the_end and self._are_enough_sums(len(in_doubt), last_fields)):
             return []
         self._all.totals[in_doubt] = 0
         self._all.terms[in_doubt] = 0
@@ -328,18 +328,24 @@ class TotalDetector:
     def _summed_by_last_row(self, fields: list[str]) -> str | None:
         """Name a column in which the last row is the sum of all others."""
         amounts = np.zeros_like(self._tolerance)
-        filled = [it for it in self._last_amounts if it >= self._field_count or any(fields[it : it + 1])]
+        filled = self._filled_amounts(fields)
         amounts[filled] = [self._last_amounts[position] for position in filled]
         others = self._all.minus(_Sums(amounts, np.ones_like(amounts)))
         summed = others.matches(amounts, self._tolerance) | others.plus(self._filtered).matches(
             amounts, self._tolerance
         )
         summed &= amounts != 0
-        # Among many number columns one may match by chance, so that needs a second sign.
-        most_are_sums = 2 * summed.sum() >= len(filled)
-        if self._rows > MIN_ROWS_SUMMED and summed.any() and (most_are_sums or not all(fields)):
+        if self._rows > MIN_ROWS_SUMMED and self._are_enough_sums(int(summed.sum()), fields):
             return self._name_of(summed)
         return None
+
+    def _are_enough_sums(self, count: int, last_fields: list[str]) -> bool:
+        """Among many number columns one may match by chance, so that needs a second sign."""
+        most_are_sums = 2 * count >= len(self._filled_amounts(last_fields))
+        return count > 0 and (most_are_sums or not all(last_fields))
+
+    def _filled_amounts(self, last_fields: list[str]) -> list[int]:
+        return [it for it in self._last_amounts if it >= self._field_count or any(last_fields[it : it + 1])]
 
     def _name_of(self, fields: Mask) -> str:
         return next(name for name, position in self._positions.items() if fields[position])

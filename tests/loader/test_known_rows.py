@@ -179,8 +179,9 @@ def outcomes(site, target, key_type, steps, edits_come="during"):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_skipping_changes_no_result(site, target, compared):
+def test_skipping_changes_no_result(site, target, compared, monkeypatch):
     """A write during a load must count as one just before it, or one just after it."""
+    monkeypatch.setattr(known_rows, "LOADS_BETWEEN_TRIES", 1)
 
     @settings(phases=[Phase.generate], max_examples=max(settings().max_examples // 8, 10))
     @given(st.sampled_from(list(KEY_TYPES)), days())
@@ -475,3 +476,40 @@ def test_a_new_row_may_take_the_unique_value_of_one_that_goes(site):
     text = "id,v\n" + numbered(1, 20, "{0},v{0}\n")
     site.load(text, day=1)
     assert counts(site.load(text.replace("\n9,", "\n0,"), day=2)) == {"inserted": 1, "unchanged": 19, "deleted": 1}
+
+
+def test_a_short_last_row_that_sums_the_known_ones_is_a_total(site):
+    site.define("id int primary key, name text, a int, b int, c int", format={"ragged": True})
+    text = "id,name,a,b,c\n" + numbered(1, 30, "{},x,2,1,1\n")
+    for day in (1, 2):
+        site.load(text, day=day)
+    assert "looks like a total" in site.refusal(text + "99,ALL,60\n", day=3)
+
+
+def test_a_feed_that_can_never_skip_seldom_tries_and_recovers(site, compared):
+    site.define(ID_AND_V)
+    tries = []
+    for day in range(1, 20):
+        if day < 12:
+            site.sql("delete from t where id = 5")
+        site.load(TWENTY_ROWS, day=day)
+        tries += [day] * site.value("select count(load_id)::int from csv_ingest.known_rows")
+    assert tries == [2, 3, 9, 17, 18, 19]
+    assert compared == [0, 0]
+
+
+def test_rows_that_a_cascade_comes_back_to_are_treated_as_in_the_staged_path(site):
+    def last_outcome():
+        site.sql("drop table if exists t, other; drop schema if exists csv_ingest cascade")
+        site.define("id int primary key, v int", target={"mode": "snapshot"}, checks={"max_bad_rows": 1})
+        site.sql("create table other (id int primary key, owner int references t on delete cascade)")
+        site.sql("alter table t add foreign key (v) references other on delete set null")
+        text = "id,v\n" + numbered(1, 20, "{},\n")
+        site.load(text, day=1)
+        site.sql("insert into other values (1, 7)")
+        result = site.load(text.replace("\n7,\n", "\n").replace("\n9,", "\n9,1"), day=2, accept=True)
+        return counts(result), site.rows()
+
+    with without_shortcuts():
+        expected = last_outcome()
+    assert last_outcome() == expected

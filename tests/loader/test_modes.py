@@ -376,3 +376,10 @@ def test_a_correction_is_refused_where_the_column_that_marks_its_rows_was_blanke
     site.define(f"id int, mark {type}", target=target).load("id\n1\n")
     site.sql("update t set mark = null")
     assert "mark" in site.refusal("id\n2\n")
+
+
+def test_a_key_of_a_composite_type_may_have_a_null_field(site):
+    site.sql("create type pair as (a int, b int)")
+    site.define("id pair primary key, v text")
+    site.load('id,v\n"(3,)",a\n', day=1)
+    assert site.load('id,v\n"(3,)",b\n', day=2).updated == 1

@@ -93,11 +93,14 @@ create table {ledger}.deleted_keys (
 create table {ledger}.known_rows (
     feed_id integer not null,
     bounds jsonb not null,
-    load_id bigint not null,
-    signature text not null,
-    traits jsonb not null,
-    xmin_counts jsonb not null,
-    xor_of_second_halves bigint not null,
+    -- How many such loads in a row have skipped no rows.
+    misses integer not null,
+    -- Null while no rows are known.
+    load_id bigint,
+    signature text,
+    traits jsonb,
+    xmin_counts jsonb,
+    xor_of_second_halves bigint,
     primary key (feed_id, bounds)
 );
 

@@ -87,7 +87,7 @@ with of_name as not materialized (
 select role, l.* from found, lateral (
     select id, feed_id, file, day, rank, arrival, by_arrival, status, mode, size, sha256, columns, ignored_columns,
         parts, fixed_values, scope, bounds as reach,
-        rows, inserted + updated + unchanged as rows_in_table, inserted, updated, superseded, rejected,
+        rows, inserted + updated + unchanged as rows_in_table, inserted, superseded, rejected,
         ends_with_line_end, alarms, window_from, window_to,
         accepted_at is not null as accepted,
         replaced_by is null and status = 'loaded' as is_current,

@@ -31,14 +31,19 @@ with deleted as (
     from unnest(%(kept)s::bigint[], %(flags)b::bytea[]) kept (id, is_current)
     where p.id = kept.id and p.is_current <> kept.is_current
 )
-insert into {ledger}.known_rows
-values (%(feed_id)s, %(bounds)s, %(load_id)s, %(signature)s, %(traits)s, %(xmin_counts)s, %(xor_of_second_halves)s)
-on conflict (feed_id, bounds) do update
-set load_id = excluded.load_id, signature = excluded.signature, traits = excluded.traits,
-    xmin_counts = excluded.xmin_counts, xor_of_second_halves = excluded.xor_of_second_halves
+update {ledger}.known_rows
+set load_id = %(load_id)s, signature = %(signature)s, traits = %(traits)s, xmin_counts = %(xmin_counts)s,
+    xor_of_second_halves = %(xor_of_second_halves)s, misses = case when %(has_skipped)s then 0 else misses end
+where feed_id = %(feed_id)s and bounds = %(bounds)s::jsonb
+
+-- name: count_a_miss
+insert into {ledger}.known_rows as k (feed_id, bounds, misses) values (%(feed_id)s, %(bounds)s, 1)
+on conflict (feed_id, bounds) do update set misses = k.misses + 1
+returning misses
 
 -- name: forget_known_rows
 with parts as (
     delete from {ledger}.known_row_parts where feed_id = %(feed_id)s and bounds = %(bounds)s::jsonb
 )
-delete from {ledger}.known_rows where feed_id = %(feed_id)s and bounds = %(bounds)s::jsonb
+update {ledger}.known_rows set load_id = null, traits = null, xmin_counts = null
+where feed_id = %(feed_id)s and bounds = %(bounds)s::jsonb

@@ -12,9 +12,6 @@ from airflow_csv_ingest.orders_loader.write.scan import RowSource
 from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.postgres import Connection
 
-MOST_CHANGED_SHARE = 0.5
-"""If a load changes more of its rows, the next one is not expected to have many of them."""
-
 
 @dataclass(frozen=True)
 class WriteContext:

@@ -168,7 +168,7 @@ def _diff(plan: Plan, staged: str, stored: str, match: str, differs: str) -> str
     old_row = "t.old_row"
     old_table = "t.old_table"
     if not _needs_addresses(plan):  # the scan then passes its rows on as they are, which halves its time
-        old_row = f"case when t.{plan.key[0].stage_name} is not null then {_NO_ADDRESS} end"
+        old_row = f"case when t.{plan.key[0].stage_name} is distinct from null then {_NO_ADDRESS} end"
         old_table = "null::oid"
     return _DIFF.format(
         old_row=old_row,

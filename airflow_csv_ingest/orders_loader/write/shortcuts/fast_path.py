@@ -78,7 +78,8 @@ def _try_to_write(
             return _all_or_nothing(context.conn, partial(skip_path, context, known, summary, known_faults))
         except CannotSkipError:
             known.store.forget()
-    return _all_or_nothing(context.conn, partial(routed_path, context, held_lines, known, known_faults))
+    to_learn = known if known and known.are_worth_learning else None
+    return _all_or_nothing(context.conn, partial(routed_path, context, held_lines, to_learn, known_faults))
 
 
 def _all_or_nothing(conn: Connection, write: Callable[[], WriteResult | None]) -> WriteResult | None:

@@ -8,12 +8,12 @@ import hashlib
 from collections import Counter
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from zoneinfo import ZoneInfo
 
 from airflow_csv_ingest.ledger.known_rows import KnownRowsSummary, KnownRowStore, KnownState
-from airflow_csv_ingest.orders_loader.write.context import MOST_CHANGED_SHARE, WriteContext
+from airflow_csv_ingest.orders_loader.write.context import WriteContext
 from airflow_csv_ingest.orders_loader.write.diff import ChangeSet
 from airflow_csv_ingest.orders_loader.write.key_sets import keys_of
 from airflow_csv_ingest.orders_loader.write.shortcuts import xmin_counts
@@ -29,6 +29,11 @@ MOST_TABLE_BYTES_PER_FILE_BYTE = 8
 """Counting by `xmin` reads the whole table, which an upsert of a much smaller file would not."""
 MOST_ROWS = 20_000_000
 """Each known row takes about 20 bytes of memory."""
+MOST_CHANGED_SHARE = 0.5
+"""If a load changes more of its rows, the next one is not expected to have many of them."""
+TRIES_IN_A_ROW = 2
+LOADS_BETWEEN_TRIES = 8
+"""Learning costs time. So after those tries have led to no skipping, only one in so many loads tries again."""
 
 _TABLES_AND_SIZE = f"select array_agg(oid::oid order by oid), sum(pg_relation_size(oid)) from {WITH_PARTITIONS}"
 
@@ -67,6 +72,12 @@ class KnownRows:
         summary = self.store.summary()
         return summary if summary and summary.signature == self._signature else None
 
+    @cached_property
+    def are_worth_learning(self) -> bool:
+        """Ask it once it is clear that this load skips no rows. It notes that in the ledger."""
+        misses = self.store.count_a_miss()
+        return misses <= TRIES_IN_A_ROW or misses % LOADS_BETWEEN_TRIES == 0
+
     def hashes_of(self, rows: Rows) -> Hashes:
         if LINE_HASH in rows.values:
             return halves(rows.values[LINE_HASH])
@@ -95,7 +106,7 @@ class KnownRows:
             xmin_counts=counts,
             xor_of_second_halves=new.xor ^ (stored.seen_xor if stored else 0),
         )
-        self.store.save(state, kept=stored.compact_into(new) if stored else {})
+        self.store.save(state, kept=stored.compact_into(new) if stored else {}, has_skipped=stored is not None)
         new.add_to(self.store)
 
 
