@@ -13,6 +13,7 @@ from devtools.processes import wait_for
 DAYS = 90
 FIRST_DAY = date.today() - timedelta(DAYS + 10)
 ROWS = 1000
+USUAL_PARALLELISM = 32
 
 
 def backfill(bench):
@@ -21,7 +22,7 @@ def backfill(bench):
     for day in range(DAYS + 1):
         bench.orders.write(bench.root / f"orders-{FIRST_DAY + timedelta(day)}.csv", day * ROWS, ROWS)
     seconds = {"load_orders": 0.0, "by_hand": 0.0}
-    with Airflow(bench.folder / "airflow", bench.server, bench.dsn) as airflow:
+    with Airflow(bench.folder / "airflow", bench.server, bench.dsn, core__parallelism=USUAL_PARALLELISM) as airflow:
         airflow.env["BY_HAND_ROOT"] = str(bench.root)
         (airflow.dags / "feeds" / "orders.yaml").write_text(bench.feed_file.read_text())
         shutil.copy(Path(__file__).with_name("by_hand_dag.py"), airflow.dags)
