@@ -16,16 +16,25 @@ DELETING = temporary("deleting")
 # A row that is not written cannot be at fault, so its faults go too.
 _DROP_STALE = f"""
     with stale as (
-        delete from {STAGE} s
-        where exists (select from {{table}} t where {{same_key}} and t.{{version}} > {{staged_version}})
-           or exists (
-               select from {{deleted_keys}} d
-               where {{is_its_delete}} and d.load_id >= {{emptied_before}}
-                 and d.version::{{version_type}} > {{staged_version}})
+        delete from {STAGE} where line in (
+            select s.line from {STAGE} s join {{table}} t on {{same_key}} and t.{{version}} > {{staged_version}}
+            union all {{deleted_since}})
         returning line
     ), no_longer_faulty as (
         delete from {FAULTS} where line in (table stale)
     )"""
+
+# Spelling a key as the ledger does takes time, so that is done only if the ledger has any key of this kind.
+# Outside the `case`, old statistics could make the planner expect one key, and read the stage again for each.
+_DELETED_SINCE = f"""
+    select s.line from {STAGE} s join {{deleted_keys}} d on d.key = {{key}}
+    where case when {{is_of_the_table}} and d.load_id >= {{emptied_before}}
+               then d.version::{{version_type}} > {{staged_version}} end
+      and exists (select from {{deleted_keys}} d where {{is_of_this_kind}} and {{is_of_the_table}})"""
+
+# A key is an array, and the hash that a purge leaves is a string. Booleans sort between the two.
+_IS_A_KEY = "d.key > 'true'"
+_IS_A_HASH = "d.key < 'false'"
 
 _DROP_LOWER_VERSIONS = f"""
     with lower as (
@@ -60,15 +69,24 @@ def drop_stale_rows(ledger: Ledger, plan: Plan) -> LineSet:
     if plan.version is None:
         return LineSet()
     run(ledger.conn, f"analyze {STAGE} ({', '.join(column.stage_name for column in plan.key)})")
+    deleted_since = [
+        _DELETED_SINCE.format(
+            deleted_keys=ledger.sql_name("deleted_keys"),
+            key=key,
+            is_of_this_kind=is_of_this_kind,
+            is_of_the_table=_is_of_the_table(ledger),
+            emptied_before=ledger.state.emptied_at_load_id,
+            version_type=plan.version.stage_type,
+            staged_version=plan.version.staged(),
+        )
+        for key, is_of_this_kind in ((_key_as_json(plan), _IS_A_KEY), (_hash_as_json(plan), _IS_A_HASH))
+    ]
     statement = _DROP_STALE.format(
         table=plan.table.sql,
         same_key=plan.same_key_sql,
         version=plan.version.sql,
-        version_type=plan.version.stage_type,
         staged_version=plan.version.staged(),
-        deleted_keys=ledger.sql_name("deleted_keys"),
-        is_its_delete=is_its_delete_sql(ledger, plan),
-        emptied_before=ledger.state.emptied_at_load_id,
+        deleted_since=" union all ".join(deleted_since),
     )
     return fetch_lines(ledger.conn, "stale", statement)
 
@@ -107,9 +125,15 @@ def with_deletes(conn: Connection, plan: Plan, changes: ChangeSet) -> tuple[Chan
 
 def is_its_delete_sql(ledger: Ledger, plan: Plan) -> str:
     """Return SQL that is true where the row `d` of `deleted_keys` has a staged row's key, or its hash after a purge."""
-    key = _key_as_json(plan)
-    feed_ids = f"{literal(list(ledger.state.table_feed_ids))}::integer[]"
-    return f"d.key in ({key}, to_jsonb(sha256(convert_to({key}::text, 'UTF8')))) and d.feed_id = any ({feed_ids})"
+    return f"d.key in ({_key_as_json(plan)}, {_hash_as_json(plan)}) and {_is_of_the_table(ledger)}"
+
+
+def _is_of_the_table(ledger: Ledger) -> str:
+    return f"d.feed_id = any ({literal(list(ledger.state.table_feed_ids))}::integer[])"
+
+
+def _hash_as_json(plan: Plan) -> str:
+    return f"to_jsonb(sha256(convert_to({_key_as_json(plan)}::text, 'UTF8')))"
 
 
 def _key_as_json(plan: Plan) -> str:
