@@ -15,10 +15,9 @@ _DAYS_TO_2000 = 10957
 _ZEROS = arrays.texts_of("", "0", "00", "000")
 
 
-def encode(columns: Sequence[pa.Array], jsonb: Collection[int] = (), order: pa.Array | None = None) -> memoryview:
-    """Return the rows end to end, in the given order."""
-    rows = encode_each(columns, jsonb)
-    return arrays.to_bytes(rows if order is None else rows.take(order))[0].data
+def encode(columns: Sequence[pa.Array]) -> memoryview:
+    """Return the rows end to end."""
+    return arrays.to_bytes(encode_each(columns))[0].data
 
 
 def encode_each(columns: Sequence[pa.Array], jsonb: Collection[int] = ()) -> pa.Array:

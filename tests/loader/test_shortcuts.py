@@ -32,6 +32,8 @@ def files(draw):
 @pytest.fixture(autouse=True)
 def small_files_count_as_long(monkeypatch):
     monkeypatch.setattr(reader, "BATCH_ROWS", 4)
+    monkeypatch.setattr(direct, "FEW_ROWS", 1)
+    monkeypatch.setattr(direct, "ROWS_BEFORE_RANGES", 4)
     monkeypatch.setattr(routed_path, "DIFF_AFTER_BYTES", 250)
     monkeypatch.setattr(routed_path, "SAMPLE_AFTER_ROWS", 3)
     monkeypatch.setattr(KeyFilter, "read_if_worthwhile", read_key_filter_at_any_size)
@@ -86,7 +88,7 @@ def test_shortcuts_change_no_result(site, mode):
 @pytest.mark.parametrize(
     ("owner", "name"),
     [
-        (direct, "chunk_for_table"),
+        (direct.DirectRows, "chunk_for"),
         (KeyFilter, "flag_new_rows"),
         (ChunkedDiff, "_key_range_sql"),
         (precheck, "KnownFaults"),

@@ -289,7 +289,7 @@ class KeySet:
             chunk = self._chunks.pop(0)
             keys = chunk.part.keys()
             lines = chunk.lines()
-            places = _range_of_each(keys, boundaries)
+            places = range_of_each(keys, boundaries)
             order = np.argsort(places, kind="stable")
             for pieces, rows in zip(ranges, np.split(order, np.cumsum(np.bincount(places))), strict=False):
                 if rows.size:
@@ -305,7 +305,7 @@ def _sample(keys: pa.Array) -> pa.Array:
     return keys.take(to_arrow(places))
 
 
-def _range_of_each(keys: pa.Array, boundaries: pa.Array) -> Ints:
+def range_of_each(keys: pa.Array, boundaries: pa.Array) -> Ints:
     """Find the last boundary that is not above each key, or else the first, by one binary search for all keys."""
     last = len(boundaries) - 1
     places = np.zeros(len(keys), np.min_scalar_type(2 * last))

@@ -62,7 +62,7 @@ class _RoutedRows:
 
 
 class _Router:
-    """Sends one file. A second thread runs `_route`, and changes nothing here but the learner and the direct keys."""
+    """Sends one file. A second thread runs `_route`, and changes only the learner and the direct rows and keys."""
 
     def __init__(self, context: WriteContext, learner: Learner | None) -> None:
         conn = context.conn
@@ -79,6 +79,7 @@ class _Router:
         self._source = context.source
         self._mark = mark
         self._goes_direct = direct.applies(plan)
+        self._direct_rows = direct.DirectRows(plan)
         self._key_filter: KeyFilter | None = None
         self._chunked_diff = None if plan.deletes or mark.no_rows_can_match else ChunkedDiff(conn, plan, mark)
         self._may_filter = self._chunked_diff is not None and self._goes_direct and key_filter.applies(plan)
@@ -97,6 +98,8 @@ class _Router:
                     self._bytes_since_diff = 0
                     writer.flush()
                     self._chunked_diff.diff_chunk(self._staged)
+            for chunk in self._direct_rows.last_chunks():
+                writer.write(chunk)
             writer.flush()
 
     def find_changes(self, summary: ScanSummary) -> ChangeSet:
@@ -153,7 +156,7 @@ class _Router:
             new_rows = rows.where(is_new)
             if self._plan.journal and self._plan.key:
                 self.direct_keys.add(new_rows)
-            yield _RoutedRows(direct.chunk_for_table(self._plan, new_rows), direct=len(new_rows))
+            yield _RoutedRows(self._direct_rows.chunk_for(new_rows), direct=len(new_rows))
         if not is_new.all():
             others = rows.where(~is_new)
             chunk = stage.chunk_for(stage.STAGE, self._plan.columns, others)
