@@ -2,7 +2,6 @@
 
 import bz2
 import fnmatch
-import gzip
 import lzma
 import os
 import zipfile
@@ -11,6 +10,7 @@ from collections.abc import Callable, Generator
 from typing import IO, BinaryIO
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from airflow_csv_ingest.errors import ValidationError
 
@@ -18,7 +18,17 @@ BLOCK_BYTES = 1 << 20
 Blocks = Generator[bytes, None, None]
 
 _INPUT_BYTES = 1 << 16
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, ValueError, MemoryError)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    isal_zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    RuntimeError,
+    ValueError,
+    MemoryError,
+)
 _BINARY_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
@@ -50,13 +60,13 @@ def decompressed(file: BinaryIO, name: str, member: str | None = None) -> Blocks
         raise ValidationError(f"is cut short, damaged or not a .{suffix} file: {error}") from None
 
 
-def _blocks(stream: IO[bytes] | gzip.GzipFile) -> Blocks:
+def _blocks(stream: IO[bytes]) -> Blocks:
     while block := stream.read(BLOCK_BYTES):
         yield block
 
 
 def _gzip(file: BinaryIO) -> Blocks:
-    with gzip.open(file) as stream:
+    with igzip.open(file) as stream:  # over twice as fast as the standard library's
         yield from _blocks(stream)
 
 
