@@ -7,7 +7,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Generator
-from typing import IO, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import pyarrow as pa
 from isal import igzip, isal_zlib
@@ -18,7 +18,7 @@ BLOCK_BYTES = 1 << 20
 Blocks = Generator[bytes, None, None]
 
 _INPUT_BYTES = 1 << 16
-_DAMAGE = (
+_DAMAGE: tuple[Any, ...] = (
     OSError,
     EOFError,
     zlib.error,
@@ -66,7 +66,8 @@ def _blocks(stream: IO[bytes]) -> Blocks:
 
 
 def _gzip(file: BinaryIO) -> Blocks:
-    with igzip.open(file) as stream:  # over twice as fast as the standard library's
+    """Use ISA-L, which is over twice as fast as the standard library."""
+    with igzip.open(file) as stream:  # type: ignore[no-untyped-call]
         yield from _blocks(stream)
 
 
