@@ -62,6 +62,10 @@ def cases(seed, rows):
     yield Case("20 ms away: 2% changed", orders, few_changed, [tuned], two_days, far_away=True)
     yield Case("every row changed", orders, all_changed, [tuned, floor], [*first_day, changed_before])
     yield Case("every row changed, after few", orders, File(3, 0, rows, changed_before.changed), [tuned], two_days)
+    keeps_nothing = {"undo_for": "0d"}
+    yield Case(
+        "no old rows: every row changed", orders, all_changed, [tuned], [*first_day, changed_before], keeps_nothing
+    )
     by_hand = "update orders set note = 'by hand' where order_id % 1000 = 3"
     yield Case("0.1% edited by hand: 2% changed", orders, few_changed, [tuned], two_days, edit=by_hand)
     turnover = File(3, rows // 200, rows, few_changed.changed)
