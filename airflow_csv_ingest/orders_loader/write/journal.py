@@ -114,7 +114,7 @@ class DirectKeys:
         self._lock = Lock()
 
     def add(self, rows: Rows) -> None:
-        """Two threads may call it."""
+        """Keep the keys and lines of a batch. Two threads may call it."""
         with self._lock:
             self._pending.append((keys_of(rows, self._key), rows.lines))
             if sum(len(lines) for _, lines in self._pending) >= PART_KEYS:

@@ -74,7 +74,7 @@ class KnownRows:
 
     @cached_property
     def are_worth_learning(self) -> bool:
-        """Ask it once it is clear that this load skips no rows. It notes that in the ledger."""
+        """Whether to store this file's hashes. Asking counts the load, in the ledger, as one that skips no rows."""
         misses = self.store.count_a_miss()
         return misses <= TRIES_IN_A_ROW or misses % LOADS_BETWEEN_TRIES == 0
 
@@ -169,7 +169,7 @@ def _signature(context: WriteContext, table_oids: list[int]) -> str:
     if layout := context.source.reader.layout:
         compared = [column.name for column in plan.compared]
         specs = [spec for spec in context.source.reader.columns if spec.name in compared]
-        specs = [replace(spec, allowed=None) for spec in specs]  # that too has the window's days
+        specs = [replace(spec, allowed=None) for spec in specs]  # `allowed` has the window's days
         facts += [layout, specs, feed.format, _offsets(feed.format.timezone), _own_version()]
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 

@@ -58,7 +58,7 @@ class _RoutedRows:
     direct: int = 0
     staged: Rows | None = None
     is_filtered: bool = False
-    """The key filter has had its say on the staged rows."""
+    """The staged rows have been checked against the key filter."""
 
 
 class _Router:

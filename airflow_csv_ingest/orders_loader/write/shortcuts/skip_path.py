@@ -35,7 +35,8 @@ def skip_path(
         if scanned.may_repeat_a_key:
             return None
         applied = writer.finish(skipped.gone, scanned)
-    if any(cascade.is_own for cascade in applied.losses.cascades):  # what comes back depends on the order of the writes
+    # Which of the table's own rows a cascade reaches depends on the order of the writes, and here deletes come last.
+    if any(cascade.is_own for cascade in applied.losses.cascades):
         raise CannotSkipError
 
     if applied.changes.spared_deletes or writer.has_met_another_writer:
