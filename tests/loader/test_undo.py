@@ -309,3 +309,46 @@ def test_an_undated_file_may_return_to_undone_bytes_on_a_later_day(site):
     assert site.load("id,v\n1,b\n", name="t.csv").status == "already_loaded"
     site.load("id,v\n1,c\n", name="t.csv", on=date(2026, 10, 2))
     assert site.load("id,v\n1,b\n", name="t.csv").updated == 1
+
+
+@pytest.mark.parametrize("undone", [(2,), (2, 3), (3, 2), (2, 4), (2, 4, 3), (2, 3, 4)], ids=str)
+def test_marked_rows_are_as_if_the_day_had_never_come(site, undone):
+    files = {
+        1: "id,v\n1,a\n2,a\n3,a\n5,a\n6,a\n7,a\n",
+        2: "id,v\n1,a\n2,b\n4,b\n6,b\n7,b\n",
+        3: "id,v\n1,a\n5,c\n6,b\n",
+        4: "id,v\n1,a\n7,d\n",
+    }
+
+    def load_all(days):
+        site.sql("drop table if exists t; drop schema if exists csv_ingest cascade")
+        target = SNAPSHOT | {"deleted_column": "gone"}
+        site.define(f"{ID_AND_V}, gone date", target=target, checks={"max_delete": "100%"})
+        for day in days:
+            site.load(files[day], day=day)
+        return site.rows()
+
+    expected = load_all(day for day in files if day not in undone)
+    load_all(files)
+    for day in undone:
+        site.undo(day)
+    assert site.rows() == expected
+
+
+def test_a_change_feeds_marked_row_is_put_right_or_refuses_it(site):
+    site.define(f"{ID_AND_V}, gone date", target={"delete_when": "v = 'gone'", "deleted_column": "gone"})
+    for day, rows in enumerate(["1,a", "1,b", "2,a", "1,gone"], 1):
+        site.load(f"id,v\n{rows}\n", day=day)
+    assert "keep its values" in refusal(site, 2)
+    site.undo(3)
+    site.undo(2)
+    assert site.rows() == [("1", "a", "2026-10-04")]
+
+
+def test_a_row_deleted_by_hand_does_not_come_back_with_a_lower_version(site):
+    site.define(f"{ID_AND_V}, n int", target={"version": "n"})
+    site.load("id,v,n\n1,a,1\n2,a,1\n", day=1)
+    site.load("id,v,n\n1,c,3\n", day=3)
+    site.load("id,v,n\n1,b,2\n2,a,1\n", day=2)
+    site.sql("delete from t where id = 2")
+    assert "such as (2)" in refusal(site, 3)

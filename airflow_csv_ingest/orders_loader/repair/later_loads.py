@@ -17,6 +17,8 @@ from airflow_csv_ingest.orders_loader.write.key_history import key_with_signatur
 class Cover:
     """The rows of an undone load that later ones stand for."""
 
+    later: Sequence[JournaledLoad] = ()
+    """The loads that came after it, and stand over it."""
     is_whole: bool = False
     days: Sequence[Days] = ()
     holders: Sequence[tuple[int, tuple[PlanColumn, ...]]] = ()
@@ -57,7 +59,7 @@ def find_cover(ledger: Ledger, load: JournaledLoad, plan: Plan, force: bool) -> 
     if covering := [later for later in later_loads if stands_for_all(later, load)]:
         if not force and all(_why_values_stayed(later, plan) for later in covering):
             require_all_values_replaced(load, covering[-1], plan)
-        return Cover(is_whole=True)
+        return Cover(later_loads, is_whole=True)
 
     days = []
     holders = []
@@ -72,7 +74,7 @@ def find_cover(ledger: Ledger, load: JournaledLoad, plan: Plan, force: bool) -> 
                 holders.append((later.id, key))
         elif not mode_named(later.mode).only_inserts and _may_share_rows(later, load):
             raise _unknown_rows(load, later, f"was loaded in the mode {later.mode}")
-    return Cover(days=days, holders=holders)
+    return Cover(later_loads, days=days, holders=holders)
 
 
 def require_all_values_replaced(load: JournaledLoad, later: JournaledLoad, plan: Plan) -> None:

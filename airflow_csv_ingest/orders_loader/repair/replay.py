@@ -56,14 +56,36 @@ def replay(
     loads = journal.read_loads(ledger, "loads_by_id", ids=load_ids)
     results = []
     for load in sorted(loads, key=lambda load: (load.day, load.rank), reverse=True):
-        mode = mode_named(load.mode)
-        is_replaced = load.replaced_by and not mode.loads_every_file_of_a_day
-        if load.status == "undone" or is_replaced or not load.is_the_latest_of_its_name:
+        if not _is_current(load):
             continue
+        mode = mode_named(load.mode)
         over_it = [later for later in loads_over(ledger, load) if later.day == load.day or not mode.keeps_versions]
         if not any(stands_for_all(later, load) for later in over_it):
             results.append(_replay_one(ledger, table, load, open_file, force))
     return results
+
+
+def require_no_rows_brought_back(
+    ledger: Ledger, table: Table, load_ids: Sequence[int], open_file: OpenPastFile
+) -> None:
+    """Refuse if someone has deleted a row that one of these files has. Call it before anything is undone.
+
+    Under `version`, the ledger does not show which keys a load has left in the table. So the file is tried.
+    """
+    for load in journal.read_loads(ledger, "loads_by_id", ids=load_ids):
+        if not (load.header and "version" in load.header.roles and _is_current(load)) or load.is_purged:
+            continue
+        with ledger.conn.transaction(force_rollback=True):
+            result = _load_again(ledger, load, open_file, force=False)
+            [again] = journal.read_loads(ledger, "loads_by_id", ids=[result.load_id])
+            if again.header and result.inserted:
+                with Entries(ledger, again.id, again.header, past_plan(table, again, again.header)).read():
+                    require_no_edits(ledger, load, f"select key from {ENTRIES} where kind = 'insert'")
+
+
+def _is_current(load: JournaledLoad) -> bool:
+    is_replaced = load.replaced_by and not mode_named(load.mode).loads_every_file_of_a_day
+    return load.status != "undone" and load.is_the_latest_of_its_name and not is_replaced
 
 
 def _replay_one(ledger: Ledger, table: Table, load: JournaledLoad, open_file: OpenPastFile, force: bool) -> LoadResult:

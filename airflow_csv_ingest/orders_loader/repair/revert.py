@@ -7,6 +7,7 @@ from airflow_csv_ingest.ledger.journal import JournaledLoad, JournalHeader
 from airflow_csv_ingest.orders_loader.repair import waiting
 from airflow_csv_ingest.orders_loader.repair.entries import Entries
 from airflow_csv_ingest.orders_loader.repair.later_loads import find_cover
+from airflow_csv_ingest.orders_loader.repair.marked_rows import revert_marked_rows
 from airflow_csv_ingest.orders_loader.repair.past_plan import on_days_sql, past_plan
 from airflow_csv_ingest.orders_loader.repair.reversal import Reversal
 from airflow_csv_ingest.postgres.catalog import Table
@@ -16,7 +17,7 @@ def revert(ledger: Ledger, table: Table, load: JournaledLoad, header: JournalHea
     """Returns how many rows it has inserted, updated and deleted. The other changes stay in the ledger."""
     plan = past_plan(table, load, header)
     cover = find_cover(ledger, load, plan, force)
-    if cover.is_whole:
+    if cover.is_whole and not plan.deleted_column:
         return Counts()
 
     waiting_days = None
@@ -27,6 +28,8 @@ def revert(ledger: Ledger, table: Table, load: JournaledLoad, header: JournalHea
 
     entries = Entries(ledger, load.id, header, plan)
     with entries.read():
+        if cover.is_whole:
+            waiting.mark_all(entries)
         if waiting_days:
             waiting.mark_other_days(entries)
         waiting.mark_held_keys(entries, cover)
@@ -39,8 +42,11 @@ def revert(ledger: Ledger, table: Table, load: JournaledLoad, header: JournalHea
             reversal.require_exact_old_rows()
             reversal.require_no_edits()
         counts = reversal.apply(force)
+        of_marked_rows = revert_marked_rows(entries, load, cover.later, force)
         some_wait = entries.keep_only_waiting() or bool(waiting_days)
 
     days = None if waiting_days is None else journal.as_texts(waiting_days)
     journal.save_header(ledger, load.id, replace(header, days=days, is_reverted=not some_wait))
-    return counts
+    return replace(
+        counts, updated=counts.updated + of_marked_rows.updated, deleted=counts.deleted + of_marked_rows.deleted
+    )

@@ -15,7 +15,12 @@ from airflow_csv_ingest.ledger.journal import JournaledLoad
 from airflow_csv_ingest.orders_loader.modes import mode_named
 from airflow_csv_ingest.orders_loader.repair import versions
 from airflow_csv_ingest.orders_loader.repair.other_columns import restore_other_columns
-from airflow_csv_ingest.orders_loader.repair.replay import OpenPastFile, find_yielding_loads, replay
+from airflow_csv_ingest.orders_loader.repair.replay import (
+    OpenPastFile,
+    find_yielding_loads,
+    replay,
+    require_no_rows_brought_back,
+)
 from airflow_csv_ingest.orders_loader.repair.revert import revert
 from airflow_csv_ingest.orders_loader.result import LoadResult
 from airflow_csv_ingest.orders_loader.write import limitations, taken_keys
@@ -65,6 +70,8 @@ def undo(
         for load in written:
             _require_undoable(load)
         yielding = find_yielding_loads(ledger, written)
+        if not force:
+            require_no_rows_brought_back(ledger, table, yielding, open_file)
 
         for load in reversed(loads):
             ledger.run("mark_undone", load_id=load.id)

@@ -9,6 +9,10 @@ from airflow_csv_ingest.orders_loader.write.held_rows import HELD, copy_held_key
 from airflow_csv_ingest.postgres import run
 
 
+def mark_all(entries: Entries) -> None:
+    _mark(entries, "true")
+
+
 def mark_other_days(entries: Entries) -> None:
     """Mark a window's changes outside the days of its plan."""
     plan = entries.plan
