@@ -14,7 +14,7 @@ from airflow_csv_ingest.feed import Column, Format
 from airflow_csv_ingest.reading import arrays
 from airflow_csv_ingest.reading.arrays import Mask, to_arrow, to_numpy
 from airflow_csv_ingest.reading.cells import CellReader
-from airflow_csv_ingest.reading.columns import ColumnSpec, ColumnType
+from airflow_csv_ingest.reading.columns import ColumnSpec
 from airflow_csv_ingest.reading.derived import WHERE, BatchResults, Evaluate, Expression, Result
 from airflow_csv_ingest.reading.header import Header
 from airflow_csv_ingest.reading.records import Records
@@ -30,17 +30,16 @@ _SERVERS_NUMBERS = Format(decimal=".")
 def read_constant(column: ColumnSpec) -> pa.Array:
     """Convert a column's `value`. It is the feed's text, not the vendor's, so the file's format does not apply."""
     plain = replace(column, options=Column(format=column.options.format, years_from=column.options.years_from))
-    converter = converter_for(plain, Context(_SERVERS_NUMBERS))
-    converted = converter.convert_without_lines(arrays.texts_of(column.constant or ""))
+    converted = read_as_the_server_spells(plain, arrays.texts_of(column.constant or ""))
     reason = converted.first_reason()
     if reason:
         raise ValidationError(f"column {column.name}: its value {column.constant!r} {reason}")
     return converted.values
 
 
-def read_as_the_server_spells(name: str, type: ColumnType, texts: pa.Array) -> Converted:
-    """Convert values that come from the table."""
-    return converter_for(ColumnSpec(name, type, Column()), Context(_SERVERS_NUMBERS)).convert_without_lines(texts)
+def read_as_the_server_spells(column: ColumnSpec, texts: pa.Array) -> Converted:
+    """Convert values that do not come from the file."""
+    return converter_for(column, Context(_SERVERS_NUMBERS)).convert_without_lines(texts)
 
 
 def _context_of_results(expression: Expression, format: Format) -> Context:

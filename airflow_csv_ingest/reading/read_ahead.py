@@ -13,13 +13,13 @@ T = TypeVar("T")
 
 
 @contextmanager
-def read_ahead(items: Iterator[T]) -> Iterator["ReadAhead[T]"]:
-    """Work on the next items in a thread. Arrow, NumPy and libpq all release the GIL.
+def read_ahead(items: Iterator[T], count: int = READ_AHEAD) -> Iterator["ReadAhead[T]"]:
+    """Work on the next `count` items in a thread. Arrow, NumPy and libpq all release the GIL.
 
     However the block is left, the thread has ended by then, and `items` is closed if it is a generator. A generator
     left to the garbage collector could be closed from any thread, and then wait for a lock which that thread holds.
     """
-    producer = ReadAhead(items)
+    producer = ReadAhead(items, count)
     try:
         producer.start()
         yield producer
@@ -35,14 +35,14 @@ class _End:
 class ReadAhead(Thread, Generic[T]):
     """Takes one item for each request, and closes the items when it ends."""
 
-    def __init__(self, items: Iterator[T]) -> None:
+    def __init__(self, items: Iterator[T], count: int) -> None:
         super().__init__(name="csv-ingest")
         self._items = items
         self._requests: SimpleQueue[None] = SimpleQueue()
         self._results: SimpleQueue[T | _End] = SimpleQueue()
         self._stopping = False
         self._finished = Event()
-        for _ in range(READ_AHEAD):
+        for _ in range(count):
             self._requests.put(None)
 
     def run(self) -> None:

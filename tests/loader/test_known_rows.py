@@ -1,5 +1,6 @@
 """Skipping the rows that the last load has left in the table changes no result, whatever others do to that table."""
 
+import subprocess
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
@@ -9,14 +10,18 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from airflow_csv_ingest import IngestError, ValidationError
-from airflow_csv_ingest.orders_loader.write.shortcuts import known_rows, row_hashes, skip_path
+from airflow_csv_ingest.orders_loader.write.shortcuts import known_rows, routed_path, row_hashes, skip_path
 from airflow_csv_ingest.orders_loader.write.shortcuts.changed_rows import ChangedRows
+from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff
 from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import Learner
 from airflow_csv_ingest.orders_loader.write.shortcuts.skipping_scan import SkippingScan
+from airflow_csv_ingest.orders_loader.write.shortcuts.xmin_counts import DiffWatch
 from airflow_csv_ingest.orders_loader.write.statements import Statements
 from airflow_csv_ingest.reading import known_lines, reader
+from devtools.postgres import fresh_database
+from devtools.programs import postgres_bin
 from tests.loader.test_shortcuts import KEY_TYPES, without_shortcuts
-from tests.site import ID_AND_V, counts, numbered
+from tests.site import ID_AND_V, Site, counts, numbered
 
 TARGETS = {
     "upsert": ("primary key (id)", {}),
@@ -44,6 +49,7 @@ EDITS = [
 ]
 MOMENTS = [
     (Learner, "add"),
+    (ChunkedDiff, "finish"),
     (Learner, "save"),
     (skip_path, "check_table"),
     (ChangedRows, "write"),
@@ -59,6 +65,7 @@ def small_files_count_as_long(monkeypatch):
     monkeypatch.setattr(known_lines, "TAIL_BYTES", 0)
     monkeypatch.setattr(row_hashes, "PART_ROWS", 8)
     monkeypatch.setattr(known_rows, "SMALLEST_FILE", 0)
+    monkeypatch.setattr(routed_path, "DIFF_AFTER_BYTES", 300)
     monkeypatch.setattr(known_rows, "MOST_TABLE_BYTES_PER_FILE_BYTE", 10**6)
 
 
@@ -211,7 +218,7 @@ def test_only_the_changed_rows_are_compared_and_stored(site, target, compared):
 def test_a_write_during_one_load_is_seen_by_the_next(site, mode, moment, edit):
     site.define(ID_AND_V, target={"mode": mode})
     site.sql("insert into t values (1, 'a')")
-    for day in range(1, 2 if moment[0] is Learner else 3):
+    for day in range(1, 2 if moment[0] in (Learner, ChunkedDiff) else 3):
         site.load(TWENTY_ROWS, day=day)
 
     with another_writer(site, moment, edit):
@@ -513,3 +520,31 @@ def test_rows_that_a_cascade_comes_back_to_are_treated_as_in_the_staged_path(sit
     with without_shortcuts():
         expected = last_outcome()
     assert last_outcome() == expected
+
+
+def test_a_row_that_comes_and_goes_between_two_chunks_of_a_diff_is_not_known(site):
+    site.define(ID_AND_V)
+    text = "id,v\n" + numbered(1, 80)
+    site.load(text.replace("\n70,a", ""), day=1)
+    with (
+        another_writer(site, (Learner, "save"), "delete from t where id = 70"),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        real = DiffWatch.statement
+        with psycopg.connect(site.dsn, autocommit=True) as other:
+            insert = "insert into t values (70, 'a') on conflict do nothing"
+            patch.setattr(DiffWatch, "statement", lambda *arguments: other.execute(insert) and real(*arguments))
+            assert counts(site.load(text, day=2)) == {"unchanged": 80}
+    assert site.load(text, day=3).inserted == 1
+
+
+def test_a_dump_that_is_restored_is_compared_in_full(site, server, tmp_path_factory):
+    site.define(ID_AND_V, target={"mode": "snapshot"}).load(TWENTY_ROWS, day=1)
+    site.sql("update t set v = 'edited' where id = 5")
+    programs = postgres_bin(site.conn.info.server_version // 10000)
+    dump = subprocess.run([programs / "pg_dump", "-Fc", site.dsn], check=True, capture_output=True).stdout
+    with fresh_database(server) as dsn, Site(dsn, tmp_path_factory.mktemp("restored")) as restored:
+        subprocess.run([programs / "pg_restore", "-1", "-d", dsn], input=dump, check=True)
+        restored.define(target={"mode": "snapshot"}, source={"root": str(site.root)})
+        restored.root = site.root
+        assert counts(restored.load(TWENTY_ROWS, day=2)) == {"updated": 1, "unchanged": 19}

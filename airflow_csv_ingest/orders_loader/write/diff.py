@@ -133,9 +133,11 @@ def diff_sql(plan: Plan, staged_rows: int, key_range: str, add: bool, also: str 
         analyzed = [*(column.stage_name for column in plan.key), "line"]
         statements.append(f"analyze {STAGE} ({', '.join(analyzed)})")
     query = _diff_by_key(plan, key_range) if plan.key else _diff_by_whole_rows(plan, key_range)
-    into = f"insert into {CHANGES}" if add else f"create temp table {CHANGES} on commit drop as"
     with_clause = f"with also as ({also})" if also else ""
-    statements.append(f"{into} {with_clause} {query}")
+    if add:
+        statements.append(f"{with_clause} insert into {CHANGES} {query}")
+    else:
+        statements.append(f"create temp table {CHANGES} on commit drop as {with_clause} {query}")
     return "; ".join(statements)
 
 
@@ -150,8 +152,7 @@ def _diff_by_key(plan: Plan, key_range: str) -> str:
     if plan.deletes and not plan.key_is_unique:
         stored = _FIRST_COPY_OF_EACH_KEY.format(rows=stored, key=stage_names(plan.key), first_column=stored_key[0])
         stored_key[0] = "key_if_first"
-    match = [f"{column.staged()} = t.{name}" for column, name in zip(plan.key, stored_key, strict=True)]
-    return _diff(plan, STAGE, stored, " and ".join(match), differs_sql(plan))
+    return _diff(plan, STAGE, stored, match_sql(plan, stored_key), differs_sql(plan))
 
 
 def _diff_by_whole_rows(plan: Plan, key_range: str) -> str:
@@ -195,6 +196,11 @@ def stored_rows(plan: Plan, key_range: str, also: Sequence[str] = ()) -> str:
     return f"""select {address} as old_row, t.tableoid as old_table, {", ".join([*values, *also])}
                from {plan.table.sql} t
                where {plan.within_bounds_sql} and {key_range}"""
+
+
+def match_sql(plan: Plan, stored_key: Sequence[str]) -> str:
+    """Return SQL that is true where a staged row has the key that these columns of `stored_rows` hold."""
+    return " and ".join(f"{column.staged()} = t.{name}" for column, name in zip(plan.key, stored_key, strict=True))
 
 
 def differs_sql(plan: Plan) -> str:

@@ -283,7 +283,7 @@ class KeySet:
         """Deal the keys into ranges of about equal size, with one chunk unpacked at a time."""
         samples = pa.concat_arrays([_sample(chunk.part.keys()) for chunk in self._chunks])
         count = min(RANGES_PER_CHUNK * len(self._chunks), len(samples))
-        boundaries = samples.sort().take(to_arrow(np.arange(count) * len(samples) // count))
+        boundaries = even_boundaries(samples.sort(), count)
         ranges: list[list[_Chunk]] = [[] for _ in range(count)]
         while self._chunks:
             chunk = self._chunks.pop(0)
@@ -303,6 +303,11 @@ class KeySet:
 def _sample(keys: pa.Array) -> pa.Array:
     places = np.linspace(0, len(keys) - 1, min(len(keys), SAMPLE_KEYS), dtype=np.int64)
     return keys.take(to_arrow(places))
+
+
+def even_boundaries(sorted_keys: pa.Array, count: int) -> pa.Array:
+    """Return the first key of each of `count` ranges that have about as many keys."""
+    return sorted_keys.take(to_arrow(np.arange(count) * len(sorted_keys) // count))
 
 
 def range_of_each(keys: pa.Array, boundaries: pa.Array) -> Ints:

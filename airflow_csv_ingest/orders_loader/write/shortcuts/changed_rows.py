@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from airflow_csv_ingest.orders_loader.plan import staged_values
+from airflow_csv_ingest.orders_loader.plan import stage_names, staged_values
 from airflow_csv_ingest.orders_loader.write import diff
 from airflow_csv_ingest.orders_loader.write.apply import ApplyResult, apply_changes
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
@@ -67,9 +67,9 @@ class ChangedRows:
         """Insert or update the staged rows that differ from the table's, and empty the stage."""
         plan = self._plan
         query = _MATCH.format(
-            key=", ".join(column.stage_name for column in plan.key),
+            key=stage_names(plan.key),
             stored=diff.stored_rows(plan, "true", also=["t.xmin as old_xmin", f"{plan.is_live_sql} as is_live"]),
-            same_key=" and ".join(f"{column.staged()} = t.{column.stage_name}" for column in plan.key),
+            same_key=diff.match_sql(plan, [column.stage_name for column in plan.key]),
             differs=diff.differs_sql(plan),
             of_changed_rows=xmin_counts.counts_sql(f"{CHANGES} where has_changed and is_live", "old_xmin"),
             of_unchanged_rows=xmin_counts.counts_sql("unchanged", "old_xmin"),

@@ -1,5 +1,6 @@
 """Comparing a file that is in key order one stretch at a time, while the reader goes on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from airflow_csv_ingest.orders_loader.plan import Plan
@@ -9,6 +10,9 @@ from airflow_csv_ingest.orders_loader.write.stage import STAGE
 from airflow_csv_ingest.postgres import Connection, run
 from airflow_csv_ingest.reading import Rows
 from airflow_csv_ingest.reading.arrays import to_numpy
+
+Also = Callable[[str], str]
+"""Given the condition on the rows that a diff reads, returns a statement to run at the same moment, if any."""
 
 
 @dataclass(frozen=True)
@@ -53,20 +57,23 @@ class ChunkedDiff:
         self._keys_in_stage = keys.joined(self._keys_in_stage)
         self._is_in_key_order = keys.width <= self._keys_in_stage.width * 2 / 3
 
-    def diff_chunk(self, staged_rows: int) -> None:
+    def diff_chunk(self, staged_rows: int, also: Also) -> None:
         """Compare what is staged, and empty the stage. Out of key order, each chunk would read the whole table."""
         if not self._is_in_key_order:
             return
-        diff = diff_sql(self._plan, staged_rows, self._key_range_sql(self._keys_in_stage), add=self._has_changes)
+        key_range = self._key_range_sql(self._keys_in_stage)
+        diff = diff_sql(self._plan, staged_rows, key_range, self._has_changes, also(key_range))
         run(self._conn, f"{diff}; truncate {STAGE}")
         self._keys_in_stage = None
         self._is_in_key_order = False
         self._has_changes = True
 
-    def finish(self, staged_rows: int) -> ChangeSet:
-        """Compare the rest, and return all changes."""
-        key_range = self._key_range_sql(self._keys_in_stage)
-        changes = find_changes(self._conn, self._plan, staged_rows, False, key_range, add=self._has_changes)
+    def finish(self, staged_rows: int, also: Also, among: str) -> ChangeSet:
+        """Compare the rest with those rows `t` that `among` is true of, and return all changes."""
+        key_range = f"{self._key_range_sql(self._keys_in_stage)} and {among}"
+        changes = find_changes(
+            self._conn, self._plan, staged_rows, False, key_range, self._has_changes, also(key_range)
+        )
         return replace(changes, key_range=self._key_range_sql(self._all_keys))
 
     def _key_range_sql(self, keys: KeyRange | None) -> str:

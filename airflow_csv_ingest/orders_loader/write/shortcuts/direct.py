@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_csv_ingest.orders_loader.plan import Plan
-from airflow_csv_ingest.orders_loader.write.key_sets import range_of_each
+from airflow_csv_ingest.orders_loader.write.key_sets import even_boundaries, range_of_each
 from airflow_csv_ingest.orders_loader.write.stage import FEW_ROWS
 from airflow_csv_ingest.postgres import copy_binary
 from airflow_csv_ingest.postgres.copy_writer import CopyChunk, Destination
 from airflow_csv_ingest.reading import Rows
-from airflow_csv_ingest.reading.arrays import to_arrow, to_bytes
+from airflow_csv_ingest.reading.arrays import to_bytes
 
 ROWS_BEFORE_RANGES = 1_000_000
 RANGES = 16
@@ -32,19 +32,13 @@ def applies(plan: Plan) -> bool:
 
 
 class DirectRows:
-    """Encodes rows for the table itself. Many rows are sorted by key, which fills an index page by page.
-
-    The index of a very large file outgrows the server's cache, and each sorted batch would read all of it again. So
-    such rows wait in ranges of keys, and each batch sends only the next range.
-    """
+    """Encodes rows for the table itself. Many rows are sorted by key, which fills an index page by page."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._destination = Destination(f"{plan.table.sql} ({', '.join(column.sql for column in plan.columns)})")
         self._sorted_rows = 0
-        self._boundaries: pa.Array | None = None
-        self._waiting: list[list[bytes]] = [[] for _ in range(RANGES)]
-        self._turns = cycle(range(RANGES))
+        self._ranges = _WaitingRanges()
         self._lock = Lock()
 
     def chunk_for(self, rows: Rows) -> CopyChunk:
@@ -59,14 +53,14 @@ class DirectRows:
             with self._lock:
                 self._sorted_rows += len(rows)
                 if self._sorted_rows > ROWS_BEFORE_RANGES:
-                    self._deal_into_ranges(encoded, keys.take(order))
-                    return self._next_ranges()
+                    self._ranges.add(encoded, keys.take(order))
+                    return CopyChunk(self._destination, self._ranges.take_next())
         return CopyChunk(self._destination, to_bytes(encoded)[0].data)
 
     def last_chunks(self) -> Iterator[CopyChunk]:
         """Yield the rows that still wait."""
-        while any(self._waiting):
-            yield self._next_ranges()
+        while self._ranges.size:
+            yield CopyChunk(self._destination, self._ranges.take_next())
 
     def _keys_to_sort_by(self, rows: Rows) -> pa.Array | None:
         """Return None if the rows are few, are in order already, or Arrow cannot tell."""
@@ -79,20 +73,37 @@ class DirectRows:
             return None
         return copy_binary.end_to_end(key_columns)
 
-    def _deal_into_ranges(self, encoded: pa.Array, sorted_keys: pa.Array) -> None:
+
+class _WaitingRanges:
+    """Encoded rows by ranges of their keys, which are sent in turn.
+
+    The index of a very large file outgrows the server's cache. Each sorted batch would read all of it again.
+    """
+
+    def __init__(self) -> None:
+        self._boundaries: pa.Array | None = None
+        self._pieces: list[list[bytes]] = [[] for _ in range(RANGES)]
+        self._turns = cycle(range(RANGES))
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(map(len, chain.from_iterable(self._pieces)))
+
+    def add(self, encoded: pa.Array, sorted_keys: pa.Array) -> None:
         if self._boundaries is None:
-            self._boundaries = sorted_keys.take(to_arrow(np.arange(RANGES) * len(sorted_keys) // RANGES))
+            self._boundaries = even_boundaries(sorted_keys, RANGES)
         data, offsets = to_bytes(encoded)
         first_rows = np.searchsorted(range_of_each(sorted_keys, self._boundaries), np.arange(1, RANGES))
-        for waiting, piece in zip(self._waiting, np.split(data, offsets[first_rows]), strict=True):
-            waiting.append(piece.tobytes())
+        for pieces, piece in zip(self._pieces, np.split(data, offsets[first_rows]), strict=True):
+            pieces.append(piece.tobytes())
 
-    def _next_ranges(self) -> CopyChunk:
+    def take_next(self) -> memoryview:
         """Take the next range, and further ones while too much waits."""
-        pieces: list[bytes] = []
+        taken: list[bytes] = []
         for number in self._turns:
-            pieces += self._waiting[number]
-            self._waiting[number] = []
-            if sum(map(len, chain.from_iterable(self._waiting))) <= MOST_WAITING_BYTES:
+            taken += self._pieces[number]
+            self._pieces[number] = []
+            if self.size <= MOST_WAITING_BYTES:
                 break
-        return CopyChunk(self._destination, memoryview(b"".join(pieces)))
+        return memoryview(b"".join(taken))

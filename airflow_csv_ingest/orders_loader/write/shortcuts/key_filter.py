@@ -62,6 +62,8 @@ class KeyFilter:
 
     key: list[str]
     flags: Mask
+    pages: int
+    """How many the table, or its longest partition, had."""
 
     @classmethod
     def read_if_worthwhile(cls, conn: Connection, plan: Plan, rows: Rows, bytes_left: int) -> Self | None:
@@ -88,7 +90,15 @@ class KeyFilter:
             if sizes:
                 offsets = arrays.offsets_of(np.frombuffer(sizes, ">i4"))
                 flags[_places(arrays.from_bytes(keys, offsets, pa.binary()), len(flags))] = True
-        return cls(plan.key_names, flags)
+        return cls(plan.key_names, flags, longest_partition)
+
+    @property
+    def earlier_rows_sql(self) -> str:
+        """SQL that spares a scan of the rows `t` which have gone straight in since.
+
+        A row that another writer has moved there is then taken for a new one, and meets the unique index.
+        """
+        return f"t.ctid < '({self.pages},0)'"
 
     def flag_new_rows(self, rows: Rows) -> Mask:
         """Flag the rows whose key the table surely lacks."""

@@ -8,7 +8,7 @@ import hashlib
 from collections import Counter
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
-from functools import cache, cached_property
+from functools import cache
 from importlib.metadata import version
 from zoneinfo import ZoneInfo
 
@@ -18,7 +18,7 @@ from airflow_csv_ingest.orders_loader.write.diff import ChangeSet
 from airflow_csv_ingest.orders_loader.write.key_sets import keys_of
 from airflow_csv_ingest.orders_loader.write.shortcuts import xmin_counts
 from airflow_csv_ingest.orders_loader.write.shortcuts.row_hashes import NewHashes, StoredHashes
-from airflow_csv_ingest.orders_loader.write.shortcuts.xmin_counts import MOST_WRITERS, XminCounts
+from airflow_csv_ingest.orders_loader.write.shortcuts.xmin_counts import MOST_WRITERS, DiffWatch, XminCounts
 from airflow_csv_ingest.postgres import copy_binary, run
 from airflow_csv_ingest.postgres.catalog import WITH_PARTITIONS
 from airflow_csv_ingest.reading import Rows
@@ -45,6 +45,7 @@ class KnownRows:
         self.store = KnownRowStore(context.ledger, context.plan.bounds)
         self._context = context
         self._signature = signature
+        self._misses = 0
 
     @classmethod
     def if_applicable(cls, context: WriteContext) -> "KnownRows | None":
@@ -72,11 +73,10 @@ class KnownRows:
         summary = self.store.summary()
         return summary if summary and summary.signature == self._signature else None
 
-    @cached_property
-    def are_worth_learning(self) -> bool:
-        """Whether to store this file's hashes. Asking counts the load, in the ledger, as one that skips no rows."""
-        misses = self.store.count_a_miss()
-        return misses <= TRIES_IN_A_ROW or misses % LOADS_BETWEEN_TRIES == 0
+    def note_a_miss(self) -> bool:
+        """Count this load, once, as one that skips no rows. Returns whether it is to store its hashes."""
+        self._misses = self._misses or self.store.count_a_miss()
+        return self._misses <= TRIES_IN_A_ROW or self._misses % LOADS_BETWEEN_TRIES == 0
 
     def hashes_of(self, rows: Rows) -> Hashes:
         if LINE_HASH in rows.values:
@@ -117,6 +117,7 @@ class Learner:
         self._context = context
         self._known = known
         self._new = NewHashes()
+        self._watch: DiffWatch | None = None
         self._is_given_up = False
 
     def line_hashing(self) -> LineHashing | None:
@@ -135,25 +136,28 @@ class Learner:
         self._is_given_up = is_mostly_new or self._new.count > MOST_ROWS
         return self._is_given_up
 
-    def save(self, changes: ChangeSet, direct_rows: int) -> None:
-        """Store the file's hashes, and the `xmin` counts that the table will have after these changes.
+    def watch_a_diff(self, key_range: str) -> str:
+        """Return the statement that must run within a diff of the table's rows in this range."""
+        self._watch = self._watch or DiffWatch(self._context.conn, self._context.plan)
+        return self._watch.statement(key_range)
 
-        Call it just before applying them. Their diff must have taken the counts, if any row could match.
-        """
+    def save(self, changes: ChangeSet, direct_rows: int) -> None:
+        """Store the file's hashes, and the `xmin` counts that the table will have. Call it just before the changes."""
         conn = self._context.conn
-        staged_writes = changes.to_insert + changes.to_update
-        written_rows = staged_writes + direct_rows
+        written_rows = changes.to_insert + changes.to_update + direct_rows
         if changes.spared_deletes or not self._known.are_worth_saving(self._new.count, written_rows):
             self._known.store.forget()
             return
         own_xmin = xmin_counts.own_xmin(conn)
-        is_first = self._context.mark.no_rows_can_match
-        before = Counter({own_xmin: direct_rows}) if is_first else xmin_counts.read_at_the_diff(conn)
+        counts = self._watch.counts.copy() if self._watch else Counter()
         old_rows = xmin_counts.of_old_rows(conn, self._context.plan, changes)
-        if len(before) > MOST_WRITERS or not old_rows <= before:  # another writer has come between
+        writers = {*old_rows, *(self._watch.writers() if self._watch else ())}
+        has_met_another_writer = not writers <= {*counts, own_xmin}
+        if has_met_another_writer or len(counts) > MOST_WRITERS:
             self._known.store.forget()
             return
-        self._known.save(self._new, None, before - old_rows + Counter({own_xmin: staged_writes}), written_rows)
+        counts[own_xmin] = written_rows
+        self._known.save(self._new, None, counts - old_rows, written_rows)
 
 
 def _signature(context: WriteContext, table_oids: list[int]) -> str:

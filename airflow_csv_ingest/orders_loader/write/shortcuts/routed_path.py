@@ -13,7 +13,7 @@ from airflow_csv_ingest.orders_loader.write.journal import DirectKeys
 from airflow_csv_ingest.orders_loader.write.line_sets import LineSet
 from airflow_csv_ingest.orders_loader.write.rejects import Rejects
 from airflow_csv_ingest.orders_loader.write.scan import FileScan, ScanSummary
-from airflow_csv_ingest.orders_loader.write.shortcuts import direct, key_filter, xmin_counts
+from airflow_csv_ingest.orders_loader.write.shortcuts import direct, key_filter
 from airflow_csv_ingest.orders_loader.write.shortcuts.diff_chunks import ChunkedDiff
 from airflow_csv_ingest.orders_loader.write.shortcuts.key_filter import KeyFilter
 from airflow_csv_ingest.orders_loader.write.shortcuts.known_rows import KnownRows, Learner
@@ -93,11 +93,10 @@ class _Router:
                     self._write(writer, routed)
                 if self.learner and self.learner.give_up_if_pointless(self.direct):
                     self.learner = None
-                # A learner's counts need the whole diff in one statement.
-                if self._chunked_diff and self._bytes_since_diff > DIFF_AFTER_BYTES and not self.learner:
+                if self._chunked_diff and self._bytes_since_diff > DIFF_AFTER_BYTES:
                     self._bytes_since_diff = 0
                     writer.flush()
-                    self._chunked_diff.diff_chunk(self._staged)
+                    self._chunked_diff.diff_chunk(self._staged, self._watching)
             for chunk in self._direct_rows.last_chunks():
                 writer.write(chunk)
             writer.flush()
@@ -109,14 +108,16 @@ class _Router:
         key_range = "true"
         if mark.column and self.direct:  # the rows that went straight in are not to be deleted
             key_range = f"(t.{mark.column.sql} > {mark.value_sql(mark.highest)}) is not true"
-        if self.learner and not mark.no_rows_can_match:
-            also = xmin_counts.prepare_at_the_diff(self._conn, plan)
-            return find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range, also=also)
         if mark.no_rows_can_match or not (self._staged or plan.deletes):
             return ChangeSet.of_inserts(self._staged)
         if self._chunked_diff:
-            return self._chunked_diff.finish(self._staged)
-        return find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range)
+            among = self._key_filter.earlier_rows_sql if self._key_filter else "true"
+            return self._chunked_diff.finish(self._staged, self._watching, among)
+        also = self._watching(key_range)
+        return find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range, also=also)
+
+    def _watching(self, key_range: str) -> str:
+        return self.learner.watch_a_diff(key_range) if self.learner else ""
 
     def _send_unfiltered(self, writer: CopyWriter, routed: _RoutedRows, rows: Rows) -> None:
         """Read the key filter if many of these rows are new. If there is one by then, route them again."""

@@ -19,6 +19,9 @@ from airflow_csv_ingest.orders_loader.write.written import FileKeys, WriteResult
 from airflow_csv_ingest.postgres.transaction import preferring_index_scans
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
+CHUNKS_AHEAD = 5
+"""All that are ready are applied together, which spares round trips."""
+
 
 def skip_path(
     context: WriteContext, known: KnownRows, summary: KnownRowsSummary, known_faults: KnownFaults | None
@@ -52,7 +55,7 @@ def _write_unknown_rows(
 ) -> tuple[SkippingScan, ChangedRows]:
     """Start to read while the table is checked. If others have written to it, start again without their rows."""
     scan = SkippingScan(context, known, stored, known_faults)
-    with read_ahead(scan.chunks()) as chunks:
+    with read_ahead(scan.chunks(), CHUNKS_AHEAD) as chunks:
         start = check_table(context, stored.summary)
         writer = ChangedRows(context, start)
         if start.edits is None:
@@ -63,6 +66,6 @@ def _write_unknown_rows(
     if stored.start_again_without(start.edits.keys) != start.edits.lost_rows:
         raise CannotSkipError
     scan = SkippingScan(context, known, stored, known_faults, start.edits.keys)
-    with read_ahead(scan.chunks()) as chunks:
+    with read_ahead(scan.chunks(), CHUNKS_AHEAD) as chunks:
         writer.write(chunks)
     return scan, writer

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from airflow_csv_ingest.feed import Column
 from airflow_csv_ingest.feed.period import Days
 from airflow_csv_ingest.ledger.known_rows import KnownRowsSummary
 from airflow_csv_ingest.orders_loader.write.context import WriteContext
@@ -19,7 +20,7 @@ from airflow_csv_ingest.orders_loader.write.shortcuts.xmin_counts import (
     rows_in_reach,
 )
 from airflow_csv_ingest.postgres import run
-from airflow_csv_ingest.reading import Rows, arrays
+from airflow_csv_ingest.reading import ColumnSpec, Rows, arrays
 from airflow_csv_ingest.reading.file_columns import read_as_the_server_spells
 
 MOST_EDITED_ROWS = 500_000
@@ -90,7 +91,9 @@ def _find_edits(context: WriteContext, rows: str, before: XminCounts, now: XminC
     for column, its_texts in zip(plan.key, columns, strict=True):
         if len(its_texts or ()) != written.total() or None in its_texts:
             raise CannotSkipError
-        converted = read_as_the_server_spells(column.name, column.type, arrays.texts_of(*its_texts))
+        converted = read_as_the_server_spells(
+            ColumnSpec(column.name, column.type, Column()), arrays.texts_of(*its_texts)
+        )
         if converted.first_reason():
             raise CannotSkipError
         values[column.name] = converted.values

@@ -17,7 +17,7 @@ MOST_WRITERS = 200_000
 XminCounts = Counter[str]
 """How many rows each transaction has written."""
 
-_AT_THE_DIFF = temporary("xmin_counts")
+_WRITERS = temporary("writers")
 _OWN_ROW = temporary("own_row")
 
 CREATE_OWN_ROW = f"create temp table {_OWN_ROW} on commit drop as select"
@@ -54,12 +54,20 @@ def of_old_rows(conn: Connection, plan: Plan, changes: ChangeSet) -> XminCounts:
     return Counter(counts)
 
 
-def prepare_at_the_diff(conn: Connection, plan: Plan) -> str:
-    """Return a statement that takes the counts. It runs within the diff's, so no writer can come between."""
-    run(conn, f"create temp table {_AT_THE_DIFF} (counts json) on commit drop")
-    return f"insert into {_AT_THE_DIFF} select {counts_sql(rows_in_reach(plan))}"
+class DiffWatch:
+    """Counts the rows before the first diff of a load, and notes who has written the rows that each diff reads."""
 
+    def __init__(self, conn: Connection, plan: Plan) -> None:
+        self._conn = conn
+        self._rows = rows_in_reach(plan)
+        create = f"create temp table {_WRITERS} (writer text) on commit drop"
+        [(counts,)] = run(conn, f"{create}; select {counts_sql(self._rows)}").set_result(-1)
+        self.counts = Counter[str](counts)
 
-def read_at_the_diff(conn: Connection) -> XminCounts:
-    [(counts,)] = run(conn, f"table {_AT_THE_DIFF}")
-    return Counter(counts)
+    def statement(self, key_range: str) -> str:
+        """Return one that runs within the diff's, so that no writer can come between."""
+        return f"insert into {_WRITERS} select t.xmin::text from {self._rows} and {key_range} group by t.xmin"
+
+    def writers(self) -> set[str]:
+        query = f"select distinct writer from {_WRITERS} limit {MOST_WRITERS + 1}"
+        return {writer for (writer,) in run(self._conn, query)}
