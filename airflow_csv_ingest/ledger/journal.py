@@ -33,7 +33,8 @@ class JournalHeader:
     """For a set, as `DeliveryReader` has them."""
     is_reverted: bool = False
     """The load is undone, and none of its changes is left under those of a later load."""
-
+    leaves_values_in_marked_rows: bool = False
+    """It was undone by force, although rows that are marked as deleted keep its values."""
     is_undo_ended_by_purge: bool = False
     """A purge has erased the changes of an undone load that may lie under its own."""
 

@@ -530,10 +530,10 @@ def test_a_row_that_comes_and_goes_between_two_chunks_of_a_diff_is_not_known(sit
         another_writer(site, (Learner, "save"), "delete from t where id = 70"),
         pytest.MonkeyPatch.context() as patch,
     ):
-        real = DiffWatch.statement
+        real = DiffWatch.note_writers_sql
         with psycopg.connect(site.dsn, autocommit=True) as other:
             insert = "insert into t values (70, 'a') on conflict do nothing"
-            patch.setattr(DiffWatch, "statement", lambda *arguments: other.execute(insert) and real(*arguments))
+            patch.setattr(DiffWatch, "note_writers_sql", lambda *arguments: other.execute(insert) and real(*arguments))
             assert counts(site.load(text, day=2)) == {"unchanged": 80}
     assert site.load(text, day=3).inserted == 1
 

@@ -311,38 +311,45 @@ def test_an_undated_file_may_return_to_undone_bytes_on_a_later_day(site):
     assert site.load("id,v\n1,b\n", name="t.csv").updated == 1
 
 
-@pytest.mark.parametrize("undone", [(2,), (2, 3), (3, 2), (2, 4), (2, 4, 3), (2, 3, 4)], ids=str)
-def test_marked_rows_are_as_if_the_day_had_never_come(site, undone):
-    files = {
-        1: "id,v\n1,a\n2,a\n3,a\n5,a\n6,a\n7,a\n",
-        2: "id,v\n1,a\n2,b\n4,b\n6,b\n7,b\n",
-        3: "id,v\n1,a\n5,c\n6,b\n",
-        4: "id,v\n1,a\n7,d\n",
-    }
-
-    def load_all(days):
-        site.sql("drop table if exists t; drop schema if exists csv_ingest cascade")
-        target = SNAPSHOT | {"deleted_column": "gone"}
-        site.define(f"{ID_AND_V}, gone date", target=target, checks={"max_delete": "100%"})
-        for day in days:
-            site.load(files[day], day=day)
-        return site.rows()
-
-    expected = load_all(day for day in files if day not in undone)
-    load_all(files)
-    for day in undone:
-        site.undo(day)
-    assert site.rows() == expected
+MARKING = {"deleted_column": "gone"}
 
 
-def test_a_change_feeds_marked_row_is_put_right_or_refuses_it(site):
-    site.define(f"{ID_AND_V}, gone date", target={"delete_when": "v = 'gone'", "deleted_column": "gone"})
-    for day, rows in enumerate(["1,a", "1,b", "2,a", "1,gone"], 1):
+@pytest.mark.parametrize(
+    ("target", "later"),
+    [
+        (SNAPSHOT, ["1,a\n3,b"]),
+        (SNAPSHOT, ["1,a\n2,b"]),
+        (SNAPSHOT, ["1,a\n2,b\n3,b", "1,a"]),
+        ({"delete_when": "v = 'gone'"}, ["2,gone"]),
+        ({"delete_when": "v = 'gone'"}, ["3,b", "3,gone"]),
+    ],
+)
+def test_values_that_stay_in_a_marked_row_refuse_it(site, target, later):
+    site.define(f"{ID_AND_V}, gone date", target=target | MARKING, checks={"max_delete": "100%"})
+    for day, rows in enumerate(["1,a\n2,a", "1,a\n2,b\n3,b", *later], 1):
         site.load(f"id,v\n{rows}\n", day=day)
     assert "keep its values" in refusal(site, 2)
-    site.undo(3)
+    for day in range(2 + len(later), 1, -1):
+        site.undo(day)
+    assert site.rows() == [("1", "a", None), ("2", "a", None)]
+
+
+def test_a_marked_row_that_a_later_file_has_written_again_does_not_refuse_it(site):
+    site.define(f"{ID_AND_V}, gone date", target=SNAPSHOT | MARKING, checks={"max_delete": "100%"})
+    for day, rows in enumerate(["1,a\n2,a\n3,a", "1,a\n2,b", "1,a\n2,c", "1,a"], 1):
+        site.load(f"id,v\n{rows}\n", day=day)
     site.undo(2)
-    assert site.rows() == [("1", "a", "2026-10-04")]
+    assert site.rows("select v from t where id = 2") == [("c",)]
+    assert "keep its values" in refusal(site, 3)
+
+
+def test_values_that_force_has_left_in_a_marked_row_refuse_no_further_undo(site):
+    site.define(f"{ID_AND_V}, gone date", target=SNAPSHOT | MARKING, checks={"max_delete": "100%"})
+    for day, rows in enumerate(["1,a\n2,a", "1,a\n2,b", "1,a", "1,c"], 1):
+        site.load(f"id,v\n{rows}\n", day=day)
+    site.undo(2, force=True)
+    site.undo(4)
+    assert site.rows() == [("1", "a", None), ("2", "b", "2026-10-03")]
 
 
 def test_a_row_deleted_by_hand_does_not_come_back_with_a_lower_version(site):
@@ -351,4 +358,4 @@ def test_a_row_deleted_by_hand_does_not_come_back_with_a_lower_version(site):
     site.load("id,v,n\n1,c,3\n", day=3)
     site.load("id,v,n\n1,b,2\n2,a,1\n", day=2)
     site.sql("delete from t where id = 2")
-    assert "such as (2)" in refusal(site, 3)
+    assert "someone has deleted 1 of them" in refusal(site, 3)

@@ -26,7 +26,6 @@ SHAPES = {
     "window without a key": ("id int, v text, n int, day date", WINDOW),
     "history": ("id int, v text, n int, valid_from date, valid_to date", {"mode": "history", "key": ["id"]}),
 }
-ALL_ROWS = "select to_jsonb(t) - '_load_id' from t"
 ROWS = st.dictionaries(st.integers(1, 4), st.tuples(st.sampled_from(["a", "b", "gone"]), st.integers(0, 2)), min_size=1)
 LOADS = st.tuples(st.just("load"), st.integers(3, 7), ROWS)
 UNDOS = st.tuples(st.sampled_from(["day", "version"]), st.integers(0, 9), st.none())
@@ -50,51 +49,43 @@ def text_of(shape, day, rows, number):
     return "\n".join(["id,v,n", *(f"{id},{v},{n}" for id, (v, n) in rows.items())]) + "\n" * number
 
 
-def live_rows(site):
-    return site.rows(f"{ALL_ROWS} where to_jsonb(t) ->> 'gone' is null")
-
-
 def undo(site, **which):
-    """Returns False if it had to leave values in marked rows, or to apply a file late."""
     try:
-        return not site.undo(**which).replayed
+        site.undo(**which)
     except ValidationError as refusal:
-        assert "keep its values" in str(refusal)
+        assert "as deleted, and those keep its values" in str(refusal)
         site.undo(**which, force=True)
-        return False
+
+
+def live_rows(site):
+    return site.rows("select to_jsonb(t) - '_load_id' from t where to_jsonb(t) ->> 'gone' is null")
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_table_is_that_of_the_remaining_deliveries(site, other_site, shape):
     @settings(max_examples=max(settings().max_examples // 16, 3))
-    @given(STEPS, st.booleans())
-    def check(steps, come_in_order):
+    @given(STEPS)
+    def check(steps):
         start(site, shape)
         remaining = {}
-        is_exact = True
-        names = []
         for number, (action, day_or_place, rows) in enumerate([*steps[0], *steps[1]], 1):
             if action == "load":
-                day_or_place = 3 + number * 2 // 3 if come_in_order else day_or_place
                 name = f"t-2026-10-{day_or_place:02}-v{number:02}.csv"
-                names.append(name)
                 text = text_of(shape, day_or_place, rows, number)
                 remaining[name] = (text, site.load(text, name=name))
             elif remaining:
                 name = sorted(remaining)[day_or_place % len(remaining)]
                 day = remaining[name][1].day
                 if action == "day":
-                    is_exact &= undo(site, day=day)
+                    undo(site, day=day)
                     remaining = {name: it for name, it in remaining.items() if it[1].day != day}
                 else:
-                    is_exact &= undo(site, load_id=remaining.pop(name)[1].load_id)
+                    undo(site, load_id=remaining.pop(name)[1].load_id)
 
         start(other_site, shape)
         for name, (text, _) in sorted(remaining.items()):
             other_site.load(text, name=name)
         assert live_rows(site) == live_rows(other_site)
-        if is_exact and names == sorted(names):  # a late file does not reach a marked row
-            assert site.rows(ALL_ROWS) == other_site.rows(ALL_ROWS)
 
     check()
 

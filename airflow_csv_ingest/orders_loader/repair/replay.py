@@ -65,9 +65,7 @@ def replay(
     return results
 
 
-def require_no_rows_brought_back(
-    ledger: Ledger, table: Table, load_ids: Sequence[int], open_file: OpenPastFile
-) -> None:
+def require_no_rows_brought_back(ledger: Ledger, load_ids: Sequence[int], open_file: OpenPastFile) -> None:
     """Refuse if someone has deleted a row that one of these files has. Call it before anything is undone.
 
     Under `version`, the ledger does not show which keys a load has left in the table. So the file is tried.
@@ -77,10 +75,11 @@ def require_no_rows_brought_back(
             continue
         with ledger.conn.transaction(force_rollback=True):
             result = _load_again(ledger, load, open_file, force=False)
-            [again] = journal.read_loads(ledger, "loads_by_id", ids=[result.load_id])
-            if again.header and result.inserted:
-                with Entries(ledger, again.id, again.header, past_plan(table, again, again.header)).read():
-                    require_no_edits(ledger, load, f"select key from {ENTRIES} where kind = 'insert'")
+        if result.inserted:
+            raise ConflictError(
+                f"the rows of {load} are then to be loaded again, but someone has deleted {result.inserted:,} of them. "
+                "To bring those back, use force"
+            )
 
 
 def _is_current(load: JournaledLoad) -> bool:

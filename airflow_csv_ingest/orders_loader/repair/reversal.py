@@ -143,16 +143,10 @@ class Reversal:
         return f"update {plan.table.sql} t set {settings} from {updates} s where {plan.same_key_sql} and {only}"
 
     def _undo_deletes_of_present_keys(self, only: str) -> str:
-        """The row was only marked as deleted, or someone else has since put in its key.
-
-        A marked row keeps what someone else has since written in it, but not what another undo has.
-        """
+        """The row was only marked as deleted, or someone else has since put in its key."""
         plan = self._plan
-        values = {column: self.entries.before_delete(column) for column in plan.stored}
-        if plan.deleted_column:
-            for column in values.keys() - {plan.deleted_column}:
-                values[column] = f"case when {self._is_own} then {values[column]} else t.{column.sql} end"
-        settings = ", ".join(f"{column.sql} = {value}" for column, value in values.items())
+        columns = [plan.deleted_column] if plan.deleted_column else plan.stored
+        settings = ", ".join(f"{column.sql} = {self.entries.before_delete(column)}" for column in columns)
         deletes = self._of_kind("delete")
         return f"update {plan.table.sql} t set {settings} from {deletes} s where {plan.same_key_sql} and {only}"
 

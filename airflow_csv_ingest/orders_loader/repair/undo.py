@@ -71,7 +71,7 @@ def undo(
             _require_undoable(load)
         yielding = find_yielding_loads(ledger, written)
         if not force:
-            require_no_rows_brought_back(ledger, table, yielding, open_file)
+            require_no_rows_brought_back(ledger, yielding, open_file)
 
         for load in reversed(loads):
             ledger.run("mark_undone", load_id=load.id)

@@ -78,7 +78,9 @@ def _try_to_write(
             return _all_or_nothing(context.conn, partial(skip_path, context, known, summary, known_faults))
         except CannotSkipError:
             known.store.forget()
-    to_learn = known if known and known.note_a_miss() else None
+    if known:
+        known.count_a_miss()
+    to_learn = known if known and known.are_worth_learning else None
     return _all_or_nothing(context.conn, partial(routed_path, context, held_lines, to_learn, known_faults))
 
 

@@ -62,8 +62,8 @@ class KeyFilter:
 
     key: list[str]
     flags: Mask
-    pages: int
-    """How many the table, or its longest partition, had."""
+    first_new_page: int
+    """Neither the table nor any partition had it when the keys were read."""
 
     @classmethod
     def read_if_worthwhile(cls, conn: Connection, plan: Plan, rows: Rows, bytes_left: int) -> Self | None:
@@ -94,11 +94,11 @@ class KeyFilter:
 
     @property
     def earlier_rows_sql(self) -> str:
-        """SQL that spares a scan of the rows `t` which have gone straight in since.
+        """SQL that is true of the rows `t` on older pages. It keeps the diff from scanning the rows copied in since.
 
-        A row that another writer has moved there is then taken for a new one, and meets the unique index.
+        A row that another writer has moved to a new page is then taken for a new one, and meets the unique index.
         """
-        return f"t.ctid < '({self.pages},0)'"
+        return f"t.ctid < '({self.first_new_page},0)'"
 
     def flag_new_rows(self, rows: Rows) -> Mask:
         """Flag the rows whose key the table surely lacks."""

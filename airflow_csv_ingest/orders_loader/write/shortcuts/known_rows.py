@@ -73,9 +73,12 @@ class KnownRows:
         summary = self.store.summary()
         return summary if summary and summary.signature == self._signature else None
 
-    def note_a_miss(self) -> bool:
-        """Count this load, once, as one that skips no rows. Returns whether it is to store its hashes."""
+    def count_a_miss(self) -> None:
+        """Count this load, once, as one that skips no rows."""
         self._misses = self._misses or self.store.count_a_miss()
+
+    @property
+    def are_worth_learning(self) -> bool:
         return self._misses <= TRIES_IN_A_ROW or self._misses % LOADS_BETWEEN_TRIES == 0
 
     def hashes_of(self, rows: Rows) -> Hashes:
@@ -136,10 +139,10 @@ class Learner:
         self._is_given_up = is_mostly_new or self._new.count > MOST_ROWS
         return self._is_given_up
 
-    def watch_a_diff(self, key_range: str) -> str:
+    def note_writers_sql(self, key_range: str) -> str:
         """Return the statement that must run within a diff of the table's rows in this range."""
         self._watch = self._watch or DiffWatch(self._context.conn, self._context.plan)
-        return self._watch.statement(key_range)
+        return self._watch.note_writers_sql(key_range)
 
     def save(self, changes: ChangeSet, direct_rows: int) -> None:
         """Store the file's hashes, and the `xmin` counts that the table will have. Call it just before the changes."""
@@ -156,7 +159,7 @@ class Learner:
         if has_met_another_writer or len(counts) > MOST_WRITERS:
             self._known.store.forget()
             return
-        counts[own_xmin] = written_rows
+        counts[own_xmin] = written_rows  # the counts may already have some of the direct rows
         self._known.save(self._new, None, counts - old_rows, written_rows)
 
 

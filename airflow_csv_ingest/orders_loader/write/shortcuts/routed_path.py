@@ -96,7 +96,7 @@ class _Router:
                 if self._chunked_diff and self._bytes_since_diff > DIFF_AFTER_BYTES:
                     self._bytes_since_diff = 0
                     writer.flush()
-                    self._chunked_diff.diff_chunk(self._staged, self._watching)
+                    self._chunked_diff.diff_chunk(self._staged, self._note_writers_sql)
             for chunk in self._direct_rows.last_chunks():
                 writer.write(chunk)
             writer.flush()
@@ -112,12 +112,12 @@ class _Router:
             return ChangeSet.of_inserts(self._staged)
         if self._chunked_diff:
             among = self._key_filter.earlier_rows_sql if self._key_filter else "true"
-            return self._chunked_diff.finish(self._staged, self._watching, among)
-        also = self._watching(key_range)
+            return self._chunked_diff.finish(self._staged, self._note_writers_sql, among)
+        also = self._note_writers_sql(key_range)
         return find_changes(self._conn, plan, self._staged, summary.has_protected_keys, key_range, also=also)
 
-    def _watching(self, key_range: str) -> str:
-        return self.learner.watch_a_diff(key_range) if self.learner else ""
+    def _note_writers_sql(self, key_range: str) -> str:
+        return self.learner.note_writers_sql(key_range) if self.learner else ""
 
     def _send_unfiltered(self, writer: CopyWriter, routed: _RoutedRows, rows: Rows) -> None:
         """Read the key filter if many of these rows are new. If there is one by then, route them again."""

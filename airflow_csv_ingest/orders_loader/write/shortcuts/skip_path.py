@@ -20,7 +20,7 @@ from airflow_csv_ingest.postgres.transaction import preferring_index_scans
 from airflow_csv_ingest.reading.read_ahead import read_ahead
 
 CHUNKS_AHEAD = 5
-"""All that are ready are applied together, which spares round trips."""
+"""How many the reader may prepare. Those that are ready are applied together, which spares round trips."""
 
 
 def skip_path(

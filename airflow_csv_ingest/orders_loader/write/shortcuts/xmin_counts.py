@@ -64,8 +64,8 @@ class DiffWatch:
         [(counts,)] = run(conn, f"{create}; select {counts_sql(self._rows)}").set_result(-1)
         self.counts = Counter[str](counts)
 
-    def statement(self, key_range: str) -> str:
-        """Return one that runs within the diff's, so that no writer can come between."""
+    def note_writers_sql(self, key_range: str) -> str:
+        """Return an INSERT that notes the `xmin` of the rows in a range. As a CTE of the diff, it has its snapshot."""
         return f"insert into {_WRITERS} select t.xmin::text from {self._rows} and {key_range} group by t.xmin"
 
     def writers(self) -> set[str]:
