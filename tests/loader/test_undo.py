@@ -334,6 +334,14 @@ def test_values_that_stay_in_a_marked_row_refuse_it(site, target, later):
     assert site.rows() == [("1", "a", None), ("2", "a", None)]
 
 
+def test_values_in_a_row_whose_mark_someone_has_cleared_refuse_it(site):
+    site.define(f"{ID_AND_V}, gone date", target=SNAPSHOT | MARKING, checks={"max_delete": "100%"})
+    for day, rows in enumerate(["1,a\n2,a", "1,a\n2,b", "1,a"], 1):
+        site.load(f"id,v\n{rows}\n", day=day)
+    site.sql("update t set gone = null")
+    assert "keep its values" in refusal(site, 2)
+
+
 def test_a_marked_row_that_a_later_file_has_written_again_does_not_refuse_it(site):
     site.define(f"{ID_AND_V}, gone date", target=SNAPSHOT | MARKING, checks={"max_delete": "100%"})
     for day, rows in enumerate(["1,a\n2,a\n3,a", "1,a\n2,b", "1,a\n2,c", "1,a"], 1):

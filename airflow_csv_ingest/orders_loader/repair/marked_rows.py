@@ -9,16 +9,23 @@ from airflow_csv_ingest.orders_loader.plan import Plan
 from airflow_csv_ingest.orders_loader.repair.entries import ENTRIES, Entries
 from airflow_csv_ingest.postgres import has_rows, literal, quoted
 
-# The marked rows that the load wrote, less those that a later load has written again with all these columns.
+# The load's rows that are marked, less those that a later load has written again with all these columns.
+# A row whose mark someone has cleared counts too. A mark is a change without a line.
 _STILL_AS_WRITTEN = f"""(
-    select s.key_hash, s.key from {{table}} t join {ENTRIES} s on {{same_key}}
-    where s.kind <> 'delete' and s.waits and ({{is_marked}})
+    with later_changes as (
+        select e.*, l.status = 'loaded' and l.columns @> {{columns}}::text[] as replaces_all_values
+        from {{changes}} c join {{loads}} l on l.id = c.load_id,
+            unnest(c.lines, c.key_hashes, c.keys) e (line, key_hash, key)
+        where l.id > {{load_id}} and l.feed_id = any ({{feed_ids}}::integer[])
+    ), own_rows as (
+        select s.key_hash, s.key, {{is_marked}} as is_marked from {{table}} t join {ENTRIES} s on {{same_key}}
+        where s.kind <> 'delete' and s.waits
+    )
+    select key_hash, key from own_rows where is_marked
+    union
+    (select key_hash, key from own_rows intersect select key_hash, key from later_changes where line is null)
     except
-    select e.key_hash, e.key
-    from {{changes}} c join {{loads}} l on l.id = c.load_id,
-        unnest(c.lines, c.key_hashes, c.keys) e (line, key_hash, key)
-    where l.id > {{load_id}} and l.status = 'loaded' and l.feed_id = any ({{feed_ids}}::integer[])
-      and l.columns @> {{columns}}::text[] and e.line is not null
+    select key_hash, key from later_changes where line is not null and replaces_all_values
 ) keys"""
 
 
