@@ -96,6 +96,8 @@ class Table:
     """A foreign key deletes or blanks the rows that point at a deleted one."""
     blanks_on_update: bool
     """A foreign key blanks the rows that point at an updated one."""
+    has_unvalidated_domain: bool = False
+    """A domain of its columns has a `NOT VALID` check, which the stored values may break."""
     is_new: bool = False
     """This load has created it."""
 
@@ -161,6 +163,7 @@ def describe(conn: Connection, schema: str, name: str) -> Table | None:
         has_row_security=found["row_security"],
         is_readable=found["is_readable"],
         has_children=found["has_children"],
+        has_unvalidated_domain=found["has_unvalidated_domain"],
         cascades_on_delete=bool(found["referential_actions"][0]),
         blanks_on_update=bool(found["referential_actions"][1]),
     )

@@ -25,6 +25,8 @@ select
     (select array[bool_or(confdeltype in ('c', 'n', 'd')), bool_or(confupdtype in ('n', 'd'))] from pg_constraint
      where confrelid = any (array (table family))) as referential_actions,
     relkind = 'r' and relhassubclass as has_children,
+    exists (select from pg_constraint where contypid = any (array (select oid from types)) and contypid <> 0
+            and not convalidated) as has_unvalidated_domain,
     scale(0::money::numeric) as money_scale,
     (select json_agg(json_build_object(
         'number', attnum, 'name', attname, 'type', atttypid, 'typmod', atttypmod,

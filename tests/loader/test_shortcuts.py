@@ -104,3 +104,18 @@ def test_files_this_small_do_take_each_shortcut(site, monkeypatch, owner, name):
     assert not calls
     assert history(site, "upsert", "int", deliveries) == expected
     assert calls
+
+
+@pytest.mark.parametrize("added", ["alter domain amount add", "alter table t add"])
+def test_an_unchanged_row_that_breaks_a_check_added_as_not_valid(site, added):
+    def outcome():
+        site.sql("drop table if exists t; drop domain if exists amount; drop schema if exists csv_ingest cascade")
+        site.sql("create domain amount as int")
+        site.define("id int primary key, value amount", checks={"max_bad_rows": 1})
+        site.load("id,value\n1,-1\n2,1\n", day=1)
+        site.sql(f"{added} check (value > 0) not valid")
+        return counts(site.load("id,value\n1,-1\n2,2\n", day=2)), site.rows()
+
+    with without_shortcuts():
+        expected = outcome()
+    assert outcome() == expected

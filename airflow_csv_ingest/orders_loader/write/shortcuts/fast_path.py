@@ -33,6 +33,8 @@ def applies(plan: Plan, holders: Sequence[HolderGroup]) -> bool:
     """Tell whether each fault would show as an error, and whether keys can be compared without the server."""
     if plan.version or plan.delete_flag:
         return False
+    if plan.table.has_unvalidated_domain:  # an unchanged row is not written, so its fault would raise no error
+        return False
     hold_whole_rows = all(group.columns is None and set(group.key) == set(plan.key) for group in holders)
     can_leave_out_held_rows = not holders or (hold_whole_rows and not plan.deletes)
     return plan.can_compare_keys and can_leave_out_held_rows and all(map(_shows_bad_values, plan.columns))
